@@ -1,0 +1,49 @@
+# `make` builds into build/bin; `make SANITIZE=1` builds into build/asan/bin with ASan and UBSan.
+
+OUT := $(if $(SANITIZE),build/asan,build)
+WORKERS ?= 2
+MAKEFLAGS += --no-print-directory
+SUBMAKE = $(MAKE) -j$(shell nproc)
+
+.PHONY: all run fleet fleet-stop test bench lint format schemas clean
+
+all:
+	@scripts/install-packages build
+	@$(SUBMAKE) -f build.mk OUT=$(OUT) programs
+
+run: all
+	@scripts/install-packages run
+	@scripts/first-job
+
+fleet: all
+	@scripts/install-packages run fleet
+	@WORKERS=$(WORKERS) scripts/fleet start
+
+fleet-stop:
+	@scripts/fleet stop
+
+test: all
+	@scripts/install-packages run fleet test
+	@$(SUBMAKE) -f build.mk OUT=build/asan SANITIZE=1 programs unit-tests
+	@scripts/test
+
+bench: all
+	@scripts/install-packages run fleet bench
+	@scripts/bench
+
+lint:
+	@scripts/install-packages build lint
+	@scripts/lint
+
+format:
+	git ls-files -z '*.c' '*.h' | xargs -0 clang-format -i
+
+# The published files that are printed from the field tables.
+schemas: all
+	$(OUT)/bin/mayfly schema job > schemas/job.schema.json
+	$(OUT)/bin/mayfly schema result > schemas/result.schema.json
+	$(OUT)/bin/mayfly schema event > schemas/event.schema.json
+	$(OUT)/bin/mayfly schema settings > config/mayfly.example.yaml
+
+clean:
+	rm -rf build/obj build/bin build/unit build/asan

@@ -1,0 +1,77 @@
+# How the C is compiled. The Makefile calls this once the packages are installed.
+
+OUT ?= build
+
+MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
+PACKAGES := glib-2.0 jansson yaml-0.1 $(MSGPACK) libevent_core libevent_extra hiredis rdkafka \
+	libcurl libmicrohttpd libcrypto libzstd libarchive
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wmissing-prototypes \
+	$(if $(CI),-Werror)
+LANGUAGE := -std=gnu17 -D_GNU_SOURCE -I. \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) libseccomp))
+HARDENING := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
+	-fstack-clash-protection
+SANITIZERS := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+FLAVOUR := $(if $(SANITIZE),$(SANITIZERS),$(HARDENING))
+
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -g -fPIE -MMD -MP $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
+LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
+
+sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c'))
+objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
+
+SMALL := lib/base lib/wire
+CORE := $(filter-out %/cli/main.o,$(call objects,lib schemas config state dispatcher worker cli))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/*_test.c))
+
+.PHONY: programs unit-tests language-flags
+.SECONDARY:
+
+programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init)
+unit-tests: $(UNIT_TESTS)
+
+language-flags:
+	@echo $(LANGUAGE) $(WARNINGS)
+
+$(OUT)/obj/%.o: %.c build.mk
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(COMPILE) $(FLAVOUR) -c $< -o $@
+
+# init runs in roots that have no libraries, so it is static, which rules out ASan.
+$(OUT)/obj/static/%.o: %.c build.mk
+	@mkdir -p $(@D)
+	@echo "  CC    $< (static)"
+	@$(COMPILE) $(HARDENING) $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) \
+		-ffunction-sections -c $< -o $@
+
+# The assembler embeds these files, so the compiler's dependency lists miss them.
+$(OUT)/obj/state/scripts.o: $(wildcard state/lua/*.lua)
+$(OUT)/obj/worker/base_template.o: $(wildcard worker/*.sh)
+
+$(OUT)/obj/core.a: $(CORE)
+	@rm -f $@
+	@$(AR) rcsT $@ $^
+
+$(OUT)/bin/mayfly: $(OUT)/obj/cli/main.o $(OUT)/obj/core.a
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) $(FLAVOUR) -pie $^ $(LIBS) -o $@
+
+$(OUT)/bin/mayfly-launcher: $(call objects,sandbox/launcher $(SMALL))
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) $(FLAVOUR) -pie $^ $(shell pkg-config --libs libseccomp) -o $@
+
+$(OUT)/bin/mayfly-init: $(patsubst %.c,$(OUT)/obj/static/%.o,$(call sources,sandbox/init $(SMALL)))
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) -static-pie -Wl,--gc-sections $^ -o $@
+
+$(OUT)/unit/%: $(OUT)/obj/tests/unit/%.o $(OUT)/obj/core.a
+	@mkdir -p $(@D)
+	@$(LINK) $(FLAVOUR) -pie $^ $(LIBS) $(shell pkg-config --libs cmocka) -o $@
+
+-include $(shell find $(OUT)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,33 @@
+#include "lib/base/id.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+
+#define TIME_DIGITS 10
+
+static const char digits[] = "0123456789abcdefghjkmnpqrstvwxyz";
+
+struct id id_new_secret(void)
+{
+    unsigned char random[ID_LENGTH];
+    if (getentropy(random, sizeof random) < 0) {
+        abort();
+    }
+    struct id id = {""};
+    for (int i = 0; i < ID_LENGTH; i++) {
+        id.text[i] = digits[random[i] % 32];
+    }
+    return id;
+}
+
+struct id id_new(void)
+{
+    struct id id = id_new_secret();
+    int64_t time_ms = clock_wall_ms();
+    for (int i = TIME_DIGITS - 1; i >= 0; i--, time_ms /= 32) {
+        id.text[i] = digits[time_ms % 32];
+    }
+    return id;
+}
