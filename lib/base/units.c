@@ -34,7 +34,8 @@ static int64_t find_factor(const struct unit *units, const char *name, size_t le
 {
     for (const struct unit *unit = units; unit->factor != 0; unit++) {
         for (size_t i = 0; i < sizeof unit->names / sizeof *unit->names && unit->names[i]; i++) {
-            if (strlen(unit->names[i]) == length && strncasecmp(unit->names[i], name, length) == 0) {
+            if (strlen(unit->names[i]) == length &&
+                strncasecmp(unit->names[i], name, length) == 0) {
                 return unit->factor;
             }
         }
