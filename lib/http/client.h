@@ -1,0 +1,51 @@
+/*
+ * A blocking HTTP client that keeps its connections. It makes one call at a time, and may move
+ * between threads between any two functions. It follows no redirects. A failure to connect, send or
+ * receive is an ERROR_UNAVAILABLE; a status is never a failure.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+struct http_client;
+
+/* Fills `buffer` with the next of a request's body. *got is 0 at the end. */
+typedef bool http_source_fn(void *context, void *buffer, size_t size, size_t *got,
+                            struct error *err);
+
+struct http_call {
+    const char *method;
+    const char *url;            /* sent as it is: the caller escapes it */
+    const char *const *headers; /* "Name: value", ending with NULL; or NULL */
+    const void *body;           /* for PUT and POST, unless `source` is set */
+    http_source_fn *source;
+    void *context;
+    int64_t body_size;  /* of either; -1 if a source's is not known */
+    int64_t silence_ms; /* fails once no byte has moved for this long; 0 for never */
+};
+
+struct http_client *http_client_new(void);
+void http_client_free(struct http_client *client);
+
+/* For CLEANUP(): frees *client. */
+void http_client_drop(struct http_client **client);
+
+/* Drops what is left of the last call, sends this one and waits for the reply's headers. */
+bool http_client_start(struct http_client *client, const struct http_call *call, struct error *err);
+
+/* Of the latest reply. A header is NULL if missing, and lasts until the next start. */
+unsigned http_client_status(const struct http_client *client);
+const char *http_client_header(const struct http_client *client, const char *name);
+
+/* Waits for some of the reply's body. *got is 0 only at its proper end. */
+bool http_client_read(struct http_client *client, void *buffer, size_t size, size_t *got,
+                      struct error *err);
+
+/* The rest of the body, with a NUL after it that is not counted. ERROR_TOO_LARGE past `limit`. */
+GBytes *http_client_read_all(struct http_client *client, size_t limit, struct error *err);
+
+/* Drops what is left of the call now, and its connection with it if anything was left. */
+void http_client_stop(struct http_client *client);
