@@ -1,0 +1,45 @@
+/* The worker's end of mayfly-launcher, the one process that stays root. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+struct launcher;
+
+/* What the cgroup that the worker was started in allows, or the machine if that is less. */
+struct host_capacity {
+    int64_t cpu_millis;
+    int64_t memory_bytes;
+};
+
+/*
+ * Starts the launcher, and blocks until it is ready. Call it as root, before any thread or other
+ * child starts; the caller may then drop its privileges. From here on SIGPIPE is ignored.
+ *
+ * `data_dir` must exist. The launcher keeps layers and scratch volumes in its subfolder "sandbox",
+ * which must stay root's. What a killed launcher left behind is removed first.
+ */
+struct launcher *launcher_start(const char *data_dir, struct error *err);
+
+/* The same, with mayfly-launcher and mayfly-init in `program_dir` and not beside this program. */
+struct launcher *launcher_start_from(const char *program_dir, const char *data_dir,
+                                     struct error *err);
+
+/* Blocks until every sandbox, cgroup, mount and loop device is gone. Free the pool first. */
+void launcher_stop(struct launcher *launcher);
+
+struct host_capacity launcher_capacity(const struct launcher *launcher);
+
+/* "cgroup v1" or "cgroup v2". */
+const char *launcher_cgroup_version(const struct launcher *launcher);
+
+/* Whether the layer with this SHA-256, as 64 hex digits, has been imported. One stat; any thread.
+ */
+bool launcher_has_layer(const struct launcher *launcher, const char *digest);
+
+/* For the pool: becomes readable when the launcher dies. Borrowed. */
+int launcher_fd(const struct launcher *launcher);
+
+/* For the pool: asks for a new keeper, and returns the socket to it, or -1. */
+int launcher_open_keeper(struct launcher *launcher, struct error *err);

@@ -1,0 +1,10 @@
+/* Finds out whether this host can run sandboxes, by running one. */
+#pragma once
+
+#include "worker/runtimes/launcher.h"
+
+/*
+ * Runs the host's `true` in a sandbox with every namespace, filter and cap. Needs no template and
+ * no privilege. Blocks, for some tens of milliseconds. The error names the cause and the remedy.
+ */
+bool sandbox_check_host(struct launcher *launcher, struct error *err);

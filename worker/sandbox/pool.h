@@ -1,0 +1,35 @@
+/* The warm pool: sandboxes that are made ahead of need, by layer list and disk size class. */
+#pragma once
+
+#include <event2/event.h>
+#include <stddef.h>
+
+#include "schemas/job.h"
+#include "worker/runtimes/launcher.h"
+
+struct sandbox_pool;
+
+/* A root filesystem: imported layers by SHA-256 in hex, the lowest first. At most 32. */
+struct layer_list {
+    const char *const *digests;
+    size_t count;
+};
+
+/*
+ * Keeps at most `idle_max` sandboxes that no job has taken; give it the most jobs that run at once
+ * plus the warm count, since making a sandbox anew where one was released is ten times cheaper
+ * than a cold start. `on_launcher_lost` fires once if the launcher dies: the worker should exit.
+ */
+struct sandbox_pool *sandbox_pool_new(struct event_base *base, struct launcher *launcher,
+                                      size_t idle_max, void (*on_launcher_lost)(void *context),
+                                      void *context);
+
+/* Release every sandbox and free every import first. */
+void sandbox_pool_free(struct sandbox_pool *pool);
+
+/*
+ * From now on keeps `count` sandboxes ready for these layers and the size class of
+ * limits->disk_bytes. They are fastest to take with exactly these limits.
+ */
+void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
+                            const struct limits *limits, size_t count);

@@ -1,0 +1,88 @@
+/*
+ * What a sandbox can be asked to do: run a command, take files in, give files out. One task at a
+ * time, after `ready`; the next may start from inside the last one's final callback.
+ *
+ * Descriptors handed out here are blocking pipes, for use on another thread. The caller owns and
+ * closes them. When the task ends, or the sandbox is lost or released, the other end is closed, so
+ * a blocked thread wakes with EPIPE or the end of input.
+ *
+ * A call that fails (out of descriptors, a command too long) starts nothing and fires no callback.
+ */
+#pragma once
+
+#include "lib/wire/entry.h"
+#include "worker/sandbox/sandbox.h"
+
+enum output_stream {
+    OUTPUT_STDOUT,
+    OUTPUT_STDERR,
+};
+
+struct command {
+    const char *const *argv; /* ends with NULL; argv[0] is looked up in the PATH of `env` */
+    const char *const *env;  /* "NAME=value", ends with NULL; the whole environment */
+    bool as_root;            /* root of the sandbox only; otherwise user and group 1000 */
+    const void *input;       /* all of stdin, copied; NULL for none */
+    size_t input_size;
+    int *input_fd; /* if not NULL, gets a descriptor to write stdin to, in place of `input` */
+};
+
+struct command_exit {
+    int start_errno; /* not 0: the command never ran, and `code` and `signal` mean nothing */
+    int code;        /* -1 if a signal ended it */
+    int signal;      /* or 0 */
+    bool disk_full;  /* next to no bytes or inodes were left; it matters if the command failed */
+    bool nothing_to_collect; /* /job/out is empty and there is no /job/result.json */
+};
+
+struct command_events {
+    /* Some bytes, borrowed. */
+    void (*output)(void *context, enum output_stream stream, const void *data, size_t size);
+
+    /* Once, after all output, when every process that the command started is dead. */
+    void (*exited)(void *context, const struct command_exit *exit);
+};
+
+/* Runs a command in /job. argv and env may total 1.5 MiB. `events` must outlive the task. */
+bool sandbox_exec(struct sandbox *sandbox, const struct command *command,
+                  const struct command_events *events, void *context, struct error *err);
+
+/*
+ * While a stream is paused the command gets no more credit for it, and soon blocks. Up to 256 KiB
+ * that it had credit for still arrive. `exited` waits for paused output, also after a kill.
+ */
+void sandbox_pause_output(struct sandbox *sandbox, enum output_stream stream, bool paused);
+
+/* SIGKILL to every process of the running task, if any. Its final callback still fires. */
+void sandbox_kill(struct sandbox *sandbox);
+
+/*
+ * `err` is NULL on success. Otherwise:
+ *   err->errnum == ENOSPC   the job's disk is full
+ *   ERROR_TOO_LARGE         a pack went past one of its bounds
+ *   ERROR_INVALID           the files are at fault (a path runs through a file), or the stream is
+ *   ERROR_SYSTEM            mayfly or its host failed
+ */
+typedef void transfer_done(void *context, const struct error *err);
+
+/*
+ * Returns a descriptor to write an entry stream to, or -1. Its files, directories and symbolic
+ * links are made below /job, as the user, with missing parents; a later file replaces an earlier.
+ */
+int sandbox_unpack(struct sandbox *sandbox, transfer_done *done, void *context, struct error *err);
+
+struct pack_bounds {
+    uint32_t entries; /* of any kind, directories too */
+    uint32_t depth;   /* steps in a path below /job/out; 256 at most */
+    int64_t bytes;    /* the sum of apparent sizes */
+};
+
+/*
+ * Returns a descriptor to read an entry stream from, or -1. Paths are relative to /job: first
+ * "result.json" if there is one, then "out/..." in no set order. Only ENTRY_FILE and ENTRY_SKIPPED
+ * appear ("out" itself is skipped if it is no directory). A pack that fails has no ENTRY_END, and
+ * `done` says why; `done` may fire while the last bytes are still in the pipe. The stream comes
+ * from the sandbox, so its reader must hold it to the bounds again, and expect a path twice.
+ */
+int sandbox_pack(struct sandbox *sandbox, const struct pack_bounds *bounds, transfer_done *done,
+                 void *context, struct error *err);
