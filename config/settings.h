@@ -1,0 +1,58 @@
+/* The daemons' settings, from a YAML file and from MAYFLY_* variables, which win. */
+#pragma once
+
+#include "lib/base/log.h"
+#include "schemas/field.h"
+
+struct kafka_settings {
+    const char *brokers; /* NULL: no Kafka */
+    const char *prefix;
+    int64_t partitions;
+    int64_t replicas; /* 0: the broker's default */
+};
+
+struct redis_settings {
+    const char *url;
+};
+
+struct s3_settings {
+    const char *endpoint, *bucket, *region, *access_key, *secret_key;
+};
+
+struct worker_settings {
+    const char *data;
+    const char *user;
+    int64_t cpu_millis, memory_bytes, disk_bytes; /* 0: found from the machine */
+    int64_t cpu_overcommit;
+    int64_t warm;
+    int64_t lease_ms;
+    int64_t ready_jobs;
+    const char *base_tar;
+};
+
+struct settings {
+    json_t *document; /* owned; the other members borrow from it */
+    const char *api_key;
+    const char *listen;
+    enum log_level log_level;
+    int64_t retention_ms;
+    struct kafka_settings kafka;
+    struct redis_settings redis;
+    struct s3_settings s3;
+    struct worker_settings worker;
+};
+
+extern const struct table settings_table;
+
+/* `path` may be NULL. An error names the file and line, or the variable. */
+bool settings_load(struct settings *settings, const char *path, struct error *err);
+void settings_clear(struct settings *settings);
+
+/* Fails, naming the setting at `path` and its variable, if `value` is NULL. */
+bool settings_require(const char *value, const char *path, struct error *err);
+
+/* The variable for a setting's path, to be freed: "kafka.brokers" gives "MAYFLY_KAFKA_BROKERS". */
+char *settings_variable(const char *path);
+
+/* A YAML file with every setting, its help and its default, commented out. To be freed. */
+char *settings_example(void);

@@ -1,0 +1,115 @@
+/* Every setting, and the example file that is printed from them. */
+#include "config/settings.h"
+
+#include <string.h>
+
+#include "lib/base/units.h"
+
+static bool is_long_enough(const char *key)
+{
+    return strlen(key) >= 16;
+}
+
+static const struct text_rule key_rule = {256, "!-~", "!-~", is_long_enough,
+                                          "a key: 16 or more ASCII characters, without spaces"};
+static const struct text_rule prefix_rule = {64, "A-Za-z0-9", "A-Za-z0-9_-",
+                                             .shape = "a prefix: letters, digits, _ and -"};
+
+static const struct field kafka_fields[] = {
+    {FIELD(text, kafka_settings, brokers), .help = "HOST:PORT, with commas between several."},
+    {FIELD(text, kafka_settings, prefix), .rule = &prefix_rule, .fallback_text = "mayfly",
+     .help = "The first word of every topic's name, and of the consumer group's."},
+    {FIELD(count, kafka_settings, partitions), .fallback = 4, .min = 1, .max = 1024,
+     .help = "Partitions of a topic that mayfly makes. Workers may outnumber them."},
+    {FIELD(count, kafka_settings, replicas), .max = 16,
+     .help = "Copies of a topic that mayfly makes. By default, as the brokers are set."},
+    {0},
+};
+static const struct table kafka_table = {kafka_fields, sizeof(struct kafka_settings), NULL};
+
+static const struct field redis_fields[] = {
+    {FIELD(text, redis_settings, url),
+     .help = "redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or unix:///PATH."},
+    {0},
+};
+static const struct table redis_table = {redis_fields, sizeof(struct redis_settings), NULL};
+
+static const struct field s3_fields[] = {
+    {FIELD(text, s3_settings, endpoint), .help = "The object store's URL, without the bucket."},
+    {FIELD(text, s3_settings, bucket), .fallback_text = "mayfly", .help = "Made if it is missing."},
+    {FIELD(text, s3_settings, region), .fallback_text = "us-east-1",
+     .help = "The region that requests are signed for."},
+    {FIELD(text, s3_settings, access_key), .help = "The key's id."},
+    {FIELD(text, s3_settings, secret_key), .help = "The key's secret."},
+    {0},
+};
+static const struct table s3_table = {s3_fields, sizeof(struct s3_settings), NULL};
+
+static const struct field worker_fields[] = {
+    {FIELD(text, worker_settings, data), .fallback_text = "/var/lib/mayfly/worker",
+     .help = "Unpacked templates and scratch volumes. Each worker needs a folder of its own."},
+    {FIELD(text, worker_settings, user), .fallback_text = "nobody",
+     .help = "Whom the worker becomes once the launcher has started."},
+    {FIELD_AS("cpu", cores, worker_settings, cpu_millis), .max = 4096 * 1000LL,
+     .help = "Cores for jobs. By default, all that the worker may use."},
+    {FIELD(count, worker_settings, cpu_overcommit), .fallback = 4, .min = 1, .max = 64,
+     .help = "Running jobs' CPU limits add up to at most this many times worker.cpu."},
+    {FIELD_AS("memory", size, worker_settings, memory_bytes), .max = 64 * TIB,
+     .help = "Memory for jobs, never overcommitted. By default, 80% of what the worker may use."},
+    {FIELD_AS("disk", size, worker_settings, disk_bytes), .max = 1024 * TIB,
+     .help = "Disk for jobs, never overcommitted. By default, 80% of what is free at start."},
+    {FIELD(count, worker_settings, warm), .fallback = 4, .max = 1024,
+     .help = "Sandboxes that are kept ready."},
+    {FIELD_AS("lease", duration, worker_settings, lease_ms), .fallback = 30 * SECOND_MS,
+     .min = SECOND_MS, .max = HOUR_MS,
+     .help = "How long a silent worker keeps its jobs before they start elsewhere."},
+    {FIELD(count, worker_settings, ready_jobs), .fallback = 2000, .min = 1, .max = 10000000,
+     .help = "Waiting jobs of one queue that Redis holds whole. The rest stay in Kafka."},
+    {FIELD(text, worker_settings, base_tar),
+     .help = "A .tar.zst to use if the fleet has no base template. Made there if it is missing."},
+    {0},
+};
+static const struct table worker_table = {worker_fields, sizeof(struct worker_settings), NULL};
+
+static const struct field settings_fields[] = {
+    {FIELD(text, settings, api_key), .rule = &key_rule, .help = "What clients must present."},
+    {FIELD(text, settings, listen), .fallback_text = "127.0.0.1:7700",
+     .help = "The dispatcher's address."},
+    {FIELD(choice, settings, log_level), .fallback = LOG_LEVEL_INFO,
+     .choices = (const char *const[]){"debug", "info", "warning", "error", NULL},
+     .help = "debug, info, warning or error."},
+    {FIELD_AS("retention", duration, settings, retention_ms), .fallback = 7 * DAY_MS,
+     .min = SECOND_MS, .max = 3650 * DAY_MS,
+     .help = "How long a finished job can be looked up, and its id stays taken."},
+    {FIELD(object, settings, kafka), .table = &kafka_table, .help = "Where accepted jobs wait."},
+    {FIELD(object, settings, redis), .table = &redis_table, .help = "Claims and results."},
+    {FIELD(object, settings, s3), .table = &s3_table, .help = "Files, logs and templates."},
+    {FIELD(object, settings, worker), .table = &worker_table, .help = "Read by workers only."},
+    {0},
+};
+const struct table settings_table = {settings_fields, sizeof(struct settings), NULL};
+
+static void append_example(GString *text, const struct table *table, int indent)
+{
+    for (const struct field *field = table->fields; field->name; field++) {
+        g_string_append_printf(text, "\n%*s# %s\n", indent, "", field->help);
+        if (field->table) {
+            g_string_append_printf(text, "%*s%s:", indent, "", field->name);
+            append_example(text, field->table, indent + 2);
+            continue;
+        }
+        json_auto_t *schema = field->type->describe(field);
+        g_autofree char *fallback = json_dumps(json_object_get(schema, "default"), JSON_ENCODE_ANY);
+        g_string_append_printf(text, "%*s#%s:%s%s\n", indent, "", field->name, fallback ? " " : "",
+                               fallback ?: "");
+    }
+}
+
+char *settings_example(void)
+{
+    GString *text =
+        g_string_new("# Every setting, with its default. Pass the file with --config.\n"
+                     "# A variable overrides each: MAYFLY_KAFKA_BROKERS sets kafka.brokers.\n");
+    append_example(text, &settings_table, 0);
+    return g_string_free(text, false);
+}

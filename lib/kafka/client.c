@@ -1,0 +1,99 @@
+#include "lib/kafka/client.h"
+
+#include <glib.h>
+#include <sys/eventfd.h>
+#include <syslog.h>
+#include <unistd.h>
+
+#include "lib/base/log.h"
+
+static const struct kafka_property shared_properties[] = {
+    {"client.id", "mayfly"},
+    {"socket.nagle.disable", "true"},
+    {"socket.keepalive.enable", "true"},
+    {"reconnect.backoff.max.ms", "1000"},
+    {"log.connection.close", "false"},
+    {"message.max.bytes", "2097152"},
+    {0},
+};
+
+/* The library's own threads have no caller to report to. */
+static void on_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
+{
+    (void)client, (void)facility;
+    log_write(level <= LOG_ERR ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "Kafka: %s", text);
+}
+
+static bool apply(rd_kafka_conf_t *conf, const struct kafka_property *properties, struct error *err)
+{
+    char cause[256];
+    for (const struct kafka_property *at = properties; at->name; at++) {
+        if (rd_kafka_conf_set(conf, at->name, at->value, cause, sizeof cause) != RD_KAFKA_CONF_OK) {
+            return error_set(err, ERROR_INVALID, "Kafka: %s", cause);
+        }
+    }
+    return true;
+}
+
+rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *brokers,
+                             const struct kafka_property *properties, struct error *err)
+{
+    const struct kafka_property address[] = {{"bootstrap.servers", brokers}, {0}};
+    rd_kafka_conf_set_log_cb(conf, on_log);
+    rd_kafka_t *client = NULL;
+    if (apply(conf, shared_properties, err) && apply(conf, address, err) &&
+        apply(conf, properties, err)) {
+        char cause[256] = "";
+        client = rd_kafka_new(type, conf, cause, sizeof cause);
+        error_record(err, ERROR_SYSTEM, "Kafka: %s", cause);
+    }
+    if (!client) {
+        rd_kafka_conf_destroy(conf);
+    }
+    return client;
+}
+
+struct kafka_bell {
+    struct event *event;
+    void (*rung)(void *context);
+    void *context;
+};
+
+static void on_ring(int fd, short what, void *context)
+{
+    (void)what;
+    struct kafka_bell *bell = context;
+    eventfd_read(fd, &(eventfd_t){0});
+    bell->rung(bell->context);
+}
+
+struct kafka_bell *kafka_bell_new(struct event_base *base, void (*rung)(void *context),
+                                  void *context, struct error *err)
+{
+    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (fd < 0) {
+        error_record_errno(err, "eventfd");
+        return NULL;
+    }
+    struct kafka_bell *bell = g_new(struct kafka_bell, 1);
+    *bell = (struct kafka_bell){event_new(base, fd, EV_READ | EV_PERSIST, on_ring, bell), rung,
+                                context};
+    event_add(bell->event, NULL);
+    return bell;
+}
+
+void kafka_bell_attach(struct kafka_bell *bell, rd_kafka_queue_t *queue)
+{
+    rd_kafka_queue_io_event_enable(queue, event_get_fd(bell->event), &(eventfd_t){1},
+                                   sizeof(eventfd_t));
+}
+
+void kafka_bell_free(struct kafka_bell *bell)
+{
+    if (bell) {
+        int fd = event_get_fd(bell->event);
+        event_free(bell->event);
+        close(fd);
+        g_free(bell);
+    }
+}

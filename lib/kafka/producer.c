@@ -1,0 +1,219 @@
+#include "lib/kafka/producer.h"
+
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/kafka/client.h"
+#include "lib/kafka/topics.h"
+#include "lib/pool/pool.h"
+
+static const struct kafka_property properties[] = {
+    {"enable.idempotence", "true"}, /* implies acks=all */
+    {"compression.type", "zstd"},
+    {"linger.ms", "0"},
+    {"sticky.partitioning.linger.ms", "0"},
+    {"message.timeout.ms", G_STRINGIFY(KAFKA_SEND_MS)},
+    {"queue.buffering.max.messages", "1000000"},
+    {"queue.buffering.max.kbytes", "131072"},
+    /* A topic that the broker made by itself would delete old jobs. */
+    {"allow.auto.create.topics", "false"},
+    {0},
+};
+
+struct kafka_producer {
+    struct kafka_options options;
+    rd_kafka_t *client;
+    struct kafka_bell *bell;
+    struct pool *admin;
+    GHashTable *topics; /* the names of those known to exist */
+    size_t sends;       /* under way */
+    bool stopping;
+};
+
+struct send {
+    struct kafka_producer *producer;
+    const struct kafka_message *messages;
+    size_t count;
+    kafka_sent *done;
+    void *context;
+    int64_t deadline_ms;
+    size_t checked; /* messages whose topic is known */
+    size_t pending; /* messages that Kafka has not answered */
+    struct error err;
+};
+
+static void conclude(void *context)
+{
+    struct send *send = context;
+    send->producer->sends--;
+    send->done(send->context, send->err.kind ? &send->err : NULL);
+    g_free(send);
+}
+
+static void note_failure(struct send *send, const char *topic, rd_kafka_resp_err_t code)
+{
+    error_record(&send->err, ERROR_UNAVAILABLE, "Kafka at %s: topic %s: %s",
+                 send->producer->options.brokers, topic, rd_kafka_err2str(code));
+    /* It may have been deleted. */
+    g_hash_table_remove(send->producer->topics, topic);
+}
+
+static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, void *context)
+{
+    (void)client, (void)context;
+    struct send *send = message->_private;
+    if (message->err) {
+        note_failure(send, rd_kafka_topic_name(message->rkt), message->err);
+    }
+    if (--send->pending == 0) {
+        conclude(send);
+    }
+}
+
+static rd_kafka_t *open_client(struct kafka_producer *producer, struct error *err)
+{
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    rd_kafka_t *client =
+        kafka_client_new(RD_KAFKA_PRODUCER, conf, producer->options.brokers, properties, err);
+    if (client) {
+        rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client);
+        kafka_bell_attach(producer->bell, queue);
+        rd_kafka_queue_destroy(queue);
+    }
+    return client;
+}
+
+static void on_bell(void *context)
+{
+    struct kafka_producer *producer = context;
+    while (rd_kafka_poll(producer->client, 0) > 0) {
+    }
+}
+
+/* An idempotent producer that has lost track of its sequence refuses all further work. */
+static void replace_if_broken(struct kafka_producer *producer)
+{
+    if (producer->sends > 0 || !rd_kafka_fatal_error(producer->client, NULL, 0)) {
+        return;
+    }
+    rd_kafka_t *fresh = open_client(producer, &(struct error){0});
+    if (fresh) {
+        rd_kafka_destroy(producer->client);
+        producer->client = fresh;
+        g_hash_table_remove_all(producer->topics);
+    }
+}
+
+static void produce(struct send *send, const struct kafka_message *message)
+{
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(G_N_ELEMENTS(message->headers));
+    for (size_t i = 0; i < G_N_ELEMENTS(message->headers); i++) {
+        if (message->headers[i].value) {
+            rd_kafka_header_add(headers, message->headers[i].name, -1, message->headers[i].value,
+                                -1);
+        }
+    }
+    size_t size;
+    void *value = (void *)g_bytes_get_data(message->value, &size);
+    rd_kafka_resp_err_t code =
+        rd_kafka_producev(send->producer->client, RD_KAFKA_V_TOPIC(message->topic),
+                          RD_KAFKA_V_KEY(message->key, message->key ? strlen(message->key) : 0),
+                          RD_KAFKA_V_VALUE(value, size), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(send), RD_KAFKA_V_END);
+    if (code) {
+        rd_kafka_headers_destroy(headers);
+        note_failure(send, message->topic, code);
+    } else {
+        send->pending++;
+    }
+}
+
+static void ensure_topic(void *context)
+{
+    struct send *send = context;
+    const struct kafka_message *message = &send->messages[send->checked];
+    kafka_topic_ensure(send->producer->client, &send->producer->options, message->topic,
+                       message->keep_forever, send->deadline_ms, &send->err);
+}
+
+static void do_nothing(void *context)
+{
+    (void)context;
+}
+
+static void advance(struct send *send);
+
+static void on_topic_ensured(void *context)
+{
+    struct send *send = context;
+    if (!send->err.kind) {
+        g_hash_table_add(send->producer->topics, g_strdup(send->messages[send->checked].topic));
+    }
+    advance(send);
+}
+
+static void advance(struct send *send)
+{
+    struct kafka_producer *producer = send->producer;
+    if (producer->stopping) {
+        error_record(&send->err, ERROR_UNAVAILABLE, "mayfly is stopping");
+    }
+    for (; !send->err.kind && send->checked < send->count; send->checked++) {
+        if (!g_hash_table_contains(producer->topics, send->messages[send->checked].topic)) {
+            pool_run(producer->admin, ensure_topic, on_topic_ensured, send);
+            return;
+        }
+    }
+    for (size_t i = 0; !send->err.kind && i < send->count; i++) {
+        if (send->messages[i].value) {
+            produce(send, &send->messages[i]);
+        }
+    }
+    if (send->pending == 0) {
+        pool_run(producer->admin, do_nothing, conclude, send);
+    }
+}
+
+void kafka_send(struct kafka_producer *producer, const struct kafka_message *messages, size_t count,
+                kafka_sent *done, void *context)
+{
+    replace_if_broken(producer);
+    producer->sends++;
+    struct send *send = g_new(struct send, 1);
+    *send = (struct send){producer, messages, count,
+                          done,     context,  .deadline_ms = clock_boot_ms() + KAFKA_SEND_MS / 2};
+    advance(send);
+}
+
+struct kafka_producer *kafka_producer_new(struct event_base *base,
+                                          const struct kafka_options *options, struct error *err)
+{
+    struct kafka_producer *producer = g_new0(struct kafka_producer, 1);
+    producer->options = *options;
+    producer->topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    producer->admin = pool_new(base, 1, err);
+    producer->bell = producer->admin ? kafka_bell_new(base, on_bell, producer, err) : NULL;
+    producer->client = producer->bell ? open_client(producer, err) : NULL;
+    if (!producer->client) {
+        g_clear_pointer(&producer, kafka_producer_free);
+    }
+    return producer;
+}
+
+void kafka_producer_free(struct kafka_producer *producer)
+{
+    if (!producer) {
+        return;
+    }
+    producer->stopping = true;
+    if (producer->client) {
+        rd_kafka_purge(producer->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+        rd_kafka_flush(producer->client, KAFKA_SEND_MS);
+    }
+    pool_free(producer->admin);
+    g_clear_pointer(&producer->client, rd_kafka_destroy);
+    kafka_bell_free(producer->bell);
+    g_hash_table_unref(producer->topics);
+    g_free(producer);
+}

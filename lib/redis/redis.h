@@ -1,0 +1,52 @@
+/* Redis on an event loop: pipelined commands, scripts and subscriptions. */
+#pragma once
+
+#include <event2/event.h>
+#include <glib.h>
+
+#include "lib/base/error.h"
+#include "lib/redis/reply.h"
+
+struct redis;
+
+/*
+ * Exactly one of `reply` and `err` is set, and only until the callback returns. After an
+ * ERROR_UNAVAILABLE the command may or may not have run.
+ */
+typedef void redis_done(void *context, const struct redis_reply *reply, const struct error *err);
+
+/* Only checks the URL: it connects when there is something to send, and again after a loss. */
+struct redis *redis_new(struct event_base *base, const char *url, struct error *err);
+
+/* Fails the commands that are under way, and those that their callbacks send. */
+void redis_free(struct redis *redis);
+
+/* A command's words. Starts as redis_words(); sending consumes it. */
+GPtrArray *redis_words(void);
+void redis_add_text(GPtrArray *words, const char *text); /* NULL counts as "" */
+void redis_add_number(GPtrArray *words, int64_t number);
+void redis_add_bytes(GPtrArray *words, GBytes *bytes); /* NULL counts as empty */
+
+void redis_send(struct redis *redis, GPtrArray *words, redis_done *done, void *context);
+
+struct redis_script {
+    char *source;
+    char *sha1;
+};
+
+/* Takes `source`, which came from g_malloc(). */
+void redis_script_init(struct redis_script *script, char *source);
+void redis_script_clear(struct redis_script *script);
+
+/* Runs a script with `words` as its ARGV, and loads it first if Redis has lost it. */
+void redis_run(struct redis *redis, const struct redis_script *script, GPtrArray *words,
+               redis_done *done, void *context);
+
+/* `message` is NULL each time the subscription starts: messages before it may have been missed. */
+typedef void redis_heard(void *context, const char *message);
+
+/* Gives the connection over to one channel, and keeps it subscribed. Send nothing else on it. */
+void redis_listen(struct redis *redis, const char *channel, redis_heard *heard, void *context);
+
+/* Channels are shared by a server's databases, so their names should hold this. */
+int redis_database(const struct redis *redis);

@@ -1,0 +1,77 @@
+#include "schemas/event.h"
+
+static const struct field origin_fields[] = {
+    {FIELD(text, origin, topic), .required = true, .help = "The message's topic."},
+    {FIELD(count, origin, partition), .required = true, .help = "Its partition."},
+    {FIELD(count, origin, offset), .required = true, .help = "Its offset."},
+    {0},
+};
+static const struct table origin_table = {origin_fields, sizeof(struct origin), NULL};
+
+static const struct field rejection_fields[] = {
+    {FIELD(text, rejection, id), .nullable = true, .help = "The id that the message named."},
+    {FIELD(text, rejection, message), .required = true, .help = "Why it was rejected."},
+    {FIELD(object, rejection, origin), .table = &origin_table, .required = true,
+     .help = "Where it stands in Kafka."},
+    {0},
+};
+static const struct table rejection_table = {rejection_fields, sizeof(struct rejection), NULL};
+
+static json_t *finished_fields(void)
+{
+    return json_pack("{ss}", "type", "finished");
+}
+
+/* With a result's state and reason, so that a reader who only looks at those is not misled. */
+static json_t *rejected_fields(void)
+{
+    return json_pack("{ss ss ss}", "type", "rejected", "state", job_state_names[JOB_FAILED],
+                     "reason", reason_names[REASON_INVALID]);
+}
+
+GString *event_format_finished(const struct result *result)
+{
+    GString *text = result_format(result, finished_fields());
+    if (text->len <= EVENT_MAX_BYTES) {
+        return text;
+    }
+    g_string_free(text, true);
+    struct result brief = *result;
+    brief.outcome.outputs = NULL;
+    json_t *first = finished_fields();
+    json_object_set_new(first, "outputs_omitted", json_true());
+    return result_format(&brief, first);
+}
+
+GString *event_format_rejected(const struct rejection *rejection)
+{
+    json_auto_t *event = table_write(&rejection_table, rejection, rejected_fields());
+    g_autofree char *text = json_dumps(event, JSON_COMPACT);
+    return g_string_new(text);
+}
+
+/* Consumes `constants`. */
+static json_t *with_constants(json_t *schema, json_t *constants)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (constants, name, value) {
+        json_object_set_new(json_object_get(schema, "properties"), name,
+                            json_pack("{sO}", "const", value));
+        json_array_append_new(json_object_get(schema, "required"), json_string(name));
+    }
+    json_decref(constants);
+    json_object_del(schema, "additionalProperties");
+    return schema;
+}
+
+json_t *event_describe(void)
+{
+    json_t *finished = with_constants(result_describe(), finished_fields());
+    json_object_set_new(json_object_get(finished, "properties"), "outputs_omitted",
+                        json_pack("{ss sb}", "description",
+                                  "The list of outputs was too long for an event: ask the API.",
+                                  "const", true));
+    return json_pack("{s[oo]}", "oneOf", finished,
+                     with_constants(table_describe(&rejection_table), rejected_fields()));
+}

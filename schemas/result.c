@@ -1,0 +1,213 @@
+#include "schemas/result.h"
+
+#include <string.h>
+
+const char *const job_state_names[] = {"queued", "running",   "succeeded",
+                                       "failed", "cancelled", NULL};
+const char *const reason_names[] = {
+    "exit",         "signal",        "timeout",     "out_of_memory", "disk_full", "start_failed",
+    "input_failed", "output_failed", "worker_lost", "invalid",       NULL};
+const char *const log_stream_names[] = {"stdout", "stderr", NULL};
+
+static const struct text_rule any_text = {.longest = 1024};
+static const struct field label = {.type = &field_text};
+
+static const struct field summary_fields[] = {
+    {FIELD(text, summary, id), .required = true, .help = "The job's id."},
+    {FIELD(choice, summary, state), .choices = job_state_names, .required = true,
+     .help = "The last three are final."},
+    {FIELD(choice, summary, reason), .choices = reason_names, .nullable = true, .required = true,
+     .help = "Why it failed."},
+    {FIELD(count, summary, exit_code), .nullable = true,
+     .help = "The command's exit status, if it exited."},
+    {FIELD(count, summary, attempt), .help = "How many times it has been started."},
+    {FIELD(text, summary, queue), .help = "Its queue."},
+    {FIELD(map, summary, labels), .rule = &any_text, .item = &label, .max = 64, .required = true,
+     .help = "Its labels."},
+    {FIELD_AS("created_at", time, summary, created_ms), .help = "When it was accepted."},
+    {FIELD_AS("started_at", time, summary, started_ms), .nullable = true,
+     .help = "When a worker last claimed it."},
+    {FIELD_AS("finished_at", time, summary, finished_ms), .nullable = true,
+     .help = "When it became final."},
+    {0},
+};
+const struct table summary_table = {summary_fields, sizeof(struct summary), NULL};
+
+static const struct field extent_fields[] = {
+    {FIELD(count, log_extent, size), .help = "Bytes kept."},
+    {FIELD(flag, log_extent, cut), .required = true,
+     .help = "The middle was left out, as the log passed limits.logs."},
+    {0},
+};
+static const struct table extent_table = {extent_fields, sizeof(struct log_extent), NULL};
+
+static const struct field log_fields[] = {
+    {FIELD_AS("stdout", object, logs, streams[LOG_STDOUT]), .table = &extent_table,
+     .help = "Standard output."},
+    {FIELD_AS("stderr", object, logs, streams[LOG_STDERR]), .table = &extent_table,
+     .help = "Standard error."},
+    {0},
+};
+static const struct table log_table = {log_fields, sizeof(struct logs), NULL};
+
+static const struct field usage_fields[] = {
+    {FIELD(count, usage, wall_ms), .help = "How long the command ran."},
+    {FIELD(count, usage, cpu_ms), .help = "Processor time."},
+    {FIELD(count, usage, peak_memory_bytes), .help = "Most memory in use, file cache included."},
+    {0},
+};
+static const struct table usage_table = {usage_fields, sizeof(struct usage), NULL};
+
+static const struct field output_fields[] = {
+    {FIELD(text, output, path), .required = true, .help = "Below /job/out."},
+    {FIELD(count, output, size), .required = true, .help = "In bytes."},
+    {FIELD(text, output, sha256), .required = true, .help = "In hex."},
+    {FIELD(flag, output, executable), .help = "Present if the file could be run."},
+    {0},
+};
+const struct table output_table = {output_fields, sizeof(struct output), NULL};
+
+static const struct field output_item = {.type = &field_object, .table = &output_table};
+static const struct field offset_item = {.type = &field_count};
+
+/* The first two are only stored: clients see the rest. */
+#define STORED_ONLY 2
+static const struct field outcome_fields[] = {
+    {FIELD(text, outcome, value)},
+    {FIELD(list, outcome, offsets), .item = &offset_item, .max = OUTPUTS_MAX_FILES},
+    {FIELD(text, outcome, message), .nullable = true, .help = "What went wrong, in words."},
+    {FIELD(count, outcome, signal), .nullable = true, .help = "The signal that ended the command."},
+    {FIELD(list, outcome, outputs), .item = &output_item, .max = OUTPUTS_MAX_FILES,
+     .help = "The files that it left under /job/out."},
+    {FIELD(object, outcome, logs), .table = &log_table, .help = "What the logs route holds."},
+    {FIELD(object, outcome, usage), .table = &usage_table, .help = "What it used."},
+    {0},
+};
+static const struct table stored_table = {outcome_fields, sizeof(struct outcome), NULL};
+static const struct table shown_table = {outcome_fields + STORED_ONLY, sizeof(struct outcome),
+                                         NULL};
+
+bool job_state_is_final(enum job_state state)
+{
+    return state != JOB_QUEUED && state != JOB_RUNNING;
+}
+
+GBytes *outcome_pack(const struct outcome *outcome)
+{
+    json_auto_t *document = table_write(&stored_table, outcome, json_object());
+    return document_to_msgpack(document);
+}
+
+json_t *outcome_unpack(const void *data, size_t size, struct outcome *outcome, struct error *err)
+{
+    json_auto_t *document = size > 0 ? document_from_msgpack(data, size, err) : json_object();
+    *outcome = (struct outcome){0};
+    if (!document || !table_read(&stored_table, document, TYPING_STRICT, outcome, err)) {
+        document_name_field(err);
+        error_record(err, ERROR_SYSTEM, "a stored outcome is unreadable: %s", err->message);
+        return NULL;
+    }
+    return json_incref(document);
+}
+
+bool outcome_find_output(const struct outcome *outcome, const char *path, struct output *output,
+                         int64_t *offset)
+{
+    size_t index;
+    json_t *item;
+    json_array_foreach (outcome->outputs, index, item) {
+        if (g_str_equal(json_string_value(json_object_get(item, "path")), path)) {
+            *output = (struct output){0};
+            *offset = json_integer_value(json_array_get(outcome->offsets, index));
+            return table_read(&output_table, item, TYPING_STRICT, output, &(struct error){0});
+        }
+    }
+    return false;
+}
+
+static bool is_within_depth(json_t *value, int depth)
+{
+    if (depth < 0) {
+        return false;
+    }
+    bool within = true;
+    size_t index;
+    const char *key;
+    json_t *inner;
+    json_array_foreach (value, index, inner) {
+        within = within && is_within_depth(inner, depth - 1);
+    }
+    json_object_foreach (value, key, inner) {
+        within = within && is_within_depth(inner, depth - 1);
+    }
+    return within;
+}
+
+char *result_check_value(const char *text, size_t size, struct error *err)
+{
+    json_error_t cause;
+    json_auto_t *value =
+        json_loadb(text, size, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &cause);
+    if (!value) {
+        error_record(err, ERROR_INVALID, "line %d: not valid JSON: %s", cause.line, cause.text);
+        return NULL;
+    }
+    if (!is_within_depth(value, DOCUMENT_MAX_DEPTH)) {
+        error_record(err, ERROR_INVALID, "nested more than %d deep", DOCUMENT_MAX_DEPTH);
+        return NULL;
+    }
+    /* In valid JSON a line can only break between tokens. */
+    return g_strstrip(g_strdelimit(g_strndup(text, size), "\r\n", ' '));
+}
+
+static json_t *tail_text(struct tail tail, int64_t log_size)
+{
+    /* A tail may start in the middle of a character. */
+    for (int i = 0;
+         i < 3 && log_size > RESULT_TAIL_BYTES && tail.size > 0 && (*tail.data & 0xc0) == 0x80;
+         i++) {
+        tail.data++;
+        tail.size--;
+    }
+    g_autofree char *text = g_utf8_make_valid(tail.size > 0 ? tail.data : "", (gssize)tail.size);
+    return json_string(text);
+}
+
+static int append(const char *text, size_t size, void *into)
+{
+    g_string_append_len(into, text, (gssize)size);
+    return 0;
+}
+
+GString *result_format(const struct result *result, json_t *first)
+{
+    json_auto_t *document = first ? first : json_object();
+    table_write(&summary_table, &result->summary, document);
+    table_write(&shown_table, &result->outcome, document);
+    for (int i = 0; i < LOG_STREAMS; i++) {
+        json_object_set_new(document, log_stream_names[i],
+                            tail_text(result->tails[i], result->outcome.logs.streams[i].size));
+    }
+    GString *text = g_string_new("{");
+    json_dump_callback(document, append, text, JSON_COMPACT | JSON_EMBED);
+    g_string_append_printf(text, ",\"result\":%s}", result->outcome.value ?: "null");
+    return text;
+}
+
+json_t *result_describe(void)
+{
+    json_t *schema = table_describe(&summary_table);
+    json_auto_t *outcome = table_describe(&shown_table);
+    json_t *properties = json_object_get(schema, "properties");
+    json_object_update(properties, json_object_get(outcome, "properties"));
+    for (int i = 0; i < LOG_STREAMS; i++) {
+        json_object_set_new(
+            properties, log_stream_names[i],
+            json_pack("{ss ss}", "description", "The last 4 KiB, as text.", "type", "string"));
+    }
+    json_object_set_new(properties, "result",
+                        json_pack("{ss}", "description", "The JSON in /job/result.json, or null."));
+    /* Later releases add fields, and a reader should let them pass. */
+    json_object_del(schema, "additionalProperties");
+    return schema;
+}
