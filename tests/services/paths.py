@@ -1,0 +1,9 @@
+"""Where things are in the checkout."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+RELEASE_BIN = BUILD / "bin"
+BASE_TAR = BUILD / "base.tar.zst"
+DOWNLOADS = BUILD / "downloads"
