@@ -47,3 +47,12 @@ need_node_modules() {
         cp "$1/package-lock.json" "$1/node_modules/.installed"
     fi
 }
+
+# need_base_tar PATH: makes the base template's root filesystem there, unless it exists.
+need_base_tar() {
+    if [[ ! -e $1 ]]; then
+        mkdir -p "$(dirname "$1")"
+        need_root "making the base template"
+        "${as_root[@]}" sh worker/base_template.sh "$1"
+    fi
+}

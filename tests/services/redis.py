@@ -17,7 +17,7 @@ class Redis(Process):
             "appendonly": "yes",
             "save": "",
             "maxmemory-policy": "noeviction",
-            "databases": "64",
+            "databases": "1024",
         }
         options = [word for name, value in settings.items() for word in (f"--{name}", value)]
         super().__init__(folder, ["redis-server", *options])

@@ -1,0 +1,126 @@
+"""Fixtures that run the built programs on real services. `scripts/test` sets what they need."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from harness.api import Api
+from harness.cli import Cli
+from harness.deployments import Site, WatchedFleet, WatchedServe
+from harness.topics import Topics
+from services.backends import Services
+from services.scratch import scratch_folder
+
+
+def _existing_path(variable: str) -> Path:
+    if variable not in os.environ:
+        pytest.fail(f"{variable} is not set; run the tests with scripts/test", pytrace=False)
+    return Path(os.environ[variable]).resolve(strict=True)
+
+
+def _fail_on_reports(site: Site) -> None:
+    if reports := site.sanitizers.take_reports():
+        pytest.fail("\n\n".join(reports), pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def bin_dir() -> Path:
+    return _existing_path("MAYFLY_TEST_BIN")
+
+
+@pytest.fixture(scope="session")
+def services() -> Services:
+    return Services.from_env("MAYFLY_TEST_")
+
+
+@pytest.fixture(scope="session")
+def site(bin_dir: Path, services: Services) -> Iterator[Site]:
+    base_tar = _existing_path("MAYFLY_TEST_BASE_TAR")
+    with scratch_folder("e2e") as folder, pytest.MonkeyPatch.context() as patch:
+        site = Site(folder, bin_dir, base_tar, services)
+        for name, value in site.sanitizers.env.items():
+            patch.setenv(name, value)
+        yield site
+        # Leaks are reported at exit, which for the shared fleet is after the last test.
+        _fail_on_reports(site)
+
+
+@pytest.fixture(autouse=True)
+def _no_sanitizer_reports(site: Site) -> Iterator[None]:
+    yield
+    _fail_on_reports(site)
+
+
+@pytest.fixture(scope="session")
+def _shared_fleet(site: Site) -> Iterator[WatchedFleet]:
+    with contextlib.ExitStack() as stack:
+        fleet = site.fleet(workers=2)
+        stack.callback(fleet.stop)
+        fleet.start()
+        yield fleet
+
+
+@pytest.fixture
+def fleet(_shared_fleet: WatchedFleet) -> Iterator[WatchedFleet]:
+    """A dispatcher and two workers that all tests share. To stop or kill one, use `make_fleet`."""
+    yield _shared_fleet
+    if dead := [program for program in _shared_fleet.programs if not program.running]:
+        failure = dead[0].failure(f"exited with status {dead[0].returncode}")
+        for program in dead:
+            program.start()  # One crash fails one test.
+        raise failure
+
+
+@pytest.fixture
+def api(fleet: WatchedFleet) -> Api:
+    return fleet.api
+
+
+@pytest.fixture
+def topics(fleet: WatchedFleet) -> Topics:
+    return fleet.topics
+
+
+@pytest.fixture
+def bare_cli(site: Site, tmp_path: Path) -> Cli:
+    """`mayfly` in the test's tmp_path, knowing of no server: see Cli.at()."""
+    return Cli(site.bin_dir / "mayfly", tmp_path, site.sanitizers)
+
+
+@pytest.fixture
+def cli(bare_cli: Cli, fleet: WatchedFleet) -> Cli:
+    """`mayfly` in the test's tmp_path, pointed at the shared fleet."""
+    return bare_cli.at(fleet.url, fleet.api_key)
+
+
+@pytest.fixture
+def make_fleet(site: Site) -> Iterator[Callable[..., WatchedFleet]]:
+    """`make_fleet(workers=1, worker_lease="2s")`: own topics, bucket and Redis database."""
+    with contextlib.ExitStack() as stack:
+
+        def make(workers: int = 1, *, start: bool = True, **settings: object) -> WatchedFleet:
+            fleet = site.fleet(workers, **settings)
+            stack.callback(fleet.stop)
+            if start:
+                fleet.start()
+            return fleet
+
+        yield make
+
+
+@pytest.fixture
+def make_serve(site: Site) -> Iterator[Callable[..., WatchedServe]]:
+    """`make_serve(retention="1h")`: a `mayfly serve` on a new data folder."""
+    with contextlib.ExitStack() as stack:
+
+        def make(*, start: bool = True, **settings: object) -> WatchedServe:
+            serve = site.serve(**settings)
+            stack.callback(serve.stop)
+            if start:
+                serve.start()
+            return serve
+
+        yield make

@@ -1,0 +1,126 @@
+"""A client for the HTTP API that hides nothing: tests see statuses, headers and exact bytes."""
+
+import contextlib
+import dataclasses
+import http.client
+import json
+import urllib.parse
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, Any
+
+from harness.waiting import wait_until
+
+Json = dict[str, Any]
+Body = bytes | IO[bytes] | Iterable[bytes] | Json | list[Any] | None
+
+FINAL_STATES = ("succeeded", "failed", "cancelled")
+_TIMEOUT_S = 150
+
+
+@dataclasses.dataclass(frozen=True)
+class Response:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+    def expect(self, *statuses: int) -> "Response":
+        assert self.status in statuses, f"HTTP {self.status}, not {statuses}: {self.body[:2000]!r}"
+        return self
+
+    def error(self, status: int) -> Json:
+        """The body's `error`, of an answer that must have this status."""
+        return dict(self.expect(status).json()["error"])
+
+
+@dataclasses.dataclass(frozen=True)
+class Api:
+    """Safe to share between threads: each request has a connection of its own."""
+
+    url: str
+    key: str | None
+
+    @contextlib.contextmanager
+    def stream(
+        self,
+        method: str,
+        path: str,
+        body: Body = None,
+        headers: Mapping[str, str] | None = None,
+        **query: object,
+    ) -> Iterator[http.client.HTTPResponse]:
+        """Yields the response unread. A dict or list is sent as JSON, and `path` as it is."""
+        if query:
+            path += "?" + urllib.parse.urlencode(query, doseq=True)
+        data = json.dumps(body).encode() if isinstance(body, dict | list) else body
+        authorization = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        address = urllib.parse.urlsplit(self.url).netloc
+        connection = http.client.HTTPConnection(address, timeout=_TIMEOUT_S, blocksize=1 << 20)
+        with contextlib.closing(connection):
+            # A server may refuse a request, and stop reading, before the body has all been sent.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                connection.request(method, path, data, authorization | dict(headers or {}))
+            with connection.getresponse() as response:
+                yield response
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Body = None,
+        headers: Mapping[str, str] | None = None,
+        **query: object,
+    ) -> Response:
+        with self.stream(method, path, body, headers, **query) as response:
+            return Response(response.status, response.headers, response.read())
+
+    def get(self, path: str, headers: Mapping[str, str] | None = None, **query: object) -> Response:
+        return self.request("GET", path, None, headers, **query)
+
+    def post(self, path: str, body: Body = None, **query: object) -> Response:
+        return self.request("POST", path, body, None, **query)
+
+    def submit(self, command: str | list[str], **fields: object) -> str:
+        """Submits a job and returns its id."""
+        job = {"command": command, **fields}
+        return str(self.post("/v1/jobs", job).expect(200, 201).json()["id"])
+
+    def run(self, command: str | list[str], wait: str = "60s", **fields: object) -> Json:
+        """Submits a job and returns its result, which is final but may be a failure."""
+        job = {"command": command, **fields}
+        return _final(self.post("/v1/jobs", job, wait=wait).expect(200, 201))
+
+    def job(self, job_id: str) -> Json:
+        return dict(self.get(f"/v1/jobs/{job_id}").expect(200).json())
+
+    def wait(self, job_id: str, wait: str = "60s") -> Json:
+        return _final(self.get(f"/v1/jobs/{job_id}", wait=wait).expect(200))
+
+    def wait_running(self, job_id: str) -> None:
+        wait_until(lambda: self.job(job_id)["state"] != "queued", f"{job_id} to start")
+        job = self.job(job_id)
+        assert job["state"] == "running", job
+
+    def submit_batch(self, jobs: Iterable[Json], **fields: object) -> Json:
+        return dict(self.post("/v1/jobs/batch", {"jobs": list(jobs), **fields}).expect(201).json())
+
+    def wait_batch(self, batch_id: str, wait: str = "120s") -> Json:
+        return _final(self.get(f"/v1/batches/{batch_id}", wait=wait).expect(200))
+
+    def logs(self, job_id: str, stream: str = "stdout", **query: object) -> bytes:
+        return self.get(f"/v1/jobs/{job_id}/logs", None, stream=stream, **query).expect(200).body
+
+    def output(self, job_id: str, path: str) -> bytes:
+        return self.get(f"/v1/jobs/{job_id}/outputs/{urllib.parse.quote(path)}").expect(200).body
+
+    def put_blob(self, content: bytes | IO[bytes] | Iterable[bytes]) -> str:
+        """Uploads the content and returns its "sha256:..." name."""
+        return str(self.request("PUT", "/v1/blobs", content).expect(201).json()["blob"])
+
+
+def _final(response: Response) -> Json:
+    document = dict(response.json())
+    assert document["state"] in FINAL_STATES, f"not final in time: {document}"
+    return document
