@@ -31,11 +31,12 @@ need_root() {
 # need_venv NAME: makes build/venv/NAME hold exactly what scripts/requirements/NAME.txt lists.
 need_venv() {
     local venv=build/venv/$1 requirements=scripts/requirements/$1.txt
-    if ! cmp -s "$requirements" "$venv/requirements.txt"; then
+    # All of the lists are compared, since one may include another.
+    if ! cmp -s <(cat scripts/requirements/*.txt) "$venv/installed"; then
         echo "Installing $requirements into $venv" >&2
         python3 -m venv --clear "$venv"
         "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$requirements"
-        cp "$requirements" "$venv/requirements.txt"
+        cat scripts/requirements/*.txt >"$venv/installed"
     fi
 }
 
