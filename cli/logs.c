@@ -1,0 +1,47 @@
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/relay.h"
+#include "lib/base/cleanup.h"
+
+static int print_logs(const char *id, struct relay relay)
+{
+    struct error err;
+    CLEANUP(api_drop) struct api *api = api_new(&err);
+    CLEANUP(subject_clear) struct subject job = {.id = id};
+    if (!api || !subject_find(api, &job, &err)) {
+        return cli_fail(&err);
+    }
+    if (job.is_batch) {
+        cli_note("%s is a batch; `mayfly jobs --batch %s` lists its jobs", id, id);
+        return EXIT_FAILURE;
+    }
+    return relay_logs(api, &job, relay, &err) ? EXIT_SUCCESS : cli_fail(&err);
+}
+
+int command_logs(int argc, char **argv)
+{
+    gboolean follow = false;
+    gboolean as_json = false;
+    g_autofree char *only = NULL;
+    const GOptionEntry options[] = {
+        OPTION_FLAG("follow", 'f', &follow, "Keep printing until the job has finished"),
+        OPTION_TEXT("stream", 0, &only, "NAME", "Print only stdout or stderr, on standard output"),
+        OPTION_FLAG("json", 0, &as_json, "Print JSON Lines, with the bytes in base64"),
+        {0},
+    };
+    const struct usage usage = {
+        .operands = "ID",
+        .summary = "Prints a job's stdout and stderr, byte for byte, each on the same stream here.",
+        .options = options,
+        .min_operands = 1,
+        .max_operands = 1,
+    };
+    if (!cli_parse(&usage, &argc, argv)) {
+        return EXIT_USAGE;
+    }
+    if (only && !g_str_equal(only, "stdout") && !g_str_equal(only, "stderr")) {
+        cli_note("--stream must be stdout or stderr");
+        return EXIT_USAGE;
+    }
+    return print_logs(argv[1], (struct relay){only, follow, as_json});
+}

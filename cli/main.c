@@ -1,0 +1,92 @@
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "lib/base/array.h"
+#include "lib/base/nearest.h"
+
+#define VERSION "0.1.0"
+
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+    const char *heading; /* on the first command of each group */
+};
+
+static const struct command commands[] = {
+    {"run", command_run, "Run a command in a fresh sandbox, as if it ran here", "Jobs"},
+    {"submit", command_submit, "Queue a job or a batch from a file", NULL},
+    {"jobs", command_jobs, "List jobs", NULL},
+    {"status", command_status, "Show a job or a batch", NULL},
+    {"logs", command_logs, "Print what a job wrote to stdout and stderr", NULL},
+    {"wait", command_wait, "Wait until a job or a batch has finished", NULL},
+    {"get", command_get, "Fetch the output files of a job or a batch", NULL},
+    {"schema", command_schema, "Print a JSON Schema", NULL},
+    {"serve", command_serve, "Run everything on this machine", "Servers"},
+    {"dispatcher", command_dispatcher, "Serve a fleet's HTTP API", NULL},
+    {"worker", command_worker, "Run a fleet's jobs", NULL},
+    {"doctor", command_doctor, "Check this host and the services, and name each remedy", NULL},
+};
+
+static void print_help(FILE *to)
+{
+    fputs("Usage: mayfly COMMAND [OPTION]...\n\nRuns each job in a fresh Linux sandbox.\n", to);
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++) {
+        if (commands[i].heading) {
+            fprintf(to, "\n%s:\n", commands[i].heading);
+        }
+        fprintf(to, "  %-12s%s\n", commands[i].name, commands[i].summary);
+    }
+    fputs("\nMAYFLY_URL and MAYFLY_API_KEY name the server.\n"
+          "See `mayfly COMMAND --help`, and `mayfly --version`.\n",
+          to);
+}
+
+static int run_command(int argc, char **argv)
+{
+    struct nearest nearest = {.word = argv[0]};
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++) {
+        if (g_str_equal(commands[i].name, argv[0])) {
+            return commands[i].run(argc, argv);
+        }
+        nearest_offer(&nearest, commands[i].name);
+    }
+    if (nearest.best) {
+        cli_note("unknown command \"%s\"; did you mean \"%s\"?", argv[0], nearest.best);
+    } else {
+        cli_note("unknown command \"%s\"; see `mayfly --help`", argv[0]);
+    }
+    return EXIT_USAGE;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    static const char *const help_words[] = {"help", "--help", "-h", NULL};
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (g_str_equal(argv[1], "--version")) {
+        puts("mayfly " VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (!g_strv_contains(help_words, argv[1])) {
+        return run_command(argc - 1, argv + 1);
+    }
+    if (argc > 2) {
+        return run_command(2, (char *[]){argv[2], "--help", NULL});
+    }
+    print_help(stdout);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGPIPE, SIG_IGN);
+    int status = dispatch(argc, argv);
+    struct error err;
+    return terminal_flush(&err) ? status : cli_fail(&err);
+}

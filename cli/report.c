@@ -1,0 +1,122 @@
+#include "cli/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/member.h"
+#include "cli/terminal.h"
+#include "lib/base/units.h"
+
+char *report_state(const json_t *described)
+{
+    const char *state = member_text(described, "state");
+    const char *reason = member_text(described, "reason");
+    int64_t number = member_number(described, g_str_equal(reason, "exit") ? "exit_code" : reason);
+    if (number != 0) {
+        return g_strdup_printf("%s (%s %" PRId64 ")", state, reason, number);
+    }
+    return *reason ? g_strdup_printf("%s (%s)", state, reason) : g_strdup(state);
+}
+
+char *report_labels(const json_t *job)
+{
+    GString *text = g_string_new("");
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(job, "labels"), name, value) {
+        g_string_append_printf(text, "%s%s=%s", text->len > 0 ? ", " : "", name,
+                               json_string_value(value) ?: "");
+    }
+    return g_string_free(text, false);
+}
+
+/* Prints nothing for an empty value, and the lines of a long one beneath each other. */
+PRINTF_LIKE(2) static void print_row(const char *name, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *value = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_auto(GStrv) lines = g_strsplit(g_strchomp(value), "\n", -1);
+    for (char **line = lines; *line; line++) {
+        terminal_line("%-10s %s", line == lines ? name : "", g_strchomp(*line));
+    }
+}
+
+static void print_usage(const json_t *usage)
+{
+    print_row("usage", "%.3fs, %.3fs of CPU, %s of memory",
+              (double)member_number(usage, "wall_ms") / SECOND_MS,
+              (double)member_number(usage, "cpu_ms") / SECOND_MS,
+              units_round_size(member_number(usage, "peak_memory_bytes")).text);
+}
+
+static void print_outputs(const json_t *outputs)
+{
+    size_t index;
+    const json_t *output;
+    json_array_foreach (outputs, index, output) {
+        terminal_line("%-10s %s (%s)", index == 0 ? "outputs" : "", member_text(output, "path"),
+                      units_round_size(member_number(output, "size")).text);
+    }
+}
+
+static void print_result(GBytes *job)
+{
+    struct span span;
+    if (member_find_text(job, "result", &span)) {
+        g_autofree char *value = g_strstrip(g_strndup(span.start, (size_t)(span.end - span.start)));
+        print_row("result", "%s", g_str_equal(value, "null") ? "" : value);
+    }
+}
+
+static void print_job(const struct api_reply *reply)
+{
+    const json_t *job = reply->json;
+    g_autofree char *labels = report_labels(job);
+    print_row("message", "%s", member_text(job, "message"));
+    if (member_number(job, "attempt") > 1) {
+        print_row("attempt", "%" PRId64, member_number(job, "attempt"));
+    }
+    print_row("queue", "%s", member_text(job, "queue"));
+    print_row("labels", "%s", labels);
+    print_row("created", "%s", member_text(job, "created_at"));
+    print_row("started", "%s", member_text(job, "started_at"));
+    print_row("finished", "%s", member_text(job, "finished_at"));
+    if (state_is_final(job)) {
+        print_usage(json_object_get(job, "usage"));
+    }
+    print_outputs(json_object_get(job, "outputs"));
+    print_result(reply->text);
+    print_row("stdout", "%s", member_text(job, "stdout"));
+    print_row("stderr", "%s", member_text(job, "stderr"));
+}
+
+static void print_batch(const json_t *batch)
+{
+    print_row("total", "%" PRId64, member_number(batch, "total"));
+    const char *state;
+    json_t *count;
+    json_object_foreach (json_object_get(batch, "counts"), state, count) {
+        if (json_integer_value(count) > 0) {
+            print_row(state, "%" JSON_INTEGER_FORMAT, json_integer_value(count));
+        }
+    }
+}
+
+void report_print(const struct subject *subject, bool as_json)
+{
+    if (as_json) {
+        g_autofree char *text = g_strdup(g_bytes_get_data(subject->reply.text, NULL));
+        puts(g_strchomp(text));
+        return;
+    }
+    g_autofree char *state = report_state(subject->reply.json);
+    print_row(subject->is_batch ? "batch" : "job", "%s", subject->id);
+    print_row("state", "%s", state);
+    if (subject->is_batch) {
+        print_batch(subject->reply.json);
+    } else {
+        print_job(&subject->reply);
+    }
+}

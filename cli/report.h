@@ -1,0 +1,11 @@
+/* Jobs and batches, put into words. */
+#pragma once
+
+#include "cli/subject.h"
+
+/* Prints it for people, or as the server's own JSON. */
+void report_print(const struct subject *subject, bool as_json);
+
+/* These return text to be freed: "failed (exit 3)", and "a=1, b=2". */
+char *report_state(const json_t *described);
+char *report_labels(const json_t *job);

@@ -1,0 +1,27 @@
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/report.h"
+#include "lib/base/cleanup.h"
+
+int command_status(int argc, char **argv)
+{
+    gboolean as_json = false;
+    const struct usage usage = {
+        .operands = "ID",
+        .summary = "Shows a job or a batch as it stands.",
+        .options = (const GOptionEntry[]){OPTION_JSON(&as_json), {0}},
+        .min_operands = 1,
+        .max_operands = 1,
+    };
+    if (!cli_parse(&usage, &argc, argv)) {
+        return EXIT_USAGE;
+    }
+    struct error err;
+    CLEANUP(api_drop) struct api *api = api_new(&err);
+    CLEANUP(subject_clear) struct subject subject = {.id = argv[1]};
+    if (!api || !subject_find(api, &subject, &err)) {
+        return cli_fail(&err);
+    }
+    report_print(&subject, as_json);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,105 @@
+#include "cli/subject.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/member.h"
+#include "lib/base/clock.h"
+#include "schemas/job.h"
+
+/* Shorter than the minute after which proxies tend to drop a silent connection. */
+#define LONGEST_WAIT_MS (30 * SECOND_MS)
+
+void subject_clear(struct subject *subject)
+{
+    api_reply_clear(&subject->reply);
+}
+
+bool subject_refresh(struct api *api, struct subject *subject, int64_t wait_ms, struct error *err)
+{
+    /* An id that passes needs no escaping, in a URL or as a folder's name. */
+    if (!text_rule_check(&job_id_rule, subject->id, strlen(subject->id), err)) {
+        return false;
+    }
+    g_autoptr(GString) path = g_string_new(subject->is_batch ? "/v1/batches/" : "/v1/jobs/");
+    g_string_append(path, subject->id);
+    if (wait_ms > 0) {
+        g_string_append_printf(path, "?wait=%s", units_format_duration(wait_ms).text);
+    }
+    return api_call_patiently(api, "GET", path->str, NULL, &subject->reply, err);
+}
+
+bool subject_find(struct api *api, struct subject *subject, struct error *err)
+{
+    for (int is_batch = 0; is_batch <= 1; is_batch++) {
+        subject->is_batch = is_batch;
+        if (subject_refresh(api, subject, 0, err)) {
+            return true;
+        }
+        if (err->kind != ERROR_NOT_FOUND) {
+            return false;
+        }
+    }
+    return error_set(err, ERROR_NOT_FOUND, "no job or batch has the id \"%s\"", subject->id);
+}
+
+bool state_is_final(const json_t *described)
+{
+    static const char *const finals[] = {"succeeded", "failed", "cancelled", NULL};
+    return g_strv_contains(finals, member_text(described, "state"));
+}
+
+bool subject_wait(struct api *api, struct subject *subject, int64_t deadline_ms, struct error *err)
+{
+    while (!state_is_final(subject->reply.json)) {
+        int64_t left_ms = deadline_ms - clock_boot_ms();
+        if (left_ms <= 0) {
+            break;
+        }
+        if (!subject_refresh(api, subject, MIN(left_ms, LONGEST_WAIT_MS), err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static int failure_status(const json_t *job)
+{
+    const char *reason = member_text(job, "reason");
+    int exit_code = (int)(member_number(job, "exit_code") & 0xff);
+    if (g_str_equal(reason, "exit") || g_str_equal(reason, "disk_full")) {
+        return exit_code ?: EXIT_FAILURE;
+    }
+    if (g_str_equal(reason, "signal")) {
+        return EXIT_SIGNAL((int)(member_number(job, "signal") & 0x7f));
+    }
+    if (g_str_equal(reason, "timeout")) {
+        return EXIT_TIMEOUT;
+    }
+    if (g_str_equal(reason, "out_of_memory")) {
+        return EXIT_SIGNAL(SIGKILL);
+    }
+    if (g_str_equal(reason, "start_failed")) {
+        const char *message = member_text(job, "message");
+        bool missing = exit_code == EXIT_NO_SUCH_COMMAND || strstr(message, "not found") ||
+                       strstr(message, "No such file");
+        return missing ? EXIT_NO_SUCH_COMMAND : EXIT_CANNOT_START;
+    }
+    return EXIT_MAYFLY_FAILED;
+}
+
+int subject_exit_status(const struct subject *subject)
+{
+    if (g_str_equal(member_text(subject->reply.json, "state"), "succeeded")) {
+        return EXIT_SUCCESS;
+    }
+    return subject->is_batch ? EXIT_FAILURE : failure_status(subject->reply.json);
+}
+
+int subject_fail(const struct error *err)
+{
+    cli_fail(err);
+    return EXIT_MAYFLY_FAILED;
+}

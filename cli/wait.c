@@ -1,0 +1,52 @@
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/report.h"
+#include "lib/base/cleanup.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
+
+static int wait_for(const char *id, int64_t deadline_ms, bool as_json)
+{
+    struct error err;
+    CLEANUP(api_drop) struct api *api = api_new(&err);
+    CLEANUP(subject_clear) struct subject subject = {.id = id};
+    if (!api || !subject_find(api, &subject, &err) ||
+        !subject_wait(api, &subject, deadline_ms, &err)) {
+        return subject_fail(&err);
+    }
+    report_print(&subject, as_json);
+    if (!state_is_final(subject.reply.json)) {
+        cli_note("the time is up, and %s has not finished", id);
+        return EXIT_TIMEOUT;
+    }
+    return subject_exit_status(&subject);
+}
+
+int command_wait(int argc, char **argv)
+{
+    gboolean as_json = false;
+    g_autofree char *timeout = NULL;
+    const GOptionEntry options[] = {
+        OPTION_TEXT("timeout", 0, &timeout, "TIME", "Stop waiting after this long, with 124"),
+        OPTION_JSON(&as_json),
+        {0},
+    };
+    const struct usage usage = {
+        .operands = "ID",
+        .summary =
+            "Waits until a job or a batch has finished, shows it, and exits with its status.",
+        .options = options,
+        .min_operands = 1,
+        .max_operands = 1,
+    };
+    if (!cli_parse(&usage, &argc, argv)) {
+        return EXIT_USAGE;
+    }
+    struct error err;
+    int64_t timeout_ms = 0;
+    if (timeout && !units_parse_duration(timeout, &timeout_ms, &err)) {
+        cli_note("--timeout: %s", err.message);
+        return EXIT_USAGE;
+    }
+    return wait_for(argv[1], timeout ? clock_boot_ms() + timeout_ms : DEADLINE_NONE, as_json);
+}
