@@ -1,0 +1,8 @@
+-- Redis runs these scripts, in Lua 5.1.
+std = "lua51"
+max_line_length = 100
+read_globals = {
+    "ARGV", "cjson", "cmsgpack", "redis",
+    -- The shared modules, which are put in front of a script as locals when it is embedded.
+    "args", "batches", "keys", "outbox", "queue", "records",
+}
