@@ -1,0 +1,111 @@
+/*
+ * What a worker says to mayfly-launcher and to its keepers, as packets. A keeper is a child of the
+ * launcher that makes one sandbox after another on the same root.
+ *
+ * Both ends come from one build, so the messages are plain structs. The version that opens each
+ * conversation catches a mixed installation.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+#define LAUNCHER_VERSION 1
+
+/* Where the launcher finds its socket, and where init finds its channel. */
+#define INHERITED_SOCKET_FD 3
+
+#define LAUNCHER_STATE_DIR "sandbox"
+#define LAUNCHER_LAYERS_DIR "layers"
+#define LAYER_DIGEST_LENGTH 64
+#define LAYERS_MAX 32
+
+/* Where a ROOT_IMPORT sandbox sees the layer that it fills. */
+#define IMPORT_MOUNT_POINT "/layer"
+
+/* The launcher's only message. */
+struct launcher_greeting {
+    uint32_t version;
+    uint32_t cgroup_version; /* 0 if it could not start */
+    int64_t cpu_millis;
+    int64_t memory_bytes;
+    struct error failure;
+};
+
+/* The launcher's only request. It carries the socket that the new keeper is to serve. */
+struct launcher_request {
+    uint32_t version;
+};
+
+enum root_kind {
+    ROOT_LAYERS = 1, /* a job's: these layers, the lowest first */
+    ROOT_HOST_TOOLS, /* a helper's: the host's /usr, read-only */
+    ROOT_IMPORT,     /* the same, and an empty folder that is to become the one layer named */
+};
+
+/* Unused bytes are zero, so that two can be compared with memcmp(). */
+struct keeper_root {
+    uint32_t kind;
+    uint32_t layer_count;
+    char layers[LAYERS_MAX][LAYER_DIGEST_LENGTH + 1];
+};
+
+struct keeper_limits {
+    int64_t cpu_millis;
+    int64_t memory_bytes;
+    int64_t disk_bytes;
+    int64_t processes;
+};
+
+/* A keeper's first message. It answers with KEEPER_READY. */
+struct keeper_open {
+    struct keeper_root root;
+    struct keeper_limits limits;
+};
+
+enum keeper_request_type {
+    KEEPER_ARM = 1, /* set the deadline, and these limits, whose disk stays in its size class */
+    KEEPER_RENEW,   /* move the deadline */
+    KEEPER_MEASURE,
+    KEEPER_RECYCLE, /* destroy the sandbox, and make another with the same limits */
+    KEEPER_COMMIT,  /* destroy the sandbox, and publish the layer that it filled */
+    KEEPER_REQUEST_LIMIT,
+};
+
+struct keeper_request {
+    uint64_t type;
+    int64_t deadline_ms;
+    struct keeper_limits limits;
+};
+
+enum keeper_reply_type {
+    KEEPER_READY = 1, /* carries the channel to a new sandbox's init */
+    KEEPER_ARMED,     /* only if the limits were changed: otherwise there is nothing to wait for */
+    KEEPER_MEASURED,
+    KEEPER_COMMITTED,
+    KEEPER_OUT_OF_MEMORY,
+    KEEPER_EXPIRED, /* the deadline has passed, and the sandbox is killed */
+    KEEPER_FAILED,  /* the keeper's last words */
+};
+
+struct keeper_usage {
+    int64_t cpu_ns;
+    int64_t peak_memory_bytes;
+    int64_t oom_kills;
+    int64_t refused_forks;
+};
+
+struct keeper_reply {
+    uint64_t type;
+    struct keeper_usage usage;
+    struct error failure;
+};
+
+/* The power of two that a volume is made for. It can be trimmed to any limit in its class. */
+int64_t disk_size_class(int64_t disk_bytes);
+
+bool keeper_limits_equal(const struct keeper_limits *one, const struct keeper_limits *other);
+bool layer_digest_is_valid(const char *digest);
+bool keeper_limits_check(const struct keeper_limits *limits, struct error *err);
+bool keeper_root_check(const struct keeper_root *root, struct error *err);

@@ -1,0 +1,54 @@
+/* The payloads of the frames that start and end tasks. Every decoder takes hostile bytes. */
+#pragma once
+
+#include "lib/wire/channel.h"
+
+/* Who a command runs as, unless it is root, and who owns /job. */
+#define SANDBOX_USER_ID 1000
+
+#define EXEC_TEXT_MAX ((size_t)1536 * 1024)
+#define PACK_DEPTH_MAX 256
+
+/* FRAME_EXEC */
+struct exec_message {
+    bool as_root;
+    const char *const *argv; /* ends with NULL, and has at least one word */
+    const char *const *env;  /* ends with NULL */
+};
+
+/* ERROR_TOO_LARGE past EXEC_TEXT_MAX, ERROR_INVALID if there is no word. */
+bool exec_message_encode(const struct exec_message *message, struct buffer *out, struct error *err);
+
+/* The strings are borrowed from the cursor's bytes; the two lists are the message's own. */
+bool exec_message_decode(struct cursor in, struct exec_message *message, struct error *err);
+
+/* Only for a decoded message. */
+void exec_message_clear(struct exec_message *message);
+
+/* FRAME_PACK */
+struct pack_message {
+    uint32_t entries;
+    uint32_t depth;
+    int64_t bytes;
+};
+
+void pack_message_encode(const struct pack_message *message, struct buffer *out);
+bool pack_message_decode(struct cursor in, struct pack_message *message, struct error *err);
+
+/* FRAME_EXITED */
+struct exit_message {
+    uint8_t start_errno;
+    uint8_t code;
+    uint8_t signal;
+    bool disk_full;
+    bool nothing_to_collect;
+};
+
+void exit_message_encode(const struct exit_message *message, struct buffer *out);
+bool exit_message_decode(struct cursor in, struct exit_message *message, struct error *err);
+
+/* FRAME_BROKEN, and FRAME_DONE unless that is empty, which means success. */
+void failure_encode(const struct error *failure, struct buffer *out);
+
+/* The text comes out as printable ASCII, whatever was sent. */
+bool failure_decode(struct cursor in, struct error *failure, struct error *err);

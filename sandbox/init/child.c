@@ -1,0 +1,99 @@
+#include "sandbox/init/child.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "lib/base/cleanup.h"
+
+static bool open_pipe(int *reader, int *writer, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        return error_from_errno(err, "make a pipe");
+    }
+    *reader = ends[0];
+    *writer = ends[1];
+    return true;
+}
+
+static bool connect_ends(struct child *ours, struct child *theirs, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        return error_from_errno(err, "make a socket pair");
+    }
+    ours->control = ends[0];
+    theirs->control = ends[1];
+    if (!open_pipe(&theirs->input, &ours->input, err) ||
+        !open_pipe(&ours->output, &theirs->output, err) ||
+        !open_pipe(&ours->errors, &theirs->errors, err)) {
+        return false;
+    }
+    if (fcntl(ours->input, F_SETFL, O_NONBLOCK) < 0 ||
+        fcntl(ours->output, F_SETFL, O_NONBLOCK) < 0 ||
+        fcntl(ours->errors, F_SETFL, O_NONBLOCK) < 0) {
+        return error_from_errno(err, "make a pipe non-blocking");
+    }
+    return true;
+}
+
+/* Init has descriptors 0 to 3 open, so none of `ends` is overwritten. Its channel, 3, is. */
+static _Noreturn void live(const struct child *ends, child_main *run, const void *context)
+{
+    if (dup2(ends->input, STDIN_FILENO) < 0 || dup2(ends->output, STDOUT_FILENO) < 0 ||
+        dup2(ends->errors, STDERR_FILENO) < 0 ||
+        dup3(ends->control, CHILD_CONTROL_FD, O_CLOEXEC) < 0) {
+        _exit(EXIT_FAILURE);
+    }
+    struct error err;
+    if (run(context, &err)) {
+        _exit(EXIT_SUCCESS);
+    }
+    send(CHILD_CONTROL_FD, &err, sizeof err, MSG_NOSIGNAL);
+    _exit(EXIT_FAILURE);
+}
+
+bool child_start(struct child *child, child_main *run, const void *context, struct error *err)
+{
+    CLEANUP(child_clear) struct child ours = CHILD_NONE;
+    CLEANUP(child_clear) struct child theirs = CHILD_NONE;
+    if (!connect_ends(&ours, &theirs, err)) {
+        return false;
+    }
+    ours.pid = fork();
+    if (ours.pid < 0) {
+        return error_from_errno(err, "fork");
+    }
+    if (ours.pid == 0) {
+        live(&theirs, run, context);
+    }
+    *child = ours;
+    ours = CHILD_NONE;
+    return true;
+}
+
+void child_clear(struct child *child)
+{
+    fd_close(&child->input);
+    fd_close(&child->output);
+    fd_close(&child->errors);
+    fd_close(&child->control);
+    child->pid = 0;
+}
+
+bool child_failed(const struct child *child, struct error *failure)
+{
+    return recv(child->control, failure, sizeof *failure, MSG_DONTWAIT) == sizeof *failure;
+}
+
+bool child_become(uid_t id, struct error *err)
+{
+    /* From here on, paths are a job's choice, and /proc/self/fd must lead to nothing of init's. */
+    if (close_range(CHILD_CONTROL_FD + 1, ~0U, 0) < 0) {
+        return error_from_errno(err, "close init's descriptors");
+    }
+    if (setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0) {
+        return error_from_errno(err, "become user %u", id);
+    }
+    return true;
+}

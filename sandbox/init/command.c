@@ -1,0 +1,122 @@
+#include "sandbox/init/command.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/base/fd.h"
+#include "lib/base/units.h"
+
+/* A write can be refused while some blocks are still free, or only reserved for other writes. */
+#define FULL_BELOW_BYTES (256 * KIB)
+#define FULL_BELOW_INODES 4
+
+static bool settle(const struct work_cgroup *cgroup, struct error *err)
+{
+    for (int i = 0; i < cgroup->fd_count; i++) {
+        if (write(cgroup->first_fd + i, "0", 1) < 0) {
+            return error_from_errno(err, "join the job's cgroup");
+        }
+    }
+    /* Opening /dev/stdout opens the pipe anew, which only its owner may do. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fchown(fd, SANDBOX_USER_ID, SANDBOX_USER_ID) < 0) {
+            return error_from_errno(err, "give the user its pipes");
+        }
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || setsid() < 0) {
+        return error_from_errno(err, "start a session");
+    }
+    return true;
+}
+
+static bool await_payload(struct buffer *payload, struct error *err)
+{
+    size_t size = 0;
+    size_t got;
+    if (!fd_read_full(CHILD_CONTROL_FD, &size, sizeof size, &got, err) ||
+        !fd_read_full(CHILD_CONTROL_FD, buffer_reserve(payload, size), size, &got, err)) {
+        return false;
+    }
+    buffer_commit(payload, got);
+    return true;
+}
+
+static bool become_command(const void *cgroup, struct error *err)
+{
+    CLEANUP(buffer_clear) struct buffer payload = {0};
+    CLEANUP(exec_message_clear) struct exec_message message = {0};
+    if (!settle(cgroup, err) || !await_payload(&payload, err)) {
+        return false;
+    }
+    struct cursor in = {.next = buffer_bytes(&payload), .left = buffer_size(&payload)};
+    if (!exec_message_decode(in, &message, err) ||
+        !child_become(message.as_root ? 0 : SANDBOX_USER_ID, err)) {
+        err->kind = ERROR_SYSTEM;
+        return false;
+    }
+    if (chdir("/job") == 0) {
+        /* execvp() looks for PATH in `environ`. */
+        environ = (char **)message.env;
+        execvp(message.argv[0], (char *const *)message.argv);
+    }
+    error_record_errno(err, "execute %s", message.argv[0]);
+    err->kind = ERROR_INVALID;
+    return false;
+}
+
+bool command_prepare(struct child *blank, const struct work_cgroup *cgroup, struct error *err)
+{
+    return child_start(blank, become_command, cgroup, err);
+}
+
+void command_start(const struct child *blank, const struct frame *frame)
+{
+    CLEANUP(buffer_clear) struct buffer order = {0};
+    buffer_put(&order, &frame->size, sizeof frame->size);
+    buffer_put(&order, frame->payload, frame->size);
+    /* This fails only if the blank has died, which its exit will tell. */
+    struct error ignored;
+    fd_write_all(blank->control, buffer_bytes(&order), buffer_size(&order), &ignored);
+}
+
+static bool is_disk_full(void)
+{
+    struct statfs disk;
+    return statfs("/", &disk) == 0 && ((int64_t)disk.f_bavail * disk.f_bsize < FULL_BELOW_BYTES ||
+                                       disk.f_ffree < FULL_BELOW_INODES);
+}
+
+static bool is_out_empty(void)
+{
+    int fd = open("/job/out", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0) {
+        return errno == ENOENT;
+    }
+    DIR *dir = fdopendir(fd);
+    if (!dir) {
+        close(fd);
+        return false;
+    }
+    int names = 0;
+    errno = 0;
+    while (names <= 2 && readdir(dir)) {
+        names++;
+    }
+    bool only_dots = names <= 2 && errno == 0;
+    closedir(dir);
+    return only_dots;
+}
+
+void command_survey(struct exit_message *exit)
+{
+    struct stat status;
+    exit->disk_full = is_disk_full();
+    exit->nothing_to_collect =
+        lstat("/job/result.json", &status) < 0 && errno == ENOENT && is_out_empty();
+}

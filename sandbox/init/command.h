@@ -1,0 +1,25 @@
+/*
+ * The blank: a child that is forked ahead of need, moves under the job's limits, and waits to be
+ * told which command to become.
+ */
+#pragma once
+
+#include "lib/wire/message.h"
+#include "sandbox/init/child.h"
+
+/* Open files, one for each hierarchy: a process that writes "0" to them is in the `work` cgroup. */
+struct work_cgroup {
+    int first_fd;
+    int fd_count;
+};
+
+bool command_prepare(struct child *blank, const struct work_cgroup *cgroup, struct error *err);
+
+/*
+ * Hands it the payload of a FRAME_EXEC. If the child then fails with ERROR_INVALID, the command
+ * could not be executed, and errnum says why. Any other failure is the sandbox's.
+ */
+void command_start(const struct child *blank, const struct frame *frame);
+
+/* Looks at what the command left behind, and sets `disk_full` and `nothing_to_collect`. */
+void command_survey(struct exit_message *exit);
