@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from services.backends import Backends, running_backends
-from services.fleet import Fleet
+from services.fleet import Fleet, settings_from_env
 from services.kafka import fetch_kafka
 from services.minio import fetch_minio
 from services.paths import BASE_TAR, BUILD, RELEASE_BIN
@@ -38,10 +38,7 @@ def _write_env(path: Path, variables: Mapping[str, str]) -> None:
 
 def _start_programs(folder: Path, backends: Backends, workers: int) -> None:
     port = _USUAL_PORT if is_free(_USUAL_PORT) else free_port()
-    settings: dict[str, object] = {"listen": f"{HOST}:{port}"}
-    for name, value in os.environ.items():
-        if name.startswith(("MAYFLY_WORKER_", "MAYFLY_LOG_", "MAYFLY_RETENTION")):
-            settings[name.removeprefix("MAYFLY_").lower()] = value
+    settings = {"listen": f"{HOST}:{port}", **settings_from_env()}
     fleet = Fleet(folder, RELEASE_BIN, backends.services, workers, **settings)
     print(f"Starting a dispatcher and {workers} workers")
     if not BASE_TAR.exists():

@@ -19,6 +19,16 @@ def settings_env(settings: Mapping[str, object]) -> dict[str, str]:
     return {f"MAYFLY_{name.upper()}": str(value) for name, value in settings.items()}
 
 
+def settings_from_env() -> dict[str, str]:
+    """The user's MAYFLY_* variables that tune a fleet, without those that say where one is."""
+    return {
+        name.removeprefix("MAYFLY_").lower(): value
+        for name, value in os.environ.items()
+        if name.startswith(("MAYFLY_WORKER_", "MAYFLY_LOG_", "MAYFLY_RETENTION"))
+        and name != "MAYFLY_WORKER_DATA"
+    }
+
+
 def worker_share(folder: Path, workers: int) -> dict[str, object]:
     """One worker's part of this machine, leaving a quarter of memory and disk to the rest."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

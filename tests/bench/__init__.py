@@ -1,0 +1,1 @@
+"""Measures mayfly beside other queues with a sandbox. docs/performance.md gives the method."""

@@ -1,0 +1,55 @@
+"""Celery on Redis: one prefork worker of six processes, with late acks."""
+
+import contextlib
+import json
+import sys
+import time
+from pathlib import Path
+
+import redis
+from celery import Celery
+
+from bench.bubblewrap import bubblewrap_prefix
+from bench.system import TIMEOUT_S, BenchError, System
+from services.process import Process
+from services.redis import Redis
+
+_PROCESSES = 6
+_POLL_S = 0.01
+
+
+class CelerySystem(System):
+    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
+        super().__init__(folder, stack)
+        broker = self.keep_running(Redis(folder / "redis")).url
+        backend = broker.removesuffix("/0") + "/1"
+        celery = [sys.executable, "-m", "celery", "--app=bench.celery_app", f"--broker={broker}"]
+        worker = [f"--result-backend={backend}", "worker", f"--concurrency={_PROCESSES}"]
+        quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+        env = {"BENCH_SANDBOX": json.dumps(bubblewrap_prefix(folder))}
+        self.keep_running(Process(folder / "worker", [*celery, *worker, *quiet], env))
+        self._results = stack.enter_context(redis.Redis.from_url(backend))
+        self._client = stack.enter_context(Celery(broker=broker, backend=backend))
+        # With a backend, as in a group, a client subscribes to each result, which only costs time.
+        self._bulk_client = stack.enter_context(Celery(broker=broker))
+
+    def run_one(self, command: list[str]) -> tuple[float, int | None]:
+        start = time.perf_counter()
+        exit_code = self._client.send_task("run", [command]).get(TIMEOUT_S)
+        return time.perf_counter() - start, exit_code
+
+    def run_many(self, command: list[str], count: int) -> float:
+        self._results.flushdb()
+        start = time.perf_counter()
+        with self._bulk_client.producer_or_acquire() as producer:
+            for _ in range(count):
+                self._bulk_client.send_task("run", [command], producer=producer)
+        while self._results.dbsize() < count:
+            if time.perf_counter() - start > TIMEOUT_S:
+                raise BenchError(f"Celery did not finish {count} jobs in {TIMEOUT_S} s")
+            time.sleep(_POLL_S)
+        return time.perf_counter() - start
+
+    def count_succeeded(self) -> int:
+        results = [json.loads(text or "") for text in self._results.mget(self._results.keys())]
+        return sum(each["status"] == "SUCCESS" and each["result"] == 0 for each in results)

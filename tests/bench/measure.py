@@ -1,0 +1,56 @@
+"""One round of measurements, taken in the same way of every system."""
+
+import dataclasses
+import os
+import time
+from pathlib import Path
+
+from bench.system import BenchError, System
+
+_NO_OP = ["/bin/true"]
+
+# Between single jobs, so that each finds the system idle.
+_PAUSE_S = 0.02
+# After a burst, so that what is cleaned up late, by the system or the kernel, is charged to it.
+_SETTLE_S = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Round:
+    jobs_per_s: float
+    cpu_ms_per_job: float
+    latencies_ms: list[float]
+
+
+def check_exit_code(name: str, system: System) -> None:
+    """A system that reported success without running the command would win every round."""
+    _, exit_code = system.run_one(["/bin/sh", "-c", "exit 7"])
+    if exit_code != 7:
+        raise BenchError(f"{name} reported `exit 7` as {exit_code}")
+
+
+def measure_round(name: str, system: System, jobs: int, singles: int) -> Round:
+    busy_before_s = _machine_busy_s()
+    elapsed_s = system.run_many(_NO_OP, jobs)
+    time.sleep(_SETTLE_S)
+    busy_s = _machine_busy_s() - busy_before_s
+    if (succeeded := system.count_succeeded()) != jobs:
+        raise BenchError(f"{name}: {succeeded} of {jobs} jobs succeeded")
+    _time_single(name, system)  # Makes the connections.
+    latencies_ms = [_time_single(name, system) for _ in range(singles)]
+    return Round(jobs / elapsed_s, busy_s * 1000 / jobs, latencies_ms)
+
+
+def _time_single(name: str, system: System) -> float:
+    time.sleep(_PAUSE_S)
+    elapsed_s, exit_code = system.run_one(_NO_OP)
+    if exit_code != 0:
+        raise BenchError(f"{name}: a job's exit code was {exit_code}")
+    return elapsed_s * 1000
+
+
+def _machine_busy_s() -> float:
+    """Processor time of the whole machine since it started, kernel threads included."""
+    ticks = map(int, Path("/proc/stat").read_text().split()[1:8])
+    user, nice, system, _idle, _iowait, irq, softirq = ticks
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,71 @@
+"""Sums up the rounds, and compares mayfly with the faster peer."""
+
+import dataclasses
+import math
+import os
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from bench.measure import Round
+
+_LEAST_THROUGHPUT_RATIO = 1.5
+_MOST_LATENCY_RATIO = 0.6
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    jobs_per_s: float
+    spread: str
+    p50_ms: float
+    p99_ms: float
+    cpu_ms_per_job: float
+
+
+def summarise(rounds: Sequence[Round]) -> Summary:
+    rates = [each.jobs_per_s for each in rounds]
+    latencies = sorted(latency for each in rounds for latency in each.latencies_ms)
+    return Summary(
+        jobs_per_s=statistics.median(rates),
+        spread=f"{min(rates):.0f}-{max(rates):.0f}",
+        p50_ms=statistics.median(latencies),
+        p99_ms=latencies[math.ceil(0.99 * len(latencies)) - 1],
+        cpu_ms_per_job=statistics.median(each.cpu_ms_per_job for each in rounds),
+    )
+
+
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else os.uname().machine
+    return f"{len(os.sched_getaffinity(0))} cores of {processor}, Linux {os.uname().release}"
+
+
+def format_table(summaries: Mapping[str, Summary]) -> list[str]:
+    row = "| {:<7} | {:>6} | {:>9} | {:>6} | {:>6} | {:>10} |".format
+    lines = [
+        row("system", "jobs/s", "range", "p50 ms", "p99 ms", "CPU ms/job"),
+        "|---------|-------:|----------:|-------:|-------:|-----------:|",
+    ]
+    for name, each in summaries.items():
+        times = (f"{ms:.2f}" for ms in (each.p50_ms, each.p99_ms, each.cpu_ms_per_job))
+        lines.append(row(name, f"{each.jobs_per_s:.0f}", each.spread, *times))
+    return lines
+
+
+def format_ratios(summaries: Mapping[str, Summary]) -> list[str]:
+    """Nothing unless mayfly and a peer both ran. The faster peer is chosen for each figure."""
+    peers = dict(summaries)
+    mayfly = peers.pop("mayfly", None)
+    if not mayfly or not peers:
+        return []
+    busiest = max(peers, key=lambda name: peers[name].jobs_per_s)
+    quickest = min(peers, key=lambda name: peers[name].p50_ms)
+    throughput = mayfly.jobs_per_s / peers[busiest].jobs_per_s
+    latency = mayfly.p50_ms / peers[quickest].p50_ms
+    return [
+        f"jobs/s: {throughput:.2f}x {busiest}'s; target at least {_LEAST_THROUGHPUT_RATIO}x: "
+        + ("met" if throughput >= _LEAST_THROUGHPUT_RATIO else "MISSED"),
+        f"p50:    {latency:.2f}x {quickest}'s; target at most {_MOST_LATENCY_RATIO}x: "
+        + ("met" if latency <= _MOST_LATENCY_RATIO else "MISSED"),
+    ]

@@ -1,0 +1,41 @@
+"""What the benchmark needs from each system that it measures."""
+
+import abc
+import contextlib
+from pathlib import Path
+from typing import TypeVar
+
+from services.process import Process
+
+P = TypeVar("P", bound=Process)
+
+TIMEOUT_S = 300
+
+
+class BenchError(Exception):
+    """A system gave a wrong answer, or none."""
+
+
+class System(abc.ABC):
+    """Starts when made, with its files beneath `folder`, and stops when `stack` closes."""
+
+    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
+        self.folder = folder
+        self.stack = stack
+
+    def keep_running(self, process: P) -> P:
+        self.stack.callback(process.stop)
+        process.start()
+        return process
+
+    @abc.abstractmethod
+    def run_one(self, command: list[str]) -> tuple[float, int | None]:
+        """Runs one job. Returns the seconds from submit to result, and the exit code."""
+
+    @abc.abstractmethod
+    def run_many(self, command: list[str], count: int) -> float:
+        """Submits the jobs in bulk. Returns the seconds until the last is known to be final."""
+
+    @abc.abstractmethod
+    def count_succeeded(self) -> int:
+        """How many jobs of the last run_many() are on record with exit code 0. Not timed."""
