@@ -36,7 +36,8 @@ lint:
 	@scripts/lint
 
 format:
-	git ls-files -z '*.c' '*.h' | xargs -0 clang-format -i
+	@scripts/install-packages lint
+	@scripts/format
 
 # The published files that are printed from the field tables.
 schemas: all

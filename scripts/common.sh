@@ -57,3 +57,11 @@ need_base_tar() {
         "${as_root[@]}" sh worker/base_template.sh "$1"
     fi
 }
+
+# files PATHSPEC...: the matching files that git does not ignore, each ended by a NUL.
+files() {
+    local file
+    git ls-files -z --cached --others --exclude-standard -- "$@" | while read -rd '' file; do
+        [[ ! -f $file ]] || printf '%s\0' "$file"
+    done
+}
