@@ -1,0 +1,163 @@
+#include <poll.h>
+#include <signal.h>
+
+#include "cli/commands.h"
+#include "cli/download.h"
+#include "cli/member.h"
+#include "cli/relay.h"
+#include "cli/report.h"
+#include "cli/run_options.h"
+#include "cli/submission.h"
+#include "cli/upload.h"
+#include "lib/base/cleanup.h"
+
+/* A job that ends within this costs one request. A longer one's first output waits this long. */
+#define QUICK_JOB_MS 150
+#define SILENT_STDIN_MS 3000
+
+/* Finds a mistyped path before a long upload rather than after it. */
+static bool check_inputs(GHashTable *paths, struct error *err)
+{
+    GHashTableIter iterator;
+    void *path;
+    g_hash_table_iter_init(&iterator, paths);
+    while (g_hash_table_iter_next(&iterator, NULL, &path)) {
+        if (access(path, R_OK) < 0) {
+            return error_from_errno(err, "input %s", (char *)path);
+        }
+    }
+    return true;
+}
+
+static bool attach_inputs(struct uploader *uploader, GHashTable *paths, json_t *job,
+                          struct error *err)
+{
+    json_auto_t *inputs = json_object();
+    GHashTableIter iterator;
+    void *name, *path;
+    g_hash_table_iter_init(&iterator, paths);
+    while (g_hash_table_iter_next(&iterator, &name, &path)) {
+        json_t *source = upload_path(uploader, path, err);
+        if (!source) {
+            return false;
+        }
+        json_object_set_new(inputs, name, source);
+    }
+    if (json_object_size(inputs) > 0) {
+        json_object_set(job, "inputs", inputs);
+    }
+    return true;
+}
+
+static bool attach_stdin(struct uploader *uploader, json_t *job, struct error *err)
+{
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    if (poll(&input, 1, SILENT_STDIN_MS) == 0 && isatty(STDERR_FILENO)) {
+        cli_note("the job starts once standard input ends; -n starts it without");
+    }
+    if (input.revents & POLLNVAL) {
+        return true;
+    }
+    json_auto_t *source = upload_stream(uploader, STDIN_FILENO, "stdin", err);
+    if (source) {
+        json_object_set(job, "stdin", json_object_get(source, "text") ?: source);
+    }
+    return source != NULL;
+}
+
+static bool submit(struct api *api, const struct run_options *options, struct subject *job,
+                   struct error *err)
+{
+    struct uploader uploader = {.api = api};
+    bool piped = !options->no_stdin && !isatty(STDIN_FILENO);
+    return check_inputs(options->inputs, err) &&
+           (!piped || attach_stdin(&uploader, options->job, err)) &&
+           attach_inputs(&uploader, options->inputs, options->job, err) &&
+           submission_send(api, options->job, QUICK_JOB_MS, job, err);
+}
+
+static sigset_t only_interrupt(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+static void *await_interrupt(void *id)
+{
+    sigset_t signals = only_interrupt();
+    int number;
+    sigwait(&signals, &number);
+    cli_note("interrupted, but the job is not stopped; see `mayfly status %s`", (char *)id);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    raise(SIGINT);
+    g_free(id);
+    return NULL;
+}
+
+/* Ctrl-C ends only this process, so it should leave the user with the job's id. */
+static void name_job_on_interrupt(const char *id)
+{
+    struct sigaction action;
+    if (sigaction(SIGINT, NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
+        sigset_t signals = only_interrupt();
+        pthread_sigmask(SIG_BLOCK, &signals, NULL);
+        g_thread_unref(g_thread_new("interrupt", await_interrupt, g_strdup(id)));
+    }
+}
+
+static bool see_through(struct api *api, const struct run_options *options, struct subject *job,
+                        struct error *err)
+{
+    if (!state_is_final(job->reply.json)) {
+        name_job_on_interrupt(job->id);
+    }
+    if ((!options->as_json && !relay_logs(api, job, (struct relay){.follow = true}, err)) ||
+        !subject_wait(api, job, DEADLINE_NONE, err)) {
+        return false;
+    }
+    if (options->as_json) {
+        report_print(job, true);
+    }
+    return download_outputs(api, job, json_object_get(job->reply.json, "outputs"),
+                            options->output_folder ?: DOWNLOAD_DEFAULT_FOLDER, err);
+}
+
+/* A command that merely exited has said all there is to say itself. */
+static void explain_ending(const json_t *job)
+{
+    const char *name;
+    json_t *extent;
+    json_object_foreach (json_object_get(job, "logs"), name, extent) {
+        if (json_is_true(json_object_get(extent, "cut"))) {
+            cli_note("the middle of %s was left out; raise --logs, or write to /job/out", name);
+        }
+    }
+    if (!g_str_equal(member_text(job, "state"), "succeeded") &&
+        !g_str_equal(member_text(job, "reason"), "exit")) {
+        g_autofree char *state = report_state(job);
+        const char *message = member_text(job, "message");
+        cli_note("job %s%s%s", state, *message ? ": " : "", message);
+    }
+}
+
+int command_run(int argc, char **argv)
+{
+    CLEANUP(run_options_clear) struct run_options options = {0};
+    if (!run_options_parse(&options, argc, argv)) {
+        return EXIT_USAGE;
+    }
+    struct error err;
+    CLEANUP(api_drop) struct api *api = api_new(&err);
+    CLEANUP(subject_clear) struct subject job = {0};
+    if (!api || !submit(api, &options, &job, &err)) {
+        return subject_fail(&err);
+    }
+    if (!see_through(api, &options, &job, &err)) {
+        error_record_context(&err, "job %s", job.id);
+        return subject_fail(&err);
+    }
+    explain_ending(job.reply.json);
+    return subject_exit_status(&job);
+}

@@ -1,0 +1,188 @@
+#include "cli/run_options.h"
+
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/submission.h"
+#include "lib/base/array.h"
+#include "lib/base/cleanup.h"
+#include "lib/base/id.h"
+
+/* The options that each set the job's field of the same name. */
+static const struct field_option {
+    const char *name;
+    char letter;
+    bool is_limit;
+    const char *value, *help;
+} field_options[] = {
+    {"cpu", 0, true, "N", "Cores' worth of processor time, such as 2 or 0.5"},
+    {"memory", 0, true, "SIZE", "Most memory in use at once, such as 2GiB"},
+    {"disk", 0, true, "SIZE", "Room for inputs, outputs and all else that it writes"},
+    {"processes", 0, true, "N", "Most processes and threads at once"},
+    {"timeout", 0, true, "TIME", "Wall time until it is killed, such as 90s or 2h"},
+    {"logs", 0, true, "SIZE", "How much of each of stdout and stderr is kept"},
+    {"template", 't', false, "NAME", "The sandbox's root filesystem"},
+    {"network", 0, false, "MODE", "What it can reach besides its own loopback"},
+    {"runtime", 0, false, "NAME", "The kind of sandbox"},
+    {"queue", 0, false, "NAME", "The queue to wait in"},
+    {"id", 0, false, "ID", "Name the job; the same id and job runs only once"},
+};
+
+/* The options as they were typed. */
+struct words {
+    GStrv inputs, variables, labels;
+    char *fields[ARRAY_LENGTH(field_options)];
+};
+
+static void words_clear(struct words *words)
+{
+    g_strfreev(words->inputs);
+    g_strfreev(words->variables);
+    g_strfreev(words->labels);
+    for (size_t i = 0; i < ARRAY_LENGTH(field_options); i++) {
+        g_free(words->fields[i]);
+    }
+}
+
+void run_options_clear(struct run_options *options)
+{
+    json_decref(options->job);
+    g_clear_pointer(&options->inputs, g_hash_table_unref);
+    g_free(options->output_folder);
+}
+
+static bool parse_words(struct run_options *options, struct words *words, int *argc, char **argv)
+{
+    const GOptionEntry own[] = {
+        OPTION_LIST("input", 'i', &words->inputs, "[NAME=]PATH",
+                    "Copy a file or a folder into /job; repeatable"),
+        OPTION_TEXT("output", 'o', &options->output_folder, "DIR",
+                    "Where the files of /job/out go (default: out)"),
+        OPTION_LIST("env", 'e', &words->variables, "NAME[=VALUE]",
+                    "Set a variable, or pass one on; repeatable"),
+        OPTION_LIST("label", 'l', &words->labels, "KEY=VALUE", "Label the job; repeatable"),
+        OPTION_FLAG("no-stdin", 'n', &options->no_stdin, "Do not read standard input"),
+        OPTION_FLAG("json", 0, &options->as_json, "Print the result as JSON in place of the logs"),
+    };
+    GOptionEntry entries[ARRAY_LENGTH(own) + ARRAY_LENGTH(field_options) + 1] = {0};
+    memcpy(entries, own, sizeof own);
+    for (size_t i = 0; i < ARRAY_LENGTH(field_options); i++) {
+        const struct field_option *option = &field_options[i];
+        entries[ARRAY_LENGTH(own) + i] = (GOptionEntry)OPTION_TEXT(
+            option->name, option->letter, &words->fields[i], option->value, option->help);
+    }
+    const struct usage usage = {
+        .operands = "-- COMMAND [ARGUMENT]...",
+        .summary = "Runs a command in a fresh sandbox: pipes stdin to it, streams its stdout and\n"
+                   "stderr, fetches what it leaves in /job/out, and exits with its status.",
+        .options = entries,
+        .min_operands = 1,
+        .max_operands = OPERANDS_ANY,
+        .options_first = true,
+    };
+    return cli_parse(&usage, argc, argv);
+}
+
+static bool check_text(const char *text, struct error *err)
+{
+    return g_utf8_validate(text, -1, NULL) ||
+           error_set(err, ERROR_INVALID, "\"%.80s\" is not UTF-8, as a job's text must be", text);
+}
+
+static bool add_arguments(json_t *command, char **arguments, struct error *err)
+{
+    for (char **argument = arguments; *argument; argument++) {
+        if (!check_text(*argument, err)) {
+            return false;
+        }
+        json_array_append_new(command, json_string(*argument));
+    }
+    return true;
+}
+
+static bool add_pairs(json_t *map, char **pairs, bool from_environment, struct error *err)
+{
+    for (char **pair = pairs; pair && *pair; pair++) {
+        const char *equals = strchr(*pair, '=');
+        g_autofree char *name = g_strndup(*pair, strcspn(*pair, "="));
+        const char *value = equals ? equals + 1 : from_environment ? g_getenv(name) : NULL;
+        if (!value) {
+            return error_set(err, ERROR_INVALID, "%s has no value; write %s=VALUE", name, name);
+        }
+        if (!check_text(name, err) || !check_text(value, err)) {
+            return false;
+        }
+        json_object_set_new(map, name, json_string(value));
+    }
+    return true;
+}
+
+static json_t *make_job(const struct words *words, char **command, struct error *err)
+{
+    json_auto_t *job = json_pack("{ss s[] s{} s{} s{}}", "id", id_new().text, "command", "env",
+                                 "labels", "limits");
+    for (size_t i = 0; i < ARRAY_LENGTH(field_options); i++) {
+        if (words->fields[i]) {
+            json_t *owner = field_options[i].is_limit ? json_object_get(job, "limits") : job;
+            g_autofree char *value = g_utf8_make_valid(words->fields[i], -1);
+            json_object_set_new(owner, field_options[i].name, json_string(value));
+        }
+    }
+    bool filled = add_arguments(json_object_get(job, "command"), command, err) &&
+                  add_pairs(json_object_get(job, "env"), words->variables, true, err) &&
+                  add_pairs(json_object_get(job, "labels"), words->labels, false, err);
+    return filled ? submission_check(job, TYPING_LOOSE, err) : NULL;
+}
+
+static bool add_input(GHashTable *inputs, const char *word, struct error *err)
+{
+    /* A file whose own name has an = in it wins over NAME=PATH. */
+    const char *equals = g_file_test(word, G_FILE_TEST_EXISTS) ? NULL : strchr(word, '=');
+    g_autofree char *whole = g_canonicalize_filename(word, NULL);
+    g_autofree char *name =
+        equals ? g_strndup(word, (size_t)(equals - word)) : g_path_get_basename(whole);
+    if (!check_text(name, err) || !text_rule_check(&path_rule, name, strlen(name), err)) {
+        return error_wrap(err, "-i %s", word);
+    }
+    if (g_hash_table_contains(inputs, name)) {
+        return error_set(err, ERROR_INVALID,
+                         "two inputs would be /job/%s; rename one with -i NAME=PATH", name);
+    }
+    g_hash_table_insert(inputs, g_steal_pointer(&name), g_strdup(equals ? equals + 1 : word));
+    return true;
+}
+
+/* Speaks of "--memory", which the user typed, rather than of "limits.memory". */
+static void note_mistake(struct error *err)
+{
+    const char *dot = strchr(err->field, '.');
+    const char *name = g_str_has_prefix(err->field, "limits.") ? dot + 1 : err->field;
+    for (size_t i = 0; i < ARRAY_LENGTH(field_options); i++) {
+        if (g_str_equal(field_options[i].name, name)) {
+            cli_note("--%s: %s", name, err->message);
+            return;
+        }
+    }
+    document_name_field(err);
+    cli_note("%s", err->message);
+}
+
+bool run_options_parse(struct run_options *options, int argc, char **argv)
+{
+    CLEANUP(words_clear) struct words words = {0};
+    if (!parse_words(options, &words, &argc, argv)) {
+        return false;
+    }
+    struct error err;
+    options->inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    options->job = make_job(&words, argv + 1, &err);
+    bool ok = options->job != NULL;
+    for (char **word = words.inputs; ok && word && *word; word++) {
+        ok = add_input(options->inputs, *word, &err);
+    }
+    if (!ok) {
+        note_mistake(&err);
+    }
+    return ok;
+}

@@ -1,0 +1,15 @@
+/* One job on its way to the server. */
+#pragma once
+
+#include "cli/subject.h"
+#include "schemas/job.h"
+
+/*
+ * Checks a job as job_read() does, and returns it strictly typed, as a new reference. What the user
+ * left out stays out, for the server to settle.
+ */
+json_t *submission_check(json_t *document, enum typing typing, struct error *err);
+
+/* Sends a checked job that has an id, and fills `job`, which then borrows that id. */
+bool submission_send(struct api *api, const json_t *document, int64_t wait_ms, struct subject *job,
+                     struct error *err);
