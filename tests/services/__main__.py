@@ -40,7 +40,7 @@ def _start_programs(folder: Path, backends: Backends, workers: int) -> None:
     port = _USUAL_PORT if is_free(_USUAL_PORT) else free_port()
     settings = {"listen": f"{HOST}:{port}", **settings_from_env()}
     fleet = Fleet(folder, RELEASE_BIN, backends.services, workers, **settings)
-    print(f"Starting a dispatcher and {workers} workers")
+    print(f"Starting a dispatcher and {workers} worker{'' if workers == 1 else 's'}")
     if not BASE_TAR.exists():
         print(f"The first worker makes the base template, once; see {folder}/worker-1/log")
     fleet.start()
