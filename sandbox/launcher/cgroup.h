@@ -1,0 +1,50 @@
+/*
+ * A slot's cgroups: mayfly-slot-N, with two leaves. `init` is small, and holds init and transfers.
+ * `work` has the job's limits, so whatever a job does to its memory, init lives to report it.
+ */
+#pragma once
+
+#include <poll.h>
+
+#include "lib/wire/keeper.h"
+#include "sandbox/launcher/hierarchy.h"
+
+/* Each array has a descriptor for each tree of the hierarchy, or -1. */
+struct cgroup {
+    const struct hierarchy *hierarchy;
+    unsigned slot_number;
+    int slot_dirs[CONTROLLER_COUNT];
+    int init_dirs[CONTROLLER_COUNT];
+    int init_doors[CONTROLLER_COUNT]; /* a process that writes "0" to these joins the leaf */
+    int work_dirs[CONTROLLER_COUNT];
+    int work_doors[CONTROLLER_COUNT];
+    struct keeper_limits limits;   /* those in force; 0 for none */
+    struct keeper_usage inherited; /* what earlier sandboxes left on the counters */
+    int oom_fd;
+};
+
+/* Whether or not it fails, cgroup_destroy() is due. */
+bool cgroup_create(struct cgroup *cgroup, const struct hierarchy *hierarchy, unsigned slot_number,
+                   struct error *err);
+void cgroup_destroy(struct cgroup *cgroup);
+
+/* Readies `work` for another sandbox. No process may be left in it. */
+bool cgroup_reset(struct cgroup *cgroup, struct error *err);
+
+bool cgroup_limit(struct cgroup *cgroup, const struct keeper_limits *limits, struct error *err);
+bool cgroup_measure(const struct cgroup *cgroup, struct keeper_usage *usage, struct error *err);
+
+/* On v1, moves the caller into `init`. On v2 a process is born there, by cgroup_birthplace(). */
+bool cgroup_join_init(const struct cgroup *cgroup, struct error *err);
+
+/* The folder for CLONE_INTO_CGROUP, or -1 on v1. */
+int cgroup_birthplace(const struct cgroup *cgroup);
+
+/* Starts to watch for a lack of memory, or quiets the watch after it has fired. */
+bool cgroup_watch_oom(struct cgroup *cgroup, struct error *err);
+
+/* What to poll for that. It is a hint: only cgroup_measure() knows of kills. */
+struct pollfd cgroup_oom_poll(const struct cgroup *cgroup);
+
+/* Removes the cgroups of every slot that no keeper holds. */
+void cgroup_sweep(const struct hierarchy *hierarchy, int locks_fd);

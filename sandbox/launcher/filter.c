@@ -1,0 +1,172 @@
+/*
+ * The kernel takes time to load a filter in proportion to its length, for every sandbox. So the
+ * calls that are allowed outright are tested here as ranges of numbers, and only the rest go on to
+ * a program from libseccomp. That makes it a third as long as libseccomp's alone.
+ */
+#include "sandbox/launcher/filter.h"
+
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "lib/base/array.h"
+#include "lib/base/cleanup.h"
+#include "sandbox/launcher/syscalls.h"
+
+#define SYSCALL_LIMIT 1024
+
+#define NAMESPACE_FLAGS                                                                           \
+    (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
+     CLONE_NEWNET)
+
+#define IS(index, value)             \
+    {                                \
+        index, SCMP_CMP_EQ, value, 0 \
+    }
+#define LACKS(index, bits)                 \
+    {                                      \
+        index, SCMP_CMP_MASKED_EQ, bits, 0 \
+    }
+
+static const struct rule {
+    uint32_t action;
+    int syscall;
+    unsigned condition_count;
+    struct scmp_arg_cmp conditions[2];
+} rules[] = {
+    {SCMP_ACT_ALLOW, SCMP_SYS(clone), 1, {LACKS(0, NAMESPACE_FLAGS)}},
+    {SCMP_ACT_ALLOW, SCMP_SYS(unshare), 1, {LACKS(0, NAMESPACE_FLAGS | CLONE_NEWTIME)}},
+    {SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, {IS(0, AF_UNIX)}},
+    {SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, {IS(0, AF_INET)}},
+    {SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, {IS(0, AF_INET6)}},
+    {SCMP_ACT_ALLOW, SCMP_SYS(socket), 2, {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
+    {SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1, {IS(0, AF_UNIX)}},
+    {SCMP_ACT_ALLOW, SCMP_SYS(personality), 1, {LACKS(0, ~(uint64_t)ADDR_NO_RANDOMIZE)}},
+    {SCMP_ACT_ALLOW, SCMP_SYS(personality), 1, {IS(0, 0xffffffff)}},
+    /* It would flush the host's disks. It cannot fail, so callers are told that it worked. */
+    {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(sync)},
+};
+
+/* They type into a terminal, and change the kernel code behind one. */
+static const uint32_t refused_ioctls[] = {TIOCSTI, TIOCLINUX, TIOCSETD};
+
+static void emit(struct filter *filter, uint16_t code, uint32_t value, size_t if_true,
+                 size_t if_false)
+{
+    if (filter->length == FILTER_LENGTH_MAX || if_true > UINT8_MAX || if_false > UINT8_MAX) {
+        abort();
+    }
+    filter->code[filter->length++] =
+        (struct sock_filter){code, (uint8_t)if_true, (uint8_t)if_false, value};
+}
+
+struct range {
+    uint32_t first;
+    uint32_t last;
+};
+
+static size_t find_ranges(struct range *ranges)
+{
+    bool allowed[SYSCALL_LIMIT] = {false};
+    for (const char *const *group = allowed_syscalls; *group; group++) {
+        AUTO_FREE char *names = strdup(*group);
+        for (char *rest = names; rest;) {
+            int number = seccomp_syscall_resolve_name(strsep(&rest, " "));
+            if (number >= 0 && number < SYSCALL_LIMIT) {
+                allowed[number] = true;
+            }
+        }
+    }
+    size_t count = 0;
+    for (uint32_t number = 0; number < SYSCALL_LIMIT; number++) {
+        if (allowed[number] && (number == 0 || !allowed[number - 1])) {
+            ranges[count++].first = number;
+        }
+        if (allowed[number]) {
+            ranges[count - 1].last = number;
+        }
+    }
+    return count;
+}
+
+/* Allows, refuses, or runs off its end. A jump's target is a count of instructions to skip. */
+static void emit_shortcuts(struct filter *filter)
+{
+    struct range ranges[SYSCALL_LIMIT / 2];
+    size_t range_count = find_ranges(ranges);
+    size_t ioctl_count = ARRAY_LENGTH(refused_ioctls);
+    size_t ioctl_length = 2 + ioctl_count + 2;
+
+    emit(filter, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch), 0, 0);
+    emit(filter, BPF_JMP | BPF_JEQ, seccomp_arch_native(), 0, 1 + 2 * range_count + ioctl_length);
+    emit(filter, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
+    for (size_t i = 0; i < range_count; i++) {
+        size_t to_ioctl = 2 * (range_count - 1 - i);
+        emit(filter, BPF_JMP | BPF_JGT, ranges[i].last, 1, 0);
+        emit(filter, BPF_JMP | BPF_JGE, ranges[i].first, to_ioctl + ioctl_length - 2, to_ioctl);
+    }
+
+    /* The kernel heeds only the low half of a request, which comes first on little-endian. */
+    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the ioctl test reads the low half");
+    emit(filter, BPF_JMP | BPF_JEQ, SYS_ioctl, 0, ioctl_length - 1);
+    emit(filter, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1]), 0, 0);
+    for (size_t i = 0; i < ioctl_count; i++) {
+        emit(filter, BPF_JMP | BPF_JEQ, refused_ioctls[i], ioctl_count - i, 0);
+    }
+    emit(filter, BPF_RET, SECCOMP_RET_ALLOW, 0, 0);
+    emit(filter, BPF_RET, SECCOMP_RET_ERRNO | EPERM, 0, 0);
+}
+
+/* Returns 0, or a negative errno as libseccomp does. */
+static int export_rules(int fd)
+{
+    /* ENOSYS is what makes a library fall back, from clone3 to clone for one. */
+    scmp_filter_ctx context = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    int result = context ? seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
+                         : -ENOMEM;
+    for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(rules); i++) {
+        result = seccomp_rule_add_array(context, rules[i].action, rules[i].syscall,
+                                        rules[i].condition_count, rules[i].conditions);
+    }
+    if (result == 0) {
+        result = seccomp_export_bpf(context, fd);
+    }
+    seccomp_release(context);
+    return result;
+}
+
+bool filter_compile(struct filter *filter, struct error *err)
+{
+    filter->length = 0;
+    emit_shortcuts(filter);
+    AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
+    if (fd < 0 || (errno = -export_rules(fd)) != 0) {
+        return error_from_errno(err, "compile the seccomp filter");
+    }
+    size_t room = (size_t)(FILTER_LENGTH_MAX - filter->length) * sizeof filter->code[0];
+    ssize_t size = pread(fd, filter->code + filter->length, room, 0);
+    if (size <= 0 || (size_t)size == room) {
+        return error_set(err, ERROR_SYSTEM, "the seccomp filter does not fit");
+    }
+    filter->length += (unsigned short)((size_t)size / sizeof filter->code[0]);
+    return true;
+}
+
+bool filter_load(const struct filter *filter, struct error *err)
+{
+    struct sock_fprog program = {filter->length, (struct sock_filter *)filter->code};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0) {
+        return error_from_errno(err, "load the seccomp filter");
+    }
+    return true;
+}

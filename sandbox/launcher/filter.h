@@ -1,0 +1,18 @@
+/* The seccomp allow-list. It is compiled once, and loaded into every sandbox. */
+#pragma once
+
+#include <linux/filter.h>
+
+#include "lib/base/error.h"
+
+#define FILTER_LENGTH_MAX 512
+
+struct filter {
+    unsigned short length;
+    struct sock_filter code[FILTER_LENGTH_MAX];
+};
+
+bool filter_compile(struct filter *filter, struct error *err);
+
+/* Also sets no_new_privs. Both hold for every descendant. */
+bool filter_load(const struct filter *filter, struct error *err);

@@ -1,0 +1,241 @@
+#include "sandbox/launcher/hierarchy.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "lib/base/cleanup.h"
+#include "sandbox/launcher/file.h"
+
+#define MOUNT_POINT "/sys/fs/cgroup"
+#define WORKER_LEAF "mayfly-worker"
+#define DELEGATION_REMEDY                                                                   \
+    "mayfly needs a cgroup of its own with the memory, cpu and pids controllers: start it " \
+    "with `systemd-run --scope -p Delegate=yes`, or as a service with Delegate=yes"
+
+static const char *const controller_names[CONTROLLER_COUNT] = {
+    [CONTROLLER_MEMORY] = "memory",
+    [CONTROLLER_CPU] = "cpu",
+    [CONTROLLER_CPUACCT] = "cpuacct",
+    [CONTROLLER_PIDS] = "pids",
+};
+
+static void stream_close(FILE **stream)
+{
+    if (*stream) {
+        fclose(*stream);
+    }
+}
+
+/* Whether "a,b,c" has `name`. The empty list has "", which is how v2 is named. */
+static bool list_has(char *list, const char *name)
+{
+    while (list) {
+        if (strcmp(strsep(&list, ","), name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* From a line "4:cpu,cpuacct:/path". */
+static bool find_own_path(const char *controller, char *path, size_t size)
+{
+    CLEANUP(stream_close) FILE *lines = fopen("/proc/self/cgroup", "re");
+    char line[PATH_MAX];
+    while (lines && fgets(line, sizeof line, lines)) {
+        char *rest = line;
+        strsep(&rest, ":");
+        char *controllers = strsep(&rest, ":");
+        if (rest && list_has(controllers, controller)) {
+            snprintf(path, size, "%s", strsep(&rest, "\n"));
+            return true;
+        }
+    }
+    return false;
+}
+
+/* In a container, the mount may show only a part of the tree. Returns what is left of `path`. */
+static const char *skip_mounted_part(const char *mount_point, const char *path)
+{
+    CLEANUP(stream_close) FILE *lines = fopen("/proc/self/mountinfo", "re");
+    AUTO_FREE char *real_point = realpath(mount_point, NULL);
+    const char *rest = path;
+    char line[2 * PATH_MAX];
+    char root[1024];
+    char point[1024];
+    while (lines && real_point && fgets(line, sizeof line, lines)) {
+        if (sscanf(line, "%*s %*s %*s %1023s %1023s", root, point) == 2 &&
+            strcmp(point, real_point) == 0) {
+            rest = strncmp(path, root, strlen(root)) == 0 ? path + strlen(root) : path;
+        }
+    }
+    return rest;
+}
+
+static int open_own(const char *controller, struct error *err)
+{
+    char own[PATH_MAX];
+    if (!find_own_path(controller, own, sizeof own)) {
+        error_record(err, ERROR_SYSTEM,
+                     "the kernel has no %s cgroup controller: enable it on its command line",
+                     controller);
+        return -1;
+    }
+    char mount_point[64];
+    char path[PATH_MAX + sizeof mount_point + 4];
+    snprintf(mount_point, sizeof mount_point, "%s/%s", MOUNT_POINT, controller);
+    snprintf(path, sizeof path, "%s/%s/", mount_point, skip_mounted_part(mount_point, own));
+    AUTO_CLOSE int fd = folder_open(AT_FDCWD, path, err);
+    if (fd >= 0 && faccessat(fd, ".", W_OK, 0) < 0) {
+        error_record_errno(err, "make cgroups in %s (a container must be privileged)", path);
+        return -1;
+    }
+    return fd_steal(&fd);
+}
+
+static bool same_filesystem(int one, int other)
+{
+    struct stat first;
+    struct stat second;
+    return fstat(one, &first) == 0 && fstat(other, &second) == 0 && first.st_dev == second.st_dev;
+}
+
+static bool add_controller(struct hierarchy *hierarchy, enum controller controller,
+                           struct error *err)
+{
+    AUTO_CLOSE int fd = open_own(hierarchy->version == 2 ? "" : controller_names[controller], err);
+    if (fd < 0) {
+        return false;
+    }
+    size_t tree = 0;
+    while (tree < hierarchy->tree_count && !same_filesystem(hierarchy->trees[tree], fd)) {
+        tree++;
+    }
+    if (tree == hierarchy->tree_count) {
+        hierarchy->trees[hierarchy->tree_count++] = fd_steal(&fd);
+    }
+    hierarchy->tree_of[controller] = tree;
+    return true;
+}
+
+/* The limit that one cgroup sets, or INT64_MAX. */
+typedef int64_t limit_reader(int dir_fd, unsigned version);
+
+static int64_t read_memory_limit(int dir_fd, unsigned version)
+{
+    struct error none;
+    int64_t bytes;
+    const char *file = version == 2 ? "memory.max" : "memory.limit_in_bytes";
+    return file_read_number(dir_fd, file, NULL, &bytes, &none) ? bytes : INT64_MAX;
+}
+
+static int64_t read_cpu_limit(int dir_fd, unsigned version)
+{
+    struct error none;
+    int64_t quota = 0;
+    int64_t period = 0;
+    char text[64];
+    if (version == 1) {
+        file_read_number(dir_fd, "cpu.cfs_quota_us", NULL, &quota, &none);
+        file_read_number(dir_fd, "cpu.cfs_period_us", NULL, &period, &none);
+    } else if (file_read(dir_fd, "cpu.max", text, sizeof text, &none)) {
+        char *rest;
+        quota = strtoll(text, &rest, 10);
+        period = strtoll(rest, NULL, 10);
+    }
+    return quota > 0 && period > 0 ? quota * 1000 / period : INT64_MAX;
+}
+
+static int64_t tightest(const struct hierarchy *hierarchy, enum controller controller,
+                        limit_reader *read_limit, int64_t limit)
+{
+    struct error none;
+    int own = hierarchy->trees[hierarchy->tree_of[controller]];
+    AUTO_CLOSE int level = folder_open(own, ".", &none);
+    while (level >= 0 && same_filesystem(level, own)) {
+        int64_t here = read_limit(level, hierarchy->version);
+        limit = MIN(limit, here);
+        AUTO_CLOSE int below = level;
+        level = folder_open(below, "..", &none);
+    }
+    return limit;
+}
+
+static void measure_capacity(struct hierarchy *hierarchy)
+{
+    cpu_set_t cpus;
+    int64_t cores = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus)
+                                                                  : sysconf(_SC_NPROCESSORS_ONLN);
+    hierarchy->cpu_millis = tightest(hierarchy, CONTROLLER_CPU, read_cpu_limit, cores * 1000);
+    hierarchy->memory_bytes = tightest(hierarchy, CONTROLLER_MEMORY, read_memory_limit,
+                                       sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+}
+
+/* Only the root of a v2 tree may both hold processes and limit its children. */
+static bool delegate(struct hierarchy *hierarchy, pid_t worker, struct error *err)
+{
+    int own = hierarchy->trees[0];
+    bool is_root = faccessat(own, "cgroup.type", F_OK, 0) < 0;
+    if (!is_root) {
+        if (mkdirat(own, WORKER_LEAF, 0755) < 0 && errno != EEXIST) {
+            return error_from_errno(err, "make the cgroup %s", WORKER_LEAF);
+        }
+        hierarchy->vacated = true;
+        if (!file_write(own, WORKER_LEAF "/cgroup.procs", err, "%d", worker) ||
+            !file_write(own, WORKER_LEAF "/cgroup.procs", err, "0")) {
+            return false;
+        }
+    }
+    return file_write(own, "cgroup.subtree_control", err, V2_CONTROLLERS);
+}
+
+bool hierarchy_open(struct hierarchy *hierarchy, pid_t worker, struct error *err)
+{
+    struct statfs mounted;
+    if (statfs(MOUNT_POINT, &mounted) < 0) {
+        return error_from_errno(err, "find the cgroups at %s", MOUNT_POINT);
+    }
+    *hierarchy = (struct hierarchy){.version = mounted.f_type == CGROUP2_SUPER_MAGIC ? 2 : 1};
+    for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
+        if (!add_controller(hierarchy, controller, err)) {
+            return false;
+        }
+    }
+    measure_capacity(hierarchy);
+    if (hierarchy->version == 2 && !delegate(hierarchy, worker, err)) {
+        return error_wrap(err, DELEGATION_REMEDY);
+    }
+    return true;
+}
+
+/* A cgroup that still limits children takes no process, so the next start in it would fail. */
+static void move_back(int own)
+{
+    struct error ignored;
+    char pids[4096];
+    if (file_write(own, "cgroup.subtree_control", &ignored, "-memory -cpu -pids") &&
+        file_read(own, WORKER_LEAF "/cgroup.procs", pids, sizeof pids, &ignored)) {
+        for (char *rest = pids; strchr(rest, '\n');) {
+            file_write(own, "cgroup.procs", &ignored, "%s", strsep(&rest, "\n"));
+        }
+    }
+    unlinkat(own, WORKER_LEAF, AT_REMOVEDIR);
+}
+
+void hierarchy_close(struct hierarchy *hierarchy)
+{
+    if (hierarchy->vacated) {
+        move_back(hierarchy->trees[0]);
+    }
+    for (size_t tree = 0; tree < hierarchy->tree_count; tree++) {
+        close(hierarchy->trees[tree]);
+    }
+    *hierarchy = (struct hierarchy){0};
+}

@@ -1,0 +1,273 @@
+#include "sandbox/launcher/keeper.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/base/clock.h"
+#include "lib/wire/packet.h"
+#include "sandbox/launcher/spawn.h"
+#include "sandbox/launcher/volume.h"
+
+/*
+ * A sandbox's memory is watched only once it is this old, which spares short jobs the cost. A
+ * second look follows each alarm by as much, since the alarm comes before the kill.
+ */
+#define OOM_LOOK_MS 20
+
+#define NEVER INT64_MAX
+
+struct keeper {
+    const struct host *host;
+    int socket;
+    int timer;
+    struct slot slot;
+    struct cgroup cgroup;
+    struct root root;
+    struct volume volume;
+    struct keeper_limits limits;
+
+    /* Of the present sandbox */
+    pid_t init; /* 0 when there is none */
+    bool armed;
+    bool oom_reported;
+    int64_t deadline_ms;
+    int64_t oom_look_ms;
+};
+
+bool keeper_reserve_descriptors(struct error *err)
+{
+    for (int i = 0; i < CONTROLLER_COUNT; i++) {
+        if (open("/dev/null", O_RDONLY | O_CLOEXEC) < 0) {
+            return error_from_errno(err, "open /dev/null");
+        }
+    }
+    return true;
+}
+
+static bool reply(const struct keeper *keeper, enum keeper_reply_type type, int fd,
+                  struct error *err)
+{
+    struct keeper_reply message = {.type = type};
+    return packet_send(keeper->socket, &message, sizeof message, fd, err);
+}
+
+/* The wait ends only when every process of the pid namespace is gone, and the mounts with them. */
+static void destroy_sandbox(struct keeper *keeper)
+{
+    if (keeper->init > 0) {
+        kill(keeper->init, SIGKILL);
+        waitpid(keeper->init, NULL, 0);
+    }
+    keeper->init = 0;
+    keeper->deadline_ms = keeper->oom_look_ms = NEVER;
+}
+
+static bool apply_limits(struct keeper *keeper, struct error *err)
+{
+    return cgroup_limit(&keeper->cgroup, &keeper->limits, err) &&
+           volume_limit(&keeper->volume, keeper->limits.disk_bytes, err);
+}
+
+static bool make_sandbox(struct keeper *keeper, struct error *err)
+{
+    keeper->armed = keeper->oom_reported = false;
+    if (!volume_reset(&keeper->volume, err) || !cgroup_reset(&keeper->cgroup, err) ||
+        !apply_limits(keeper, err)) {
+        return false;
+    }
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        return error_from_errno(err, "make a sandbox's channel");
+    }
+    AUTO_CLOSE int workers_end = ends[0];
+    AUTO_CLOSE int inits_end = ends[1];
+    struct blueprint blueprint = {&keeper->slot, &keeper->root, &keeper->cgroup,
+                                  &keeper->host->filter};
+    return spawn_sandbox(&blueprint, inits_end, &keeper->init, err) &&
+           reply(keeper, KEEPER_READY, workers_end, err);
+}
+
+static bool arm(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
+    if (keeper->armed || !keeper_limits_check(&request->limits, err) ||
+        disk_size_class(request->limits.disk_bytes) != keeper->volume.size_class) {
+        return error_set(err, ERROR_INVALID, "this sandbox cannot be given these limits");
+    }
+    keeper->armed = true;
+    keeper->deadline_ms = request->deadline_ms;
+    keeper->oom_look_ms = clock_boot_ms() + OOM_LOOK_MS;
+    if (keeper_limits_equal(&keeper->limits, &request->limits)) {
+        return true;
+    }
+    keeper->limits = request->limits;
+    return apply_limits(keeper, err) && reply(keeper, KEEPER_ARMED, -1, err);
+}
+
+static bool renew(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
+    (void)err;
+    if (keeper->init > 0) {
+        keeper->deadline_ms = request->deadline_ms;
+    }
+    return true;
+}
+
+static bool measure(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
+    (void)request;
+    struct keeper_reply message = {.type = KEEPER_MEASURED};
+    return volume_check_host(&keeper->volume, err) &&
+           cgroup_measure(&keeper->cgroup, &message.usage, err) &&
+           packet_send(keeper->socket, &message, sizeof message, -1, err);
+}
+
+static bool recycle(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
+    (void)request;
+    if (keeper->root.kind != ROOT_LAYERS) {
+        return error_set(err, ERROR_INVALID, "a helper's sandbox is made only once");
+    }
+    destroy_sandbox(keeper);
+    return make_sandbox(keeper, err);
+}
+
+static bool commit(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
+    (void)request;
+    destroy_sandbox(keeper);
+    return root_publish_import(&keeper->root, err) && reply(keeper, KEEPER_COMMITTED, -1, err);
+}
+
+static bool obey(struct keeper *keeper, struct error *err)
+{
+    typedef bool handler(struct keeper *, const struct keeper_request *, struct error *);
+    static handler *const handlers[KEEPER_REQUEST_LIMIT] = {
+        [KEEPER_ARM] = arm,         [KEEPER_RENEW] = renew,   [KEEPER_MEASURE] = measure,
+        [KEEPER_RECYCLE] = recycle, [KEEPER_COMMIT] = commit,
+    };
+    struct keeper_request request;
+    if (!packet_receive(keeper->socket, &request, sizeof request, NULL, err)) {
+        return false;
+    }
+    if (request.type >= KEEPER_REQUEST_LIMIT || !handlers[request.type]) {
+        return error_set(err, ERROR_INVALID, "a keeper got a request that it does not know");
+    }
+    return handlers[request.type](keeper, &request, err);
+}
+
+static bool look_for_oom(struct keeper *keeper, struct error *err)
+{
+    struct keeper_usage usage;
+    if (!cgroup_watch_oom(&keeper->cgroup, err) || !cgroup_measure(&keeper->cgroup, &usage, err)) {
+        return false;
+    }
+    keeper->oom_reported = usage.oom_kills > 0;
+    return !keeper->oom_reported || reply(keeper, KEEPER_OUT_OF_MEMORY, -1, err);
+}
+
+/* The worker is told first, so that it knows why the channel closes; but we do not wait for it. */
+static bool expire(struct keeper *keeper, struct error *err)
+{
+    struct keeper_reply message = {.type = KEEPER_EXPIRED};
+    ssize_t sent = send(keeper->socket, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0) {
+        error_record_errno(err, "report a lease's end");
+    }
+    destroy_sandbox(keeper);
+    return sent > 0;
+}
+
+/* poll()'s own timeout would stand still while the machine is suspended. */
+static bool await_events(const struct keeper *keeper, struct pollfd *watches, size_t count,
+                         struct error *err)
+{
+    int64_t wake_ms = MAX(MIN(keeper->deadline_ms, keeper->oom_look_ms), 1);
+    struct itimerspec wake = {0};
+    if (wake_ms != NEVER) {
+        wake.it_value = (struct timespec){wake_ms / 1000, wake_ms % 1000 * 1000000};
+    }
+    if (timerfd_settime(keeper->timer, TFD_TIMER_ABSTIME, &wake, NULL) < 0 ||
+        TEMP_FAILURE_RETRY(poll(watches, count, -1)) < 0) {
+        return error_from_errno(err, "wait for a request");
+    }
+    return true;
+}
+
+static bool take_turn(struct keeper *keeper, struct error *err)
+{
+    enum {
+        REQUEST,
+        TIMER,
+        OOM,
+        WATCH_COUNT
+    };
+    struct pollfd watches[WATCH_COUNT] = {
+        [REQUEST] = {.fd = keeper->socket, .events = POLLIN},
+        [TIMER] = {.fd = keeper->timer, .events = POLLIN},
+        [OOM] = cgroup_oom_poll(&keeper->cgroup),
+    };
+    if (keeper->oom_reported || keeper->init == 0) {
+        watches[OOM].fd = -1;
+    }
+    if (!await_events(keeper, watches, WATCH_COUNT, err)) {
+        return false;
+    }
+    /* A renewal that is waiting comes before the deadline that it moves. */
+    if (watches[REQUEST].revents) {
+        return obey(keeper, err);
+    }
+    int64_t now_ms = clock_boot_ms();
+    if (now_ms >= keeper->deadline_ms) {
+        return expire(keeper, err);
+    }
+    keeper->oom_look_ms = watches[OOM].revents ? now_ms + OOM_LOOK_MS : NEVER;
+    return keeper->oom_reported || look_for_oom(keeper, err);
+}
+
+static bool open_slot(struct keeper *keeper, struct error *err)
+{
+    struct keeper_open order;
+    if (!packet_receive(keeper->socket, &order, sizeof order, NULL, err) ||
+        !keeper_root_check(&order.root, err) || !keeper_limits_check(&order.limits, err) ||
+        !slot_claim(&keeper->slot, keeper->host->locks_fd, err)) {
+        return false;
+    }
+    keeper->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
+    if (keeper->timer < 0) {
+        return error_from_errno(err, "make a timer");
+    }
+    keeper->limits = order.limits;
+    keeper->volume.size_class = disk_size_class(order.limits.disk_bytes);
+    keeper->volume.owner = keeper->slot.first_id;
+    return cgroup_create(&keeper->cgroup, &keeper->host->hierarchy, keeper->slot.number, err) &&
+           root_prepare(&keeper->root, &order.root, &keeper->slot, err);
+}
+
+void keeper_serve(const struct host *host, int socket)
+{
+    struct keeper keeper = {.host = host,
+                            .socket = socket,
+                            .volume.image_fd = -1,
+                            .deadline_ms = NEVER,
+                            .oom_look_ms = NEVER};
+    struct keeper_reply last_words = {.type = KEEPER_FAILED};
+    struct error *err = &last_words.failure;
+    bool serving = open_slot(&keeper, err) && make_sandbox(&keeper, err);
+    while (serving) {
+        serving = take_turn(&keeper, err);
+    }
+    send(socket, &last_words, sizeof last_words, MSG_DONTWAIT | MSG_NOSIGNAL);
+    close(socket);
+
+    destroy_sandbox(&keeper);
+    volume_clear(&keeper.volume);
+    root_discard_import(&keeper.root);
+    if (keeper.cgroup.hierarchy) {
+        cgroup_destroy(&keeper.cgroup);
+    }
+}

@@ -1,0 +1,277 @@
+#include "sandbox/launcher/root.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "lib/base/array.h"
+#include "lib/base/cleanup.h"
+#include "lib/wire/message.h"
+#include "sandbox/launcher/file.h"
+#include "sandbox/launcher/home.h"
+#include "sandbox/launcher/mount.h"
+#include "sandbox/launcher/volume.h"
+
+/* A layer's files are one level down, in a folder that only root can enter. */
+#define LAYER_FILES "/root"
+
+#define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+#define NO_PROGRAMS (MS_NOSUID | MS_NOEXEC)
+
+/*
+ * With metacopy or redirect_dir on, an upper layer would mean nothing apart from its lower ones.
+ * `volatile` skips every sync, which a disk that dies with its sandbox has no use for.
+ */
+#define OVERLAY_OPTIONS                                                                  \
+    "upperdir=" VOLUME_UPPER ",workdir=" VOLUME_WORK ",volatile,index=off,metacopy=off," \
+    "redirect_dir=nofollow,xino=on,uuid=off,lowerdir=skeleton"
+
+struct node {
+    const char *path;
+    mode_t mode;
+    uid_t owner; /* in the sandbox */
+    unsigned major, minor;
+    const char *target;
+};
+
+/*
+ * `skeleton` is the topmost lower layer, so every mount point exists and is no link, whatever a
+ * template has there. `dev` is all of the sandbox's /dev.
+ */
+static const struct node nodes[] = {
+    {"root", .mode = S_IFDIR | 0700},
+    {VOLUME_DIR, .mode = S_IFDIR | 0700},
+    {"import", .mode = S_IFDIR | 0700},
+    {"skeleton", .mode = S_IFDIR | 0755},
+    {"skeleton/dev", .mode = S_IFDIR | 0755},
+    {"skeleton/proc", .mode = S_IFDIR | 0555},
+    {"skeleton/tmp", .mode = S_IFDIR | 01777},
+    {"skeleton/job", .mode = S_IFDIR | 0755, .owner = SANDBOX_USER_ID},
+    {"skeleton/job/out", .mode = S_IFDIR | 0755, .owner = SANDBOX_USER_ID},
+    {"dev", .mode = S_IFDIR | 0755},
+    {"dev/pts", .mode = S_IFDIR | 0755},
+    {"dev/shm", .mode = S_IFDIR | 0755},
+    {"dev/null", .mode = S_IFCHR | 0666, .major = 1, .minor = 3},
+    {"dev/zero", .mode = S_IFCHR | 0666, .major = 1, .minor = 5},
+    {"dev/full", .mode = S_IFCHR | 0666, .major = 1, .minor = 7},
+    {"dev/random", .mode = S_IFCHR | 0666, .major = 1, .minor = 8},
+    {"dev/urandom", .mode = S_IFCHR | 0666, .major = 1, .minor = 9},
+    {"dev/tty", .mode = S_IFCHR | 0666, .major = 5, .minor = 0},
+    {"dev/ptmx", .target = "pts/ptmx"},
+    {"dev/fd", .target = "/proc/self/fd"},
+    {"dev/stdin", .target = "/proc/self/fd/0"},
+    {"dev/stdout", .target = "/proc/self/fd/1"},
+    {"dev/stderr", .target = "/proc/self/fd/2"},
+};
+
+#define EMPTY_FILE "dev/null"
+#define EMPTY_FOLDER HOME_SLOT "/dev/pts"
+
+/* The parts of /proc that tell of the host, or change it. Without a cover, it is made read-only. */
+static const struct mask {
+    const char *path;
+    const char *cover;
+} masks[] = {
+    {"proc/acpi", EMPTY_FOLDER},
+    {"proc/asound", EMPTY_FOLDER},
+    {"proc/bus", EMPTY_FOLDER},
+    {"proc/fs", EMPTY_FOLDER},
+    {"proc/irq", EMPTY_FOLDER},
+    {"proc/scsi", EMPTY_FOLDER},
+    {"proc/interrupts", EMPTY_FILE},
+    {"proc/kcore", EMPTY_FILE},
+    {"proc/keys", EMPTY_FILE},
+    {"proc/latency_stats", EMPTY_FILE},
+    {"proc/sysrq-trigger", EMPTY_FILE},
+    {"proc/timer_list", EMPTY_FILE},
+    {"proc/sys", NULL},
+};
+
+static bool make_node(const struct node *node, const struct slot *slot, struct error *err)
+{
+    int result = node->target ? symlink(node->target, node->path)
+                 : S_ISDIR(node->mode)
+                     ? mkdir(node->path, node->mode)
+                     : mknod(node->path, node->mode, makedev(node->major, node->minor));
+    uid_t owner = slot->first_id + node->owner;
+    return (result == 0 && lchown(node->path, owner, owner) == 0) ||
+           error_from_errno(err, "make %s", node->path);
+}
+
+static bool lay_out(const struct slot *slot, struct error *err)
+{
+    if (!mount_unshare(err) || !mount_new("tmpfs", HOME_SLOT, MS_NOSUID, "mode=0700", err)) {
+        return false;
+    }
+    if (chdir(HOME_SLOT) < 0) {
+        return error_from_errno(err, "enter %s", HOME_SLOT);
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(nodes); i++) {
+        if (!make_node(&nodes[i], slot, err)) {
+            return false;
+        }
+    }
+    /* It serves one sandbox after another, so none may leave a mark on it. */
+    return mount_bind_as("dev", "dev", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC, -1, err);
+}
+
+/* An overlay refuses the same layer twice, and the higher of the two hides the lower anyway. */
+static bool is_repeated_above(const struct keeper_root *wanted, uint32_t index)
+{
+    for (uint32_t above = index + 1; above < wanted->layer_count; above++) {
+        if (strcmp(wanted->layers[above], wanted->layers[index]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool add_layer(struct root *root, const char *digest, uint32_t index, int id_map,
+                      struct error *err)
+{
+    char source[160];
+    char name[16];
+    snprintf(source, sizeof source, "%s/%s%s", HOME_LAYERS, digest, LAYER_FILES);
+    snprintf(name, sizeof name, "%u", index);
+    if (access(source, F_OK) < 0) {
+        return error_set(err, ERROR_NOT_FOUND, "layer %s has not been imported", digest);
+    }
+    size_t used = strlen(root->overlay_options);
+    snprintf(root->overlay_options + used, sizeof root->overlay_options - used, ":%s", name);
+    return folder_make(AT_FDCWD, name, 0700, 0, err) &&
+           mount_bind_as(source, name, MOUNT_ATTR_RDONLY | INERT, id_map, err);
+}
+
+static bool add_layers(struct root *root, const struct keeper_root *wanted, int id_map,
+                       struct error *err)
+{
+    for (uint32_t i = wanted->layer_count; i-- > 0;) {
+        if (!is_repeated_above(wanted, i) && !add_layer(root, wanted->layers[i], i, id_map, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Through the id map, files reach the disk with the ids that the tar stream gave them. */
+static bool add_import(struct root *root, const char *digest, const struct slot *slot, int id_map,
+                       struct error *err)
+{
+    char files[sizeof root->import_path + sizeof LAYER_FILES];
+    snprintf(root->import_path, sizeof root->import_path, "%s/%u", HOME_IMPORTS, slot->number);
+    snprintf(root->layer_path, sizeof root->layer_path, "%s/%s", HOME_LAYERS, digest);
+    snprintf(files, sizeof files, "%s%s", root->import_path, LAYER_FILES);
+    root_discard_import(root);
+    return folder_make(AT_FDCWD, root->import_path, 0700, 0, err) &&
+           folder_make(AT_FDCWD, files, 0755, 0, err) &&
+           mount_bind_as(files, "import", INERT | MOUNT_ATTR_NOEXEC, id_map, err);
+}
+
+/* A helper's /layer is id-mapped also when it has nothing to import, so that a check proves it. */
+static bool add_host_tools(struct root *root, const struct keeper_root *wanted,
+                           const struct slot *slot, int id_map, struct error *err)
+{
+    AUTO_CLOSE int skeleton = folder_open(AT_FDCWD, "skeleton", err);
+    return skeleton >= 0 && home_link_usr(skeleton, err) &&
+           folder_make(skeleton, "usr", 0755, 0, err) &&
+           folder_make(skeleton, "." IMPORT_MOUNT_POINT, 0755, 0, err) &&
+           add_import(root, wanted->kind == ROOT_IMPORT ? wanted->layers[0] : "", slot, id_map,
+                      err);
+}
+
+bool root_prepare(struct root *root, const struct keeper_root *wanted, const struct slot *slot,
+                  struct error *err)
+{
+    *root = (struct root){.kind = wanted->kind, .overlay_options = OVERLAY_OPTIONS};
+    for (size_t i = 0; i < ARRAY_LENGTH(masks); i++) {
+        root->present_masks |= access(masks[i].path, F_OK) == 0 ? 1U << i : 0;
+    }
+    AUTO_CLOSE int id_map = slot_open_id_map(slot, err);
+    if (id_map < 0 || !lay_out(slot, err)) {
+        return false;
+    }
+    return root->kind == ROOT_LAYERS ? add_layers(root, wanted, id_map, err)
+                                     : add_host_tools(root, wanted, slot, id_map, err);
+}
+
+static bool mount_dev(const struct slot *slot, struct error *err)
+{
+    char pts[96];
+    char shm[96];
+    const unsigned tty_group = 5;
+    snprintf(pts, sizeof pts, "ptmxmode=0666,mode=0620,max=64,gid=%u", slot->first_id + tty_group);
+    snprintf(shm, sizeof shm, "mode=1777,uid=%u,gid=%u", slot->first_id, slot->first_id);
+    /* What is put in /dev/shm counts as the job's memory, so it needs no size of its own. */
+    return mount_bind(HOME_SLOT "/dev", "dev", err) &&
+           mount_new("devpts", "dev/pts", NO_PROGRAMS, pts, err) &&
+           mount_new("tmpfs", "dev/shm", MS_NOSUID | MS_NODEV, shm, err);
+}
+
+static bool apply_mask(const struct mask *mask, struct error *err)
+{
+    if (mask->cover) {
+        return mount_bind(mask->cover, mask->path, err);
+    }
+    return mount_bind(mask->path, mask->path, err) &&
+           mount_restrict(mask->path, MOUNT_ATTR_RDONLY, err);
+}
+
+static bool mount_proc(const struct root *root, struct error *err)
+{
+    if (!mount_new("proc", "proc", NO_PROGRAMS | MS_NODEV, NULL, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(masks); i++) {
+        if ((root->present_masks & 1U << i) && !apply_mask(&masks[i], err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool root_enter(const struct root *root, const struct slot *slot, struct error *err)
+{
+    if (!mount_new("overlay", "root", MS_NOSUID | MS_NODEV | MS_NOATIME, root->overlay_options,
+                   err)) {
+        return false;
+    }
+    if (chdir("root") < 0) {
+        return error_from_errno(err, "enter the sandbox's root");
+    }
+    if (root->kind != ROOT_LAYERS &&
+        !(mount_bind("/usr", "usr", err) &&
+          mount_bind(HOME_SLOT "/import", "." IMPORT_MOUNT_POINT, err))) {
+        return false;
+    }
+    return mount_dev(slot, err) && mount_proc(root, err) && mount_pivot_here(err);
+}
+
+bool root_publish_import(const struct root *root, struct error *err)
+{
+    if (root->kind != ROOT_IMPORT) {
+        return error_set(err, ERROR_INVALID, "this sandbox imports no layer");
+    }
+    AUTO_CLOSE int layers = folder_open(AT_FDCWD, HOME_LAYERS, err);
+    if (layers < 0) {
+        return false;
+    }
+    if (syncfs(layers) < 0) {
+        return error_from_errno(err, "write the layer to disk");
+    }
+    /* If another import of it came first, that one is as good. */
+    if (rename(root->import_path, root->layer_path) < 0 && errno != ENOTEMPTY && errno != EEXIST) {
+        return error_from_errno(err, "publish the layer");
+    }
+    return true;
+}
+
+void root_discard_import(const struct root *root)
+{
+    struct error left_for_the_next_start;
+    size_t budget = SIZE_MAX;
+    if (root->import_path[0] != '\0') {
+        folder_remove(AT_FDCWD, root->import_path, &budget, &left_for_the_next_start);
+    }
+}

@@ -1,0 +1,29 @@
+/*
+ * A sandbox's filesystem. The keeper lays out the parts once, in a tmpfs that only it can see, and
+ * each sandbox puts them together anew.
+ */
+#pragma once
+
+#include "lib/wire/keeper.h"
+#include "sandbox/launcher/slot.h"
+
+struct root {
+    enum root_kind kind;
+    char overlay_options[512];
+    uint32_t present_masks; /* which rows of the table of masks this kernel's /proc has */
+    char import_path[64];   /* ROOT_IMPORT: the folder that is being filled */
+    char layer_path[128];   /* and the name that it is to have */
+};
+
+/* In the keeper, which it leaves in its own mount namespace and folder. */
+bool root_prepare(struct root *root, const struct keeper_root *wanted, const struct slot *slot,
+                  struct error *err);
+
+/* In the first process of new mount and pid namespaces, while it is still the host's root. */
+bool root_enter(const struct root *root, const struct slot *slot, struct error *err);
+
+/* Makes the imported layer durable, and then visible. Its sandbox must be dead. */
+bool root_publish_import(const struct root *root, struct error *err);
+
+/* Removes what is left of an import, if anything. */
+void root_discard_import(const struct root *root);

@@ -1,0 +1,182 @@
+#include "sandbox/launcher/spawn.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/sched.h>
+#include <linux/securebits.h>
+#include <net/if.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/wire/packet.h"
+#include "sandbox/launcher/file.h"
+#include "sandbox/launcher/home.h"
+
+#define HOSTNAME "mayfly"
+
+/* When the host itself runs out of memory, sandboxes go before the worker does. */
+#define OOM_SCORE "500"
+
+#define CAPABILITY(name) (UINT64_C(1) << (name))
+
+/* What root needs to install packages and change users. They reach only the sandbox's own ids. */
+#define KEPT_CAPABILITIES                                                            \
+    (CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) | \
+     CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SETGID) |        \
+     CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_SETFCAP) |    \
+     CAPABILITY(CAP_NET_BIND_SERVICE) | CAPABILITY(CAP_SYS_CHROOT))
+
+/* What the child and its keeper tell each other. An error of kind 0 means "your turn". */
+static bool pass_turn(int socket, struct error *err)
+{
+    return packet_send(socket, &(struct error){0}, sizeof(struct error), -1, err);
+}
+
+static bool await_turn(int socket, struct error *err)
+{
+    struct error news;
+    if (!packet_receive(socket, &news, sizeof news, NULL, err)) {
+        return false;
+    }
+    *err = news;
+    return news.kind == 0;
+}
+
+/*
+ * The mount and pid namespaces were made before this, so they belong to the host's root, and the
+ * sandbox's root has no say over them.
+ */
+static bool enter_namespaces(const struct slot *slot, struct error *err)
+{
+    /*
+     * A user namespace is made as the slot's user, so that what the kernel counts for each user
+     * (inotify instances, queued signals) is not drawn from the allowance of the host's root.
+     */
+    uid_t id = slot->first_id;
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 || setresgid(id, id, id) < 0 ||
+        setresuid(id, id, id) < 0) {
+        return error_from_errno(err, "become user %u", id);
+    }
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0) {
+        return error_from_errno(err, "make namespaces (see the sysctls user.max_*_namespaces)");
+    }
+    /* Only now, as a change of user undoes it. If the keeper is dead already, our turn never comes.
+     */
+    return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 || error_from_errno(err, "follow the keeper");
+}
+
+static bool furnish_namespaces(struct error *err)
+{
+    if (sethostname(HOSTNAME, strlen(HOSTNAME)) < 0 || setdomainname("", 0) < 0) {
+        return error_from_errno(err, "set the host name");
+    }
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0) {
+        return error_from_errno(err, "bring up the loopback interface");
+    }
+    return true;
+}
+
+/* At exec, root gets exactly the bounding set. */
+static bool bound_capabilities(struct error *err)
+{
+    for (unsigned long capability = 0; capability < 64; capability++) {
+        if (!(KEPT_CAPABILITIES & CAPABILITY(capability)) &&
+            prctl(PR_CAPBSET_DROP, capability) < 0) {
+            /* EINVAL is the end of the capabilities that this kernel has. */
+            return errno == EINVAL || error_from_errno(err, "drop capabilities");
+        }
+    }
+    return true;
+}
+
+/*
+ * Every other descriptor closes on exec. The keeper's are all above these numbers, so none that is
+ * still needed is overwritten: see keeper_reserve_descriptors().
+ */
+static bool hand_over_descriptors(const struct cgroup *cgroup, int channel_fd, struct error *err)
+{
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    bool done = null >= 0 && dup2(channel_fd, INHERITED_SOCKET_FD) >= 0;
+    for (int fd = STDIN_FILENO; done && fd <= STDERR_FILENO; fd++) {
+        done = dup2(null, fd) >= 0;
+    }
+    for (size_t tree = 0; done && tree < cgroup->hierarchy->tree_count; tree++) {
+        done = dup2(cgroup->work_doors[tree], INHERITED_SOCKET_FD + 1 + (int)tree) >= 0;
+    }
+    return done || error_from_errno(err, "give init its descriptors");
+}
+
+/* Returns only if it fails. */
+static void become_init(const struct blueprint *blueprint, int channel_fd, int keeper,
+                        struct error *err)
+{
+    AUTO_CLOSE int program = open(HOME_INIT, O_PATH | O_CLOEXEC);
+    if (program < 0) {
+        error_record_errno(err, "open %s", HOME_INIT);
+        return;
+    }
+    if (!cgroup_join_init(blueprint->cgroup, err) ||
+        !file_write(AT_FDCWD, "/proc/self/oom_score_adj", err, OOM_SCORE) ||
+        !root_enter(blueprint->root, blueprint->slot, err) ||
+        !enter_namespaces(blueprint->slot, err) || !pass_turn(keeper, err) ||
+        !furnish_namespaces(err) || !bound_capabilities(err) ||
+        !hand_over_descriptors(blueprint->cgroup, channel_fd, err) ||
+        !filter_load(blueprint->filter, err) || !await_turn(keeper, err)) {
+        return;
+    }
+    umask(022);
+    char *const argv[] = {"mayfly-init", NULL};
+    char *const no_env[] = {NULL};
+    execveat(program, "", argv, no_env, AT_EMPTY_PATH);
+    error_record_errno(err, "execute mayfly-init");
+}
+
+static pid_t fork_into_namespaces(const struct cgroup *cgroup)
+{
+    struct clone_args args = {.flags = CLONE_NEWNS | CLONE_NEWPID, .exit_signal = SIGCHLD};
+    int birthplace = cgroup_birthplace(cgroup);
+    if (birthplace >= 0) {
+        args.flags |= CLONE_INTO_CGROUP;
+        args.cgroup = (uint64_t)birthplace;
+    }
+    return (pid_t)syscall(SYS_clone3, &args, sizeof args);
+}
+
+bool spawn_sandbox(const struct blueprint *blueprint, int channel_fd, pid_t *pid, struct error *err)
+{
+    *pid = 0;
+    AUTO_CLOSE int ours = -1;
+    AUTO_CLOSE int theirs = -1;
+    if (!packet_pair(&ours, &theirs, err)) {
+        return false;
+    }
+    pid_t child = fork_into_namespaces(blueprint->cgroup);
+    if (child < 0) {
+        return error_from_errno(err, "start a sandbox's first process");
+    }
+    if (child == 0) {
+        struct error failure;
+        fd_close(&ours);
+        become_init(blueprint, channel_fd, theirs, &failure);
+        packet_send(theirs, &failure, sizeof failure, -1, err);
+        _exit(EXIT_FAILURE);
+    }
+    *pid = child;
+    fd_close(&theirs);
+    /* Only a process outside a user namespace can give it a range of ids. */
+    if (!await_turn(ours, err) || !slot_map_ids(blueprint->slot, child, err)) {
+        return false;
+    }
+    /* If the child has failed since, its reason is waiting. Otherwise its exec hangs up. */
+    pass_turn(ours, err);
+    return !await_turn(ours, err) && err->errnum == EPIPE;
+}

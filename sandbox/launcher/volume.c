@@ -1,0 +1,226 @@
+#include "sandbox/launcher/volume.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/loop.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/wait.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/base/units.h"
+#include "sandbox/launcher/file.h"
+#include "sandbox/launcher/home.h"
+#include "sandbox/launcher/mount.h"
+
+#define BLOCK_BYTES 4096
+#define BYTES_PER_INODE 8192
+#define INODES_MIN 4096
+#define INODES_MAX (16 * 1024 * 1024)
+
+/* What the overlay's own folders take, and what the trim file's extents may. */
+#define OVERHEAD_BYTES (32 * KIB)
+
+/* Past these, a new volume is quicker than a wipe, or gives room back to the host. */
+#define WIPE_ENTRIES_MAX 512
+#define WIPE_GROWTH_MAX (32 * MIB)
+
+#define HOST_FULL_BELOW_BYTES MIB
+#define LOOP_ATTEMPTS 100
+
+/* No journal and no backups: a volume does not outlive a crash. */
+#define FEATURES                                                                         \
+    "none,extent,flex_bg,sparse_super2,uninit_bg,dir_index,dir_nlink,filetype,ext_attr," \
+    "large_file,huge_file,extra_isize"
+#define FORMAT_OPTIONS "lazy_itable_init=1,nodiscard,num_backup_sb=0"
+
+/* Without barriers, a job's fsync() cannot make the host's disk flush. */
+#define MOUNT_OPTIONS "nobarrier,noinit_itable,no_prefetch_block_bitmaps,errors=remount-ro"
+
+struct text {
+    char value[32];
+};
+
+static bool format_image(const struct volume *volume, struct error *err)
+{
+    struct text inodes;
+    struct text image;
+    snprintf(inodes.value, sizeof inodes.value, "%" PRId64,
+             MIN(MAX(volume->size_class / BYTES_PER_INODE, INODES_MIN), INODES_MAX));
+    snprintf(image.value, sizeof image.value, "/proc/%d/fd/%d", getpid(), volume->image_fd);
+    const char *const argv[] = {"/usr/sbin/mke2fs",
+                                "-qF",
+                                "-b4096",
+                                "-I256",
+                                "-m0",
+                                "-N",
+                                inodes.value,
+                                "-O" FEATURES,
+                                "-E" FORMAT_OPTIONS,
+                                image.value,
+                                NULL};
+    char *const no_env[] = {NULL};
+    pid_t pid;
+    errno = posix_spawn(&pid, argv[0], NULL, NULL, (char *const *)argv, no_env);
+    if (errno != 0) {
+        return error_from_errno(err, "run %s (install e2fsprogs)", argv[0]);
+    }
+    int status;
+    if (waitpid(pid, &status, 0) < 0 || status != 0) {
+        return error_set(err, ERROR_SYSTEM, "mke2fs failed (is the host's disk full?)");
+    }
+    return true;
+}
+
+static bool make_image(struct volume *volume, struct error *err)
+{
+    /* Room for the inode tables, and for the share that ext4 holds back. */
+    int64_t size = volume->size_class + volume->size_class / 16 + 4 * MIB;
+    volume->image_fd = open(HOME_STATE, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (volume->image_fd < 0 || ftruncate(volume->image_fd, size) < 0) {
+        return error_from_errno(err, "make a sparse file of %s", units_round_size(size).text);
+    }
+    if (!format_image(volume, err)) {
+        return false;
+    }
+    struct stat status;
+    if (fstat(volume->image_fd, &status) < 0) {
+        return error_from_errno(err, "measure the volume");
+    }
+    volume->image_bytes = status.st_blocks * S_BLKSIZE;
+    return true;
+}
+
+/* Returns the device, whose path goes to *path, or -1. */
+static int attach_loop(int image_fd, struct text *path, struct error *err)
+{
+    AUTO_CLOSE int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    struct loop_config config = {.fd = (uint32_t)image_fd,
+                                 .block_size = BLOCK_BYTES,
+                                 .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
+    for (int attempt = 0; control >= 0 && attempt < LOOP_ATTEMPTS; attempt++) {
+        int number = ioctl(control, LOOP_CTL_GET_FREE);
+        if (number < 0) {
+            break;
+        }
+        snprintf(path->value, sizeof path->value, "/dev/loop%d", number);
+        AUTO_CLOSE int device = open(path->value, O_RDWR | O_CLOEXEC);
+        if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0) {
+            return fd_steal(&device);
+        }
+        /* These mean that another process got to the device first. */
+        if (errno != EBUSY && errno != ENXIO) {
+            break;
+        }
+    }
+    error_record_errno(err,
+                       "set up a loop device (modprobe loop; a container needs the host's /dev)");
+    return -1;
+}
+
+static bool mount_image(const struct volume *volume, struct error *err)
+{
+    struct text path;
+    AUTO_CLOSE int device = attach_loop(volume->image_fd, &path, err);
+    if (device < 0) {
+        return false;
+    }
+    /* The kernel drops the flag in silence, and then caches a job's writes outside its limit. */
+    struct loop_info64 info;
+    if (ioctl(device, LOOP_GET_STATUS64, &info) < 0 || !(info.lo_flags & LO_FLAGS_DIRECT_IO)) {
+        return error_set(err, ERROR_SYSTEM,
+                         "the data folder has no direct I/O: put it on ext4, XFS or Btrfs");
+    }
+    unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOATIME;
+    return mount(path.value, VOLUME_DIR, "ext4", flags, MOUNT_OPTIONS) == 0 ||
+           error_from_errno(err, "mount %s as ext4", path.value);
+}
+
+static bool make_layer(const struct volume *volume, struct error *err)
+{
+    return folder_make(AT_FDCWD, VOLUME_UPPER, 0755, volume->owner, err);
+}
+
+/* A job can hide a file from the wipe, by leaving it open in a socket's queue. The counts tell. */
+static bool wipe(const struct volume *volume)
+{
+    struct stat image;
+    if (fstat(volume->image_fd, &image) < 0 ||
+        image.st_blocks * S_BLKSIZE > volume->image_bytes + WIPE_GROWTH_MAX) {
+        return false;
+    }
+    struct error ignored;
+    struct statfs disk;
+    size_t budget = WIPE_ENTRIES_MAX;
+    return folder_remove(AT_FDCWD, VOLUME_WORK "/work", &budget, &ignored) &&
+           folder_remove(AT_FDCWD, VOLUME_UPPER, &budget, &ignored) &&
+           make_layer(volume, &ignored) && statfs(VOLUME_DIR, &disk) == 0 &&
+           disk.f_bfree == volume->free_blocks && disk.f_ffree == volume->free_inodes;
+}
+
+bool volume_reset(struct volume *volume, struct error *err)
+{
+    if (volume->image_fd >= 0 && wipe(volume)) {
+        return true;
+    }
+    volume_clear(volume);
+    if (!make_image(volume, err) || !mount_image(volume, err) || !make_layer(volume, err) ||
+        !folder_make(AT_FDCWD, VOLUME_WORK, 0700, 0, err)) {
+        return error_wrap(err, "make a scratch volume");
+    }
+    return true;
+}
+
+/* Takes up the room beyond the limit with a file whose blocks are reserved but never written. */
+bool volume_limit(struct volume *volume, int64_t bytes, struct error *err)
+{
+    if (bytes == volume->limit_bytes) {
+        return true;
+    }
+    struct statfs before;
+    struct statfs untrimmed;
+    struct statfs after;
+    if (statfs(VOLUME_DIR, &before) < 0) {
+        return error_from_errno(err, "measure the volume");
+    }
+    AUTO_CLOSE int fd = open(VOLUME_DIR "/trim", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 || fstatfs(fd, &untrimmed) < 0) {
+        return error_from_errno(err, "open the volume's trim file");
+    }
+    int64_t excess = (int64_t)untrimmed.f_bavail * BLOCK_BYTES - OVERHEAD_BYTES - bytes;
+    if (fallocate(fd, 0, 0, excess) < 0 || fstatfs(fd, &after) < 0) {
+        return error_from_errno(err, "trim the volume to %s", units_format_size(bytes).text);
+    }
+    if (volume->limit_bytes == 0) {
+        volume->free_blocks = after.f_bfree;
+        volume->free_inodes = after.f_ffree;
+    } else {
+        /* The overlay is mounted by now, and has files of its own that the wipe will remove. */
+        volume->free_blocks += after.f_bfree - before.f_bfree;
+    }
+    volume->limit_bytes = bytes;
+    return true;
+}
+
+bool volume_check_host(const struct volume *volume, struct error *err)
+{
+    struct statfs host;
+    if (fstatfs(volume->image_fd, &host) < 0) {
+        return error_from_errno(err, "measure the host's disk");
+    }
+    return (int64_t)host.f_bavail * host.f_bsize >= HOST_FULL_BELOW_BYTES ||
+           error_set(err, ERROR_SYSTEM, "the disk that holds the worker's data folder is full");
+}
+
+void volume_clear(struct volume *volume)
+{
+    if (volume->image_fd >= 0) {
+        umount2(VOLUME_DIR, MNT_DETACH);
+    }
+    fd_close(&volume->image_fd);
+    volume->limit_bytes = 0;
+}
