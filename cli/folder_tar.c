@@ -12,6 +12,7 @@
 /* libarchive pushes and HTTP pulls, so each step's bytes wait in `made` until they are taken. */
 struct folder_tar {
     char *root;
+    size_t root_length; /* as libarchive spells it, in the first entry */
     struct archive *disk, *writer;
     GString *made;
     size_t taken;
@@ -73,7 +74,7 @@ void folder_tar_drop(struct folder_tar **slot)
 
 static bool add_header(struct folder_tar *tar, struct archive_entry *entry, struct error *err)
 {
-    const char *name = tar->file + strlen(tar->root);
+    const char *name = tar->file + tar->root_length;
     name += strspn(name, "/");
     mode_t type = archive_entry_filetype(entry);
     if (*name == '\0') {
@@ -105,6 +106,7 @@ static bool add_next_entry(struct folder_tar *tar, struct error *err)
     archive_read_disk_descend(tar->disk);
     g_free(tar->file);
     tar->file = g_strdup(archive_entry_pathname(entry));
+    tar->root_length = tar->root_length ?: strlen(tar->file);
     return add_header(tar, entry, err);
 }
 

@@ -13,5 +13,5 @@ struct folder_tar *folder_tar_new(const char *path, struct error *err);
 /* An http_source_fn, whose context is the folder_tar. */
 bool folder_tar_read(void *context, void *buffer, size_t size, size_t *got, struct error *err);
 
-/* For CLEANUP(): frees *tar. */
-void folder_tar_drop(struct folder_tar **tar);
+/* For CLEANUP(): frees *slot. */
+void folder_tar_drop(struct folder_tar **slot);

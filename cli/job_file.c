@@ -73,7 +73,7 @@ static enum format format_of(const char *path, const char *text)
     const char *start = text + strspn(text, BLANKS);
     if (g_str_has_suffix(name, ".jsonl") || g_str_has_suffix(name, ".ndjson") ||
         starts_as_json_lines(start)) {
-        return FORMAT_JSON_LINES;
+        return *start == '[' ? FORMAT_JSON : FORMAT_JSON_LINES;
     }
     if (g_str_has_suffix(name, ".yaml") || g_str_has_suffix(name, ".yml")) {
         return FORMAT_YAML;
@@ -142,8 +142,9 @@ static bool read_lines(struct job_file *file, struct error *err)
         json_auto_t *document = document_from_json(at, (size_t)(stop - at), err);
         if (!document) {
             /* The parser saw one line, and so its message starts with "line 1:". */
-            return error_set(err, ERROR_INVALID, "%s: line %zu%s", file->name, line,
-                             strchrnul(err->message, ':'));
+            return error_set(err, ERROR_INVALID,
+                             "%s: line %zu%s; JSON Lines has one whole job on each line",
+                             file->name, line, strchrnul(err->message, ':'));
         }
         if (!add_job(file, document, TYPING_STRICT, line, err)) {
             return false;

@@ -29,5 +29,5 @@ struct job_file *job_file_read(const char *path, const char *batch_id, struct er
 /* Puts the file's name and the line of a job, or of its err->field, in front. Returns false. */
 bool job_file_blame(const struct job_file *file, size_t index, struct error *err);
 
-/* For CLEANUP(): frees *file. */
-void job_file_drop(struct job_file **file);
+/* For CLEANUP(): frees *slot. */
+void job_file_drop(struct job_file **slot);

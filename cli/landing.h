@@ -27,5 +27,5 @@ bool landing_add(struct landing *landing, const void *data, size_t size, struct 
 /* Checks the SHA-256 and names the file, in place of any file that had the name. */
 bool landing_finish(struct landing *landing, struct error *err);
 
-/* For CLEANUP(): frees *landing, and removes its file unless it was finished. */
-void landing_drop(struct landing **landing);
+/* For CLEANUP(): frees *slot, and removes its file unless it was finished. */
+void landing_drop(struct landing **slot);

@@ -5,11 +5,10 @@
 
 static void keep_given(json_t *canonical, const json_t *given)
 {
+    json_auto_t *all = json_copy(canonical);
     const char *name;
     json_t *value;
-    void *next;
-    json_object_foreach_safe(canonical, next, name, value)
-    {
+    json_object_foreach (all, name, value) {
         const json_t *original = json_object_get(given, name);
         if (!original || json_is_null(original)) {
             json_object_del(canonical, name);

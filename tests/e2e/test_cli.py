@@ -275,6 +275,7 @@ def test_submit_waits_and_exits_with_the_jobs_status(cli):
         ("a.jsonl", b"\xef\xbb\xbf" + ECHO_LINE + b"\r\n \r\n\r\n" + ECHO_LINE, 2),
         ("a.txt", b"\n" + ECHO_LINE + b"\n" + ECHO_LINE + b"\n\n", 2),
         ("a.json", b"[\n\t" + ECHO_LINE + b",\n\t" + ECHO_LINE + b"\n]", 2),
+        ("a.jsonl", b"[\n" + ECHO_LINE + b"\n]", 1),
         ("a.yaml", b"\xef\xbb\xbf- command: echo hi\r\n- command: [echo, hi]", 2),
     ],
 )
