@@ -64,6 +64,10 @@ static enum MHD_Result queue_reply(struct http_request *request)
         struct http_pair header = g_array_index(request->reply_headers, struct http_pair, i);
         MHD_add_response_header(response, header.name, header.value);
     }
+    if (request_is_head(request) && request->stream.length == HTTP_LENGTH_UNKNOWN) {
+        /* Version 0.9.75 would follow these headers with a last chunk, which HEAD must not have. */
+        MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
+    }
     enum MHD_Result result = MHD_queue_response(request->mhd, request->status, response);
     MHD_destroy_response(response);
     return result;

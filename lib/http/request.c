@@ -116,6 +116,9 @@ static void resume(struct http_request *request)
     if (request->suspended) {
         request->suspended = false;
         MHD_resume_connection(request->mhd);
+        /* A timer that is already due, since an active event would run ahead of all other I/O. */
+        request->home->run_due = true;
+        evtimer_add(request->home->timer, &(struct timeval){0});
     }
 }
 

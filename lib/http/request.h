@@ -14,7 +14,9 @@
 /* What the requests of one server share. */
 struct request_home {
     struct event_base *base;
-    GQueue unfinished; /* of struct http_request */
+    struct event *timer; /* runs libmicrohttpd */
+    bool run_due;        /* it has work that neither its descriptor nor its timeout shows */
+    GQueue unfinished;   /* of struct http_request */
     GQueue farewells;
     unsigned max_connections;
     size_t max_header_bytes;

@@ -22,8 +22,7 @@ struct http_server {
     uint16_t port;
 
     struct MHD_Daemon *daemon;
-    struct event *ready, *timer;
-    bool connection_closed; /* during this run of the daemon */
+    struct event *ready;
 
     /*
      * libmicrohttpd does not watch a suspended connection, so each is also in this epoll set.
@@ -73,7 +72,8 @@ static void on_connection(void *context, struct MHD_Connection *mhd, void **slot
     } else {
         watch(server, *slot, EPOLL_CTL_DEL);
         g_clear_pointer(slot, g_free);
-        server->connection_closed = true;
+        /* A daemon that was full starts to accept again only in its next run. */
+        server->home.run_due = true;
     }
 }
 
@@ -123,13 +123,12 @@ static void run_daemon(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
     struct http_server *server = context;
-    server->connection_closed = false;
+    server->home.run_due = false;
     MHD_run(server->daemon);
-    /* A daemon that was full starts to accept again only in its next run. */
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
-    if (server->connection_closed || MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES) {
+    if (server->home.run_due || MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES) {
         struct timeval wait = clock_interval((int64_t)wait_ms);
-        evtimer_add(server->timer, &wait);
+        evtimer_add(server->home.timer, &wait);
     }
 }
 
@@ -180,10 +179,9 @@ struct http_server *http_server_new(struct event_base *base,
     if (!start_daemon(server, options, err)) {
         return NULL;
     }
-    /* Resuming a connection makes this readable too. */
     int daemon_fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     server->ready = event_new(base, daemon_fd, EV_READ | EV_PERSIST, run_daemon, server);
-    server->timer = evtimer_new(base, run_daemon, server);
+    server->home.timer = evtimer_new(base, run_daemon, server);
     server->hangups_fd = fd_steal(&hangups_fd);
     server->hangups = event_new(base, server->hangups_fd, EV_READ | EV_PERSIST, on_hangups, NULL);
     event_add(server->ready, NULL);
@@ -202,10 +200,10 @@ void http_server_free(struct http_server *server)
         return;
     }
     event_free(server->ready);
-    event_free(server->timer);
     event_free(server->hangups);
     request_home_close(&server->home);
     MHD_stop_daemon(server->daemon);
+    event_free(server->home.timer);
     fd_close(&server->hangups_fd);
     g_free(server);
 }

@@ -120,7 +120,7 @@ typedef void http_pull_fn(struct http_request *request, const struct error *err,
 /*
  * Starts a reply of `length` bytes, or HTTP_LENGTH_UNKNOWN. The headers go out at once. `pull` is
  * this call's callback, and that of each http_request_send(). Answer each pull, at once or later,
- * with a send, an end or an abort.
+ * with a send, an end or an abort. What is unread of the request's body is skipped first.
  */
 void http_request_stream(struct http_request *request, unsigned status, const char *content_type,
                          int64_t length, http_pull_fn *pull, void *context);
