@@ -38,7 +38,7 @@ bool mount_bind_as(const char *source, const char *target, uint64_t attributes, 
     struct mount_attr change = {.attr_set = attributes};
     if (id_map >= 0) {
         change.attr_set |= MOUNT_ATTR_IDMAP;
-        change.userns_fd = (uint64_t)id_map;
+        change.userns_fd = (unsigned)id_map;
     }
     if (mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof change) < 0) {
         return error_from_errno(

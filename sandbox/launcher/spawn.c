@@ -146,7 +146,7 @@ static pid_t fork_into_namespaces(const struct cgroup *cgroup)
     int birthplace = cgroup_birthplace(cgroup);
     if (birthplace >= 0) {
         args.flags |= CLONE_INTO_CGROUP;
-        args.cgroup = (uint64_t)birthplace;
+        args.cgroup = (unsigned)birthplace;
     }
     return (pid_t)syscall(SYS_clone3, &args, sizeof args);
 }

@@ -1,0 +1,95 @@
+#include "worker/runtimes/keeper.h"
+
+#include <glib.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/wire/packet.h"
+
+static void receive(struct keeper *keeper, struct keeper_reply *reply)
+{
+    struct error err;
+    AUTO_CLOSE int fd = -1;
+    if (!packet_receive(keeper->socket, reply, sizeof *reply, &fd, &err)) {
+        *reply = (struct keeper_reply){.type = KEEPER_FAILED, .failure = err};
+        error_record_context(&reply->failure, "lost the sandbox's keeper");
+    }
+    if (reply->type == KEEPER_READY) {
+        fd_close(&keeper->channel_fd);
+        keeper->channel_fd = fd_steal(&fd);
+        keeper->preparing = false;
+    } else if (reply->type == KEEPER_FAILED) {
+        event_del(keeper->readable);
+    }
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct keeper *keeper = context;
+    struct keeper_reply reply;
+    receive(keeper, &reply);
+    /* While it prepares a sandbox, any other reply is about the one before. */
+    if (!keeper->preparing || reply.type == KEEPER_FAILED) {
+        keeper->listener(keeper->context, keeper, &reply);
+    }
+}
+
+struct keeper *keeper_open(struct event_base *base, struct launcher *launcher,
+                           const struct keeper_open *order, struct error *err)
+{
+    AUTO_CLOSE int socket = launcher_open_keeper(launcher, err);
+    if (socket < 0 || !packet_send(socket, order, sizeof *order, -1, err)) {
+        return NULL;
+    }
+    struct keeper *keeper = g_new(struct keeper, 1);
+    *keeper = (struct keeper){.root = order->root,
+                              .limits = order->limits,
+                              .preparing = true,
+                              .channel_fd = -1,
+                              .socket = fd_steal(&socket)};
+    keeper->readable = event_new(base, keeper->socket, EV_READ | EV_PERSIST, on_readable, keeper);
+    event_add(keeper->readable, NULL);
+    return keeper;
+}
+
+void keeper_free(struct keeper *keeper)
+{
+    if (!keeper) {
+        return;
+    }
+    event_free(keeper->readable);
+    fd_close(&keeper->channel_fd);
+    fd_close(&keeper->socket);
+    g_free(keeper);
+}
+
+void keeper_request(struct keeper *keeper, enum keeper_request_type type, int64_t deadline_ms)
+{
+    struct keeper_request request = {type, deadline_ms, keeper->limits};
+    struct error err;
+    if (!packet_send(keeper->socket, &request, sizeof request, -1, &err)) {
+        /* Whatever the cause, the socket now reads as closed, and the listener hears of that. */
+        shutdown(keeper->socket, SHUT_RDWR);
+    }
+    if (type == KEEPER_RECYCLE) {
+        fd_close(&keeper->channel_fd);
+        keeper->preparing = true;
+    }
+}
+
+bool keeper_last_words(struct keeper *keeper, struct keeper_reply *reply)
+{
+    struct pollfd mail = {.fd = keeper->socket, .events = POLLIN};
+    /* It may be queued to run, and would then wait for a reply that we have taken. */
+    event_del(keeper->readable);
+    while (poll(&mail, 1, 0) > 0) {
+        receive(keeper, reply);
+        if (reply->type == KEEPER_EXPIRED || reply->type == KEEPER_FAILED) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,148 @@
+#include "worker/runtimes/launcher.h"
+
+#include <fcntl.h>
+#include <glib.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/wire/keeper.h"
+#include "lib/wire/packet.h"
+
+struct launcher {
+    pid_t pid;
+    int socket;
+    int layers_fd;
+    struct launcher_greeting greeting;
+};
+
+/* It gets no environment, which may hold credentials, and no terminal, whose Ctrl-C is for us. */
+static bool spawn(struct launcher *launcher, char *const *argv, int socket, struct error *err)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, socket, INHERITED_SOCKET_FD);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    sigset_t all;
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
+    char *const no_env[] = {NULL};
+    int result = posix_spawn(&launcher->pid, argv[0], &files, &attributes, argv, no_env);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    errno = result;
+    return result == 0 || error_from_errno(err, "run %s", argv[0]);
+}
+
+static bool connect_to_new(struct launcher *launcher, const char *program_dir, const char *data_dir,
+                           struct error *err)
+{
+    g_autofree char *program = g_build_filename(program_dir, "mayfly-launcher", NULL);
+    g_autofree char *init = g_build_filename(program_dir, "mayfly-init", NULL);
+    char *const argv[] = {program, (char *)data_dir, init, NULL};
+    AUTO_CLOSE int theirs = -1;
+    return packet_pair(&launcher->socket, &theirs, err) && spawn(launcher, argv, theirs, err);
+}
+
+static bool await_greeting(struct launcher *launcher, struct error *err)
+{
+    struct launcher_greeting *greeting = &launcher->greeting;
+    bool heard = packet_receive(launcher->socket, greeting, sizeof *greeting, NULL, err);
+    if (!heard && err->kind != ERROR_INVALID) {
+        return error_wrap(err, "mayfly-launcher died as it started");
+    }
+    if (!heard || greeting->version != LAUNCHER_VERSION) {
+        return error_set(err, ERROR_SYSTEM, "mayfly-launcher is of another version: install again");
+    }
+    if (greeting->cgroup_version == 0) {
+        *err = greeting->failure;
+        return false;
+    }
+    return true;
+}
+
+static bool open_layers(struct launcher *launcher, const char *data_dir, struct error *err)
+{
+    g_autofree char *path =
+        g_build_filename(data_dir, LAUNCHER_STATE_DIR, LAUNCHER_LAYERS_DIR, NULL);
+    launcher->layers_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return launcher->layers_fd >= 0 || error_from_errno(err, "open %s", path);
+}
+
+struct launcher *launcher_start_from(const char *program_dir, const char *data_dir,
+                                     struct error *err)
+{
+    signal(SIGPIPE, SIG_IGN);
+    struct launcher *launcher = g_new(struct launcher, 1);
+    *launcher = (struct launcher){.socket = -1, .layers_fd = -1};
+    if (!connect_to_new(launcher, program_dir, data_dir, err) || !await_greeting(launcher, err) ||
+        !open_layers(launcher, data_dir, err)) {
+        launcher_stop(launcher);
+        return NULL;
+    }
+    return launcher;
+}
+
+struct launcher *launcher_start(const char *data_dir, struct error *err)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    if (!self) {
+        error_record_errno(err, "find this program's folder");
+        return NULL;
+    }
+    g_autofree char *program_dir = g_path_get_dirname(self);
+    return launcher_start_from(program_dir, data_dir, err);
+}
+
+void launcher_stop(struct launcher *launcher)
+{
+    if (!launcher) {
+        return;
+    }
+    fd_close(&launcher->socket);
+    fd_close(&launcher->layers_fd);
+    if (launcher->pid > 0) {
+        TEMP_FAILURE_RETRY(waitpid(launcher->pid, NULL, 0));
+    }
+    g_free(launcher);
+}
+
+struct host_capacity launcher_capacity(const struct launcher *launcher)
+{
+    return (struct host_capacity){launcher->greeting.cpu_millis, launcher->greeting.memory_bytes};
+}
+
+const char *launcher_cgroup_version(const struct launcher *launcher)
+{
+    return launcher->greeting.cgroup_version == 2 ? "cgroup v2" : "cgroup v1";
+}
+
+bool launcher_has_layer(const struct launcher *launcher, const char *digest)
+{
+    struct stat status;
+    return layer_digest_is_valid(digest) && fstatat(launcher->layers_fd, digest, &status, 0) == 0;
+}
+
+int launcher_fd(const struct launcher *launcher)
+{
+    return launcher->socket;
+}
+
+int launcher_open_keeper(struct launcher *launcher, struct error *err)
+{
+    AUTO_CLOSE int ours = -1;
+    AUTO_CLOSE int theirs = -1;
+    struct launcher_request request = {LAUNCHER_VERSION};
+    if (!packet_pair(&ours, &theirs, err) ||
+        !packet_send(launcher->socket, &request, sizeof request, theirs, err)) {
+        error_record_context(err, "ask the launcher for a sandbox");
+        return -1;
+    }
+    return fd_steal(&ours);
+}

@@ -1,0 +1,94 @@
+/* What the files of this folder share, and nobody else needs. */
+#pragma once
+
+#include "lib/wire/flow.h"
+#include "worker/runtimes/keeper.h"
+#include "worker/sandbox/task.h"
+
+#define OUTPUT_STREAMS 2
+
+struct task {
+    enum frame_type kind; /* the frame that started it, or 0 while there is no task */
+    uint32_t id;
+    const struct command_events *events;
+    transfer_done *done;
+    void *context;
+
+    struct outflow input;
+    struct buffer unsent_input;
+    struct inflow outputs[OUTPUT_STREAMS];
+    bool paused[OUTPUT_STREAMS];
+    struct event *pipe_event; /* for the caller's pipe, if there is one */
+
+    /* A transfer that is over in the sandbox may still have bytes to hand to its reader. */
+    bool over;
+    struct error failure; /* of kind 0 for none */
+};
+
+#define TASK_NONE ((struct task){.input.fd = -1, .outputs = {{.fd = -1}, {.fd = -1}}})
+
+enum sandbox_phase {
+    SANDBOX_STARTING,
+    SANDBOX_READY,
+    SANDBOX_ENDED, /* lost, or released */
+};
+
+struct sandbox {
+    struct sandbox_pool *pool;
+    struct keeper *keeper;
+    enum sandbox_phase phase;
+    struct keeper_limits limits;
+    int64_t deadline_ms;
+    const struct sandbox_events *events;
+    void *context;
+
+    struct event *announcement; /* of `ready`, or of `failure` if there is no keeper */
+    struct error failure;
+
+    struct channel channel;
+    struct event *readable;
+    struct event *writable;
+    struct task task;
+    uint32_t last_task_id;
+
+    void (*measured)(void *context, const struct sandbox_usage *usage);
+    void (*committed)(void *context);
+    void *request_context;
+};
+
+/* pool.c */
+
+struct event_base *pool_base(const struct sandbox_pool *pool);
+bool pool_make_order(struct layer_list layers, const struct limits *limits,
+                     struct keeper_open *order, struct error *err);
+
+/* An idle keeper that suits the order, or else a new one. The caller sets its listener. */
+struct keeper *pool_take(struct sandbox_pool *pool, const struct keeper_open *order,
+                         struct error *err);
+void pool_give_back(struct sandbox_pool *pool, struct keeper *keeper);
+
+/* sandbox.c */
+
+/* As sandbox_take(), for any kind of root. */
+struct sandbox *sandbox_take_ordered(struct sandbox_pool *pool, const struct keeper_open *order,
+                                     int64_t deadline_ms, const struct sandbox_events *events,
+                                     void *context);
+
+/* Publishes the layer of a ROOT_IMPORT sandbox. It fires `done`, or `lost`. */
+void sandbox_commit(struct sandbox *sandbox, void (*done)(void *context), void *context);
+
+/* Sends the frames that are queued, now or when the socket has room. */
+void sandbox_flush(struct sandbox *sandbox);
+
+/* task.c */
+
+/* As sandbox_exec(). Unless it is -1, `input_fd` is a pipe to read stdin from, which this closes.
+ */
+bool task_exec_reading(struct sandbox *sandbox, const struct command *command, int input_fd,
+                       const struct command_events *events, void *context, struct error *err);
+
+/* Fails if init has broken the protocol. May fire a callback, which may release the sandbox. */
+bool task_receive(struct sandbox *sandbox, const struct frame *frame, struct error *err);
+
+/* Hangs up its descriptors, and fires nothing. */
+void task_clear(struct task *task);

@@ -1,0 +1,168 @@
+#include "worker/sandbox/layer.h"
+
+#include <fcntl.h>
+#include <glib.h>
+#include <string.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
+#include "worker/sandbox/internal.h"
+
+#define IMPORT_TIMEOUT_MS (6 * HOUR_MS)
+#define COMPLAINT_MAX 300
+
+static const struct keeper_limits helper_limits = {
+    .cpu_millis = 2000, .memory_bytes = 512 * MIB, .disk_bytes = MIB, .processes = 16};
+
+/*
+ * --ignore-zeros makes tar read to the end of its input, so that the writer of a padded archive
+ * gets no EPIPE. A sandbox has a /dev of its own, and no right to make devices.
+ */
+static const char *const tar_argv[] = {"tar",
+                                       "--extract",
+                                       "--file=-",
+                                       "--directory",
+                                       IMPORT_MOUNT_POINT,
+                                       "--numeric-owner",
+                                       "--same-owner",
+                                       "--same-permissions",
+                                       "--ignore-zeros",
+                                       "--warning=no-timestamp",
+                                       "--anchored",
+                                       "--exclude=dev/*",
+                                       "--exclude=./dev/*",
+                                       NULL};
+static const char *const tar_env[] = {"PATH=/usr/bin", "LC_ALL=C", NULL};
+
+struct layer_import {
+    struct sandbox *sandbox; /* NULL once `done` has fired */
+    int input_fd;            /* the pipe's reading end, until tar starts */
+    bool unpacked;
+    bool vouched;
+    GString *complaint;
+    void (*done)(void *context, const struct error *err);
+    void *context;
+};
+
+static void finish(struct layer_import *import, struct error *err)
+{
+    g_clear_pointer(&import->sandbox, sandbox_release);
+    fd_close(&import->input_fd);
+    if (err) {
+        error_record_context(err, "import a layer");
+    }
+    import->done(import->context, err);
+}
+
+static void on_committed(void *import)
+{
+    finish(import, NULL);
+}
+
+static void commit_if_due(struct layer_import *import)
+{
+    if (import->sandbox && import->unpacked && import->vouched) {
+        sandbox_commit(import->sandbox, on_committed, import);
+    }
+}
+
+static void on_output(void *context, enum output_stream stream, const void *data, size_t size)
+{
+    (void)stream;
+    GString *complaint = ((struct layer_import *)context)->complaint;
+    for (size_t i = 0; i < size && complaint->len < COMPLAINT_MAX; i++) {
+        char c = ((const char *)data)[i];
+        g_string_append_c(complaint, g_ascii_isprint(c) ? c : ' ');
+    }
+}
+
+static void on_exited(void *context, const struct command_exit *exit)
+{
+    struct layer_import *import = context;
+    const char *complaint = g_strstrip(import->complaint->str);
+    struct error err;
+    if (exit->start_errno != 0) {
+        error_record(&err, ERROR_SYSTEM, "run tar: %s", g_strerror(exit->start_errno));
+    } else if (exit->signal != 0) {
+        error_record(&err, ERROR_SYSTEM, "tar was killed by signal %d", exit->signal);
+    } else if (exit->code != 0) {
+        bool is_hosts_fault = strstr(complaint, "No space left") || strstr(complaint, "Wrote only");
+        error_record(&err, is_hosts_fault ? ERROR_SYSTEM : ERROR_INVALID, "%s", complaint);
+    } else {
+        import->unpacked = true;
+        commit_if_due(import);
+        return;
+    }
+    finish(import, &err);
+}
+
+static void on_ready(void *context)
+{
+    static const struct command_events events = {on_output, on_exited};
+    struct layer_import *import = context;
+    struct command tar = {.argv = tar_argv, .env = tar_env, .as_root = true};
+    struct error err;
+    if (!task_exec_reading(import->sandbox, &tar, fd_steal(&import->input_fd), &events, import,
+                           &err)) {
+        finish(import, &err);
+    }
+}
+
+/* It is tar that gets killed, and its exit is reported. */
+static void on_out_of_memory(void *context)
+{
+    (void)context;
+}
+
+static void on_lost(void *import, bool lease_expired, const struct error *cause)
+{
+    (void)lease_expired;
+    struct error err = *cause;
+    finish(import, &err);
+}
+
+struct layer_import *layer_import_start(struct sandbox_pool *pool, const char *digest, int *fd,
+                                        void (*done)(void *context, const struct error *err),
+                                        void *context, struct error *err)
+{
+    static const struct sandbox_events events = {on_ready, on_out_of_memory, on_lost};
+    if (!layer_digest_is_valid(digest)) {
+        error_record(err, ERROR_INVALID, "a layer's digest is not %d hex digits",
+                     LAYER_DIGEST_LENGTH);
+        return NULL;
+    }
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        error_record_errno(err, "make a pipe");
+        return NULL;
+    }
+    struct keeper_open order = {{.kind = ROOT_IMPORT, .layer_count = 1}, helper_limits};
+    memcpy(order.root.layers[0], digest, LAYER_DIGEST_LENGTH);
+    struct layer_import *import = g_new(struct layer_import, 1);
+    *import = (struct layer_import){
+        .input_fd = ends[0], .complaint = g_string_new(""), .done = done, .context = context};
+    import->sandbox =
+        sandbox_take_ordered(pool, &order, clock_boot_ms() + IMPORT_TIMEOUT_MS, &events, import);
+    *fd = ends[1];
+    return import;
+}
+
+void layer_import_commit(struct layer_import *import)
+{
+    if (!import->vouched) {
+        import->vouched = true;
+        commit_if_due(import);
+    }
+}
+
+void layer_import_free(struct layer_import *import)
+{
+    if (!import) {
+        return;
+    }
+    sandbox_release(import->sandbox);
+    fd_close(&import->input_fd);
+    g_string_free(import->complaint, true);
+    g_free(import);
+}

@@ -1,0 +1,247 @@
+#include "worker/sandbox/pool.h"
+
+#include <glib.h>
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/units.h"
+#include "worker/sandbox/internal.h"
+
+#define RETRY_MS SECOND_MS
+
+struct warm_stock {
+    struct keeper_open order;
+    size_t count;
+};
+
+struct sandbox_pool {
+    struct event_base *base;
+    struct launcher *launcher;
+    size_t idle_max;
+    GQueue idle;    /* of keepers, the longest idle first */
+    GArray *stocks; /* of struct warm_stock */
+    struct event *restock;
+    struct event *launcher_died;
+    bool launcher_lost;
+    void (*on_launcher_lost)(void *context);
+    void *context;
+};
+
+struct event_base *pool_base(const struct sandbox_pool *pool)
+{
+    return pool->base;
+}
+
+bool pool_make_order(struct layer_list layers, const struct limits *limits,
+                     struct keeper_open *order, struct error *err)
+{
+    *order = (struct keeper_open){
+        .root = {.kind = ROOT_LAYERS, .layer_count = (uint32_t)MIN(layers.count, LAYERS_MAX + 1)},
+        .limits = {limits->cpu_millis, limits->memory_bytes, limits->disk_bytes, limits->processes},
+    };
+    for (size_t i = 0; i < MIN(layers.count, LAYERS_MAX); i++) {
+        if (layer_digest_is_valid(layers.digests[i])) {
+            memcpy(order->root.layers[i], layers.digests[i], LAYER_DIGEST_LENGTH);
+        }
+    }
+    return keeper_root_check(&order->root, err) && keeper_limits_check(&order->limits, err);
+}
+
+/* Every other limit can be changed when a sandbox is taken. */
+static bool suits(const struct keeper_open *order, const struct keeper_root *root,
+                  const struct keeper_limits *limits)
+{
+    return disk_size_class(limits->disk_bytes) == disk_size_class(order->limits.disk_bytes) &&
+           memcmp(root, &order->root, sizeof *root) == 0;
+}
+
+static struct warm_stock *find_stock(const struct sandbox_pool *pool,
+                                     const struct keeper_root *root,
+                                     const struct keeper_limits *limits)
+{
+    for (guint i = 0; i < pool->stocks->len; i++) {
+        struct warm_stock *stock = &g_array_index(pool->stocks, struct warm_stock, i);
+        if (suits(&stock->order, root, limits)) {
+            return stock;
+        }
+    }
+    return NULL;
+}
+
+static size_t count_idle(const struct sandbox_pool *pool, const struct warm_stock *stock)
+{
+    size_t count = 0;
+    for (const GList *link = pool->idle.head; link; link = link->next) {
+        const struct keeper *keeper = link->data;
+        count += suits(&stock->order, &keeper->root, &keeper->limits);
+    }
+    return count;
+}
+
+/* Unless the pool has room, frees the longest idle keeper that no stock needs. */
+static bool make_room(struct sandbox_pool *pool)
+{
+    if (pool->idle.length < pool->idle_max) {
+        return true;
+    }
+    for (GList *link = pool->idle.head; link; link = link->next) {
+        struct keeper *keeper = link->data;
+        const struct warm_stock *stock = find_stock(pool, &keeper->root, &keeper->limits);
+        if (!stock || count_idle(pool, stock) > stock->count) {
+            g_queue_delete_link(&pool->idle, link);
+            keeper_free(keeper);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void restock_after(struct sandbox_pool *pool, int64_t delay_ms)
+{
+    if (delay_ms > 0 || !evtimer_pending(pool->restock, NULL)) {
+        struct timeval delay = clock_interval(delay_ms);
+        evtimer_add(pool->restock, &delay);
+    }
+}
+
+static void on_idle_reply(void *context, struct keeper *keeper, const struct keeper_reply *reply)
+{
+    struct sandbox_pool *pool = context;
+    if (reply->type == KEEPER_FAILED) {
+        log_warning("cannot keep a sandbox warm: %s", reply->failure.message);
+        g_queue_remove(&pool->idle, keeper);
+        keeper_free(keeper);
+        restock_after(pool, RETRY_MS);
+    }
+}
+
+static void shelve(struct sandbox_pool *pool, struct keeper *keeper)
+{
+    keeper->listener = on_idle_reply;
+    keeper->context = pool;
+    g_queue_push_tail(&pool->idle, keeper);
+}
+
+static void on_restock(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct sandbox_pool *pool = context;
+    for (guint i = 0; i < pool->stocks->len && !pool->launcher_lost; i++) {
+        const struct warm_stock *stock = &g_array_index(pool->stocks, struct warm_stock, i);
+        while (count_idle(pool, stock) < stock->count && make_room(pool)) {
+            struct error err;
+            struct keeper *keeper = keeper_open(pool->base, pool->launcher, &stock->order, &err);
+            if (!keeper) {
+                log_warning("cannot keep a sandbox warm: %s", err.message);
+                restock_after(pool, RETRY_MS);
+                return;
+            }
+            shelve(pool, keeper);
+        }
+    }
+}
+
+static void on_launcher_died(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct sandbox_pool *pool = context;
+    pool->launcher_lost = true;
+    pool->on_launcher_lost(pool->context);
+}
+
+struct sandbox_pool *sandbox_pool_new(struct event_base *base, struct launcher *launcher,
+                                      size_t idle_max, void (*on_launcher_lost)(void *context),
+                                      void *context)
+{
+    struct sandbox_pool *pool = g_new(struct sandbox_pool, 1);
+    *pool = (struct sandbox_pool){
+        .base = base,
+        .launcher = launcher,
+        .idle_max = idle_max,
+        .stocks = g_array_new(false, false, sizeof(struct warm_stock)),
+        .restock = evtimer_new(base, on_restock, pool),
+        .launcher_died = event_new(base, launcher_fd(launcher), EV_READ, on_launcher_died, pool),
+        .on_launcher_lost = on_launcher_lost,
+        .context = context,
+    };
+    event_add(pool->launcher_died, NULL);
+    return pool;
+}
+
+void sandbox_pool_free(struct sandbox_pool *pool)
+{
+    if (!pool) {
+        return;
+    }
+    while (pool->idle.length > 0) {
+        keeper_free(g_queue_pop_head(&pool->idle));
+    }
+    g_array_unref(pool->stocks);
+    event_free(pool->restock);
+    event_free(pool->launcher_died);
+    g_free(pool);
+}
+
+void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
+                            const struct limits *limits, size_t count)
+{
+    struct warm_stock wanted = {.count = count};
+    struct error err;
+    if (!pool_make_order(layers, limits, &wanted.order, &err)) {
+        log_warning("cannot keep a sandbox warm: %s", err.message);
+        return;
+    }
+    struct warm_stock *stock = find_stock(pool, &wanted.order.root, &wanted.order.limits);
+    if (stock) {
+        *stock = wanted;
+    } else {
+        g_array_append_val(pool->stocks, wanted);
+    }
+    restock_after(pool, 0);
+}
+
+/* Ready beats the right limits, and even a sandbox in the making beats a new keeper. 0: no use. */
+static int merit(const struct keeper *keeper, const struct keeper_open *order)
+{
+    if (!suits(order, &keeper->root, &keeper->limits)) {
+        return 0;
+    }
+    return 1 + 2 * !keeper->preparing + keeper_limits_equal(&keeper->limits, &order->limits);
+}
+
+struct keeper *pool_take(struct sandbox_pool *pool, const struct keeper_open *order,
+                         struct error *err)
+{
+    const int perfect = 4;
+    struct keeper *best = NULL;
+    int best_merit = 0;
+    for (GList *link = pool->idle.head; link && best_merit < perfect; link = link->next) {
+        int its_merit = merit(link->data, order);
+        if (its_merit > best_merit) {
+            best = link->data;
+            best_merit = its_merit;
+        }
+    }
+    if (!best) {
+        return keeper_open(pool->base, pool->launcher, order, err);
+    }
+    g_queue_remove(&pool->idle, best);
+    restock_after(pool, 0);
+    return best;
+}
+
+void pool_give_back(struct sandbox_pool *pool, struct keeper *keeper)
+{
+    if (keeper->root.kind != ROOT_LAYERS || !make_room(pool)) {
+        keeper_free(keeper);
+        return;
+    }
+    /* One that is still in the making has seen no job. */
+    if (!keeper->preparing) {
+        keeper_request(keeper, KEEPER_RECYCLE, 0);
+    }
+    shelve(pool, keeper);
+}

@@ -1,0 +1,297 @@
+#include "worker/sandbox/sandbox.h"
+
+#include <glib.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/base/clock.h"
+#include "lib/wire/message.h"
+#include "worker/sandbox/internal.h"
+
+/* A task's start and a window of input; an init that lets more pile up is not reading. */
+#define UNSENT_MAX (2 * FRAME_PAYLOAD_MAX)
+
+static void event_clear(struct event **event)
+{
+    if (*event) {
+        event_free(*event);
+    }
+    *event = NULL;
+}
+
+static void close_channel(struct sandbox *sandbox)
+{
+    event_clear(&sandbox->readable);
+    event_clear(&sandbox->writable);
+    fd_close(&sandbox->channel.fd);
+}
+
+static void hang_up(struct sandbox *sandbox)
+{
+    sandbox->phase = SANDBOX_ENDED;
+    task_clear(&sandbox->task);
+    event_clear(&sandbox->announcement);
+    close_channel(sandbox);
+}
+
+/* A sandbox is counted, so that a callback can release it under the function that fired it. */
+static void destroy(void *sandbox)
+{
+    channel_clear(&((struct sandbox *)sandbox)->channel);
+}
+
+static void let_go(struct sandbox **sandbox)
+{
+    g_rc_box_release_full(*sandbox, destroy);
+}
+
+static void lose(struct sandbox *sandbox, bool lease_expired, const struct error *cause)
+{
+    struct error err = *cause;
+    hang_up(sandbox);
+    g_clear_pointer(&sandbox->keeper, keeper_free);
+    sandbox->events->lost(sandbox->context, lease_expired, &err);
+}
+
+static void lose_to_deadline(struct sandbox *sandbox)
+{
+    struct error err;
+    error_record(&err, ERROR_UNAVAILABLE, "the sandbox outlived its lease, and was killed");
+    lose(sandbox, true, &err);
+}
+
+/* A channel that breaks is often only the symptom, and the keeper has sent the cause. */
+static void lose_channel(struct sandbox *sandbox, struct error *err)
+{
+    struct keeper_reply reply;
+    if (!keeper_last_words(sandbox->keeper, &reply)) {
+        error_record_context(err, "lost the sandbox's init");
+        err->kind = ERROR_SYSTEM;
+        lose(sandbox, false, err);
+    } else if (reply.type == KEEPER_EXPIRED) {
+        lose_to_deadline(sandbox);
+    } else {
+        lose(sandbox, false, &reply.failure);
+    }
+}
+
+void sandbox_flush(struct sandbox *sandbox)
+{
+    /* If the channel is broken, reading it will tell. */
+    struct error ignored;
+    if (sandbox->writable && channel_flush(&sandbox->channel, &ignored) &&
+        buffer_size(&sandbox->channel.unsent) > 0) {
+        event_add(sandbox->writable, NULL);
+    }
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *sandbox)
+{
+    (void)fd;
+    (void)what;
+    sandbox_flush(sandbox);
+}
+
+static bool take_frames(struct sandbox *sandbox, struct error *err)
+{
+    while (sandbox->readable) {
+        struct frame frame;
+        if (!channel_next(&sandbox->channel, &frame, err)) {
+            return false;
+        }
+        if (frame.type == 0) {
+            sandbox_flush(sandbox);
+            return buffer_size(&sandbox->channel.unsent) <= UNSENT_MAX ||
+                   error_set(err, ERROR_SYSTEM, "it has stopped reading");
+        }
+        if (frame.type == FRAME_BROKEN) {
+            failure_decode(frame_cursor(&frame), err, err);
+            return false;
+        }
+        if (!task_receive(sandbox, &frame, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    CLEANUP(let_go) struct sandbox *sandbox = g_rc_box_acquire(context);
+    struct error err;
+    if (!channel_fill(&sandbox->channel, &err) || !take_frames(sandbox, &err)) {
+        lose_channel(sandbox, &err);
+    }
+}
+
+static void announce(struct sandbox *sandbox)
+{
+    if (!sandbox->keeper) {
+        lose(sandbox, false, &sandbox->failure);
+        return;
+    }
+    if (clock_boot_ms() >= sandbox->deadline_ms) {
+        lose_to_deadline(sandbox);
+        return;
+    }
+    struct event_base *base = pool_base(sandbox->pool);
+    int fd = sandbox->channel.fd = fd_steal(&sandbox->keeper->channel_fd);
+    sandbox->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, sandbox);
+    sandbox->writable = event_new(base, fd, EV_WRITE, on_writable, sandbox);
+    event_add(sandbox->readable, NULL);
+    sandbox->phase = SANDBOX_READY;
+    sandbox->events->ready(sandbox->context);
+}
+
+static void on_announcement(evutil_socket_t fd, short what, void *sandbox)
+{
+    (void)fd;
+    (void)what;
+    announce(sandbox);
+}
+
+/* The deadline is in the keeper's socket before any task can start, so only limits need a wait. */
+static void arm(struct sandbox *sandbox)
+{
+    bool in_force = keeper_limits_equal(&sandbox->keeper->limits, &sandbox->limits);
+    sandbox->keeper->limits = sandbox->limits;
+    keeper_request(sandbox->keeper, KEEPER_ARM, sandbox->deadline_ms);
+    if (in_force) {
+        event_active(sandbox->announcement, EV_TIMEOUT, 0);
+    }
+}
+
+static void report_usage(struct sandbox *sandbox, const struct keeper_usage *raw)
+{
+    struct sandbox_usage usage = {
+        .cpu_ms = (raw->cpu_ns + 500000) / 1000000,
+        .peak_memory_bytes = raw->peak_memory_bytes,
+        .oom_kills = raw->oom_kills,
+        .hit_process_limit = raw->refused_forks > 0,
+    };
+    sandbox->measured(sandbox->request_context, &usage);
+}
+
+static void on_reply(void *context, struct keeper *keeper, const struct keeper_reply *reply)
+{
+    (void)keeper;
+    struct sandbox *sandbox = context;
+    switch (reply->type) {
+    case KEEPER_READY:
+        arm(sandbox);
+        break;
+    case KEEPER_ARMED:
+        announce(sandbox);
+        break;
+    case KEEPER_MEASURED:
+        report_usage(sandbox, &reply->usage);
+        break;
+    case KEEPER_COMMITTED:
+        sandbox->committed(sandbox->request_context);
+        break;
+    case KEEPER_OUT_OF_MEMORY:
+        sandbox->events->out_of_memory(sandbox->context);
+        break;
+    case KEEPER_EXPIRED:
+        lose_to_deadline(sandbox);
+        break;
+    default:
+        lose(sandbox, false, &reply->failure);
+    }
+}
+
+static struct sandbox *sandbox_new(struct sandbox_pool *pool, int64_t deadline_ms,
+                                   const struct sandbox_events *events, void *context)
+{
+    struct sandbox *sandbox = g_rc_box_new(struct sandbox);
+    *sandbox = (struct sandbox){
+        .pool = pool,
+        .deadline_ms = deadline_ms,
+        .events = events,
+        .context = context,
+        .announcement = event_new(pool_base(pool), -1, 0, on_announcement, sandbox),
+        .channel = {.fd = -1, .payload_max = FRAME_DATA_MAX},
+        .task = TASK_NONE,
+    };
+    return sandbox;
+}
+
+static void place(struct sandbox *sandbox, const struct keeper_open *order)
+{
+    sandbox->limits = order->limits;
+    sandbox->keeper = pool_take(sandbox->pool, order, &sandbox->failure);
+    if (!sandbox->keeper) {
+        event_active(sandbox->announcement, EV_TIMEOUT, 0);
+        return;
+    }
+    sandbox->keeper->listener = on_reply;
+    sandbox->keeper->context = sandbox;
+    if (!sandbox->keeper->preparing) {
+        arm(sandbox);
+    }
+}
+
+struct sandbox *sandbox_take_ordered(struct sandbox_pool *pool, const struct keeper_open *order,
+                                     int64_t deadline_ms, const struct sandbox_events *events,
+                                     void *context)
+{
+    struct sandbox *sandbox = sandbox_new(pool, deadline_ms, events, context);
+    place(sandbox, order);
+    return sandbox;
+}
+
+struct sandbox *sandbox_take(struct sandbox_pool *pool, struct layer_list layers,
+                             const struct limits *limits, int64_t deadline_ms,
+                             const struct sandbox_events *events, void *context)
+{
+    struct sandbox *sandbox = sandbox_new(pool, deadline_ms, events, context);
+    struct keeper_open order;
+    if (pool_make_order(layers, limits, &order, &sandbox->failure)) {
+        place(sandbox, &order);
+    } else {
+        event_active(sandbox->announcement, EV_TIMEOUT, 0);
+    }
+    return sandbox;
+}
+
+void sandbox_renew(struct sandbox *sandbox, int64_t deadline_ms)
+{
+    sandbox->deadline_ms = deadline_ms;
+    if (sandbox->keeper && !sandbox->keeper->preparing) {
+        keeper_request(sandbox->keeper, KEEPER_RENEW, deadline_ms);
+    }
+}
+
+void sandbox_measure(struct sandbox *sandbox,
+                     void (*done)(void *context, const struct sandbox_usage *usage), void *context)
+{
+    if (sandbox->phase == SANDBOX_READY) {
+        sandbox->measured = done;
+        sandbox->request_context = context;
+        keeper_request(sandbox->keeper, KEEPER_MEASURE, 0);
+    }
+}
+
+void sandbox_commit(struct sandbox *sandbox, void (*done)(void *context), void *context)
+{
+    if (sandbox->phase == SANDBOX_READY) {
+        /* Init is about to die, and that is no loss. */
+        close_channel(sandbox);
+        sandbox->committed = done;
+        sandbox->request_context = context;
+        keeper_request(sandbox->keeper, KEEPER_COMMIT, 0);
+    }
+}
+
+void sandbox_release(struct sandbox *sandbox)
+{
+    if (!sandbox) {
+        return;
+    }
+    if (sandbox->keeper) {
+        pool_give_back(sandbox->pool, g_steal_pointer(&sandbox->keeper));
+    }
+    hang_up(sandbox);
+    let_go(&sandbox);
+}
