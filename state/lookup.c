@@ -1,0 +1,158 @@
+#include "state/lookup.h"
+
+#include "state/scripts.h"
+
+/* The parts of a view, in the order of records.view(). */
+enum {
+    VIEW_ID,
+    VIEW_STATE,
+    VIEW_REASON,
+    VIEW_EXIT_CODE,
+    VIEW_ATTEMPT,
+    VIEW_QUEUE,
+    VIEW_LABELS,
+    VIEW_CREATED,
+    VIEW_STARTED,
+    VIEW_FINISHED,
+    VIEW_TOKEN,
+    VIEW_OUTCOME,
+    VIEW_TAILS,
+};
+
+static int index_of(const char *const *names, const struct redis_reply *name)
+{
+    for (int i = 0; names[i]; i++) {
+        if (g_str_equal(names[i], redis_text(name))) {
+            return i;
+        }
+    }
+    return FIELD_NONE;
+}
+
+static struct summary read_summary(const struct redis_reply *view)
+{
+    const struct redis_reply *labels = redis_at(view, VIEW_LABELS);
+    return (struct summary){
+        .id = redis_text(redis_at(view, VIEW_ID)),
+        .state = (enum job_state)index_of(job_state_names, redis_at(view, VIEW_STATE)),
+        .reason = index_of(reason_names, redis_at(view, VIEW_REASON)),
+        .exit_code = redis_number(redis_at(view, VIEW_EXIT_CODE)),
+        .attempt = redis_number(redis_at(view, VIEW_ATTEMPT)),
+        .queue = redis_text(redis_at(view, VIEW_QUEUE)),
+        .labels = redis_size(labels) > 0 ? json_loads(redis_text(labels), 0, NULL) : NULL,
+        .created_ms = redis_number(redis_at(view, VIEW_CREATED)),
+        .started_ms = redis_number(redis_at(view, VIEW_STARTED)),
+        .finished_ms = redis_number(redis_at(view, VIEW_FINISHED)),
+    };
+}
+
+bool stored_job_read(struct stored_job *job, const struct redis_reply *view, const char *id,
+                     struct error *err)
+{
+    if (redis_count(view) == 0) {
+        return error_set(err, ERROR_NOT_FOUND, "there is no job \"%s\"", id);
+    }
+    struct result *result = &job->result;
+    result->summary = read_summary(view);
+    result->token = redis_text(redis_at(view, VIEW_TOKEN));
+    for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
+        const struct redis_reply *tail = redis_at(view, VIEW_TAILS + stream);
+        result->tails[stream] = (struct tail){redis_text(tail), redis_size(tail)};
+    }
+    const struct redis_reply *outcome = redis_at(view, VIEW_OUTCOME);
+    job->outcome_document =
+        outcome_unpack(redis_text(outcome), redis_size(outcome), &result->outcome, err);
+    return job->outcome_document ||
+           error_set(err, ERROR_SYSTEM, "the stored outcome of job \"%s\" is damaged: %s",
+                     result->summary.id, err->message);
+}
+
+void stored_job_clear(struct stored_job *job)
+{
+    json_decref(job->result.summary.labels);
+    json_decref(job->outcome_document);
+    *job = (struct stored_job){0};
+}
+
+static GPtrArray *name_words(struct state *state, const char *project, const char *id)
+{
+    GPtrArray *words = state_words(state);
+    redis_add_text(words, project);
+    redis_add_text(words, id);
+    return words;
+}
+
+void state_job(struct state *state, const char *project, const char *id, redis_done *done,
+               void *context)
+{
+    state_run(state, SCRIPT_JOB_READ, name_words(state, project, id), done, context);
+}
+
+void state_batch(struct state *state, const char *project, const char *id, redis_done *done,
+                 void *context)
+{
+    state_run(state, SCRIPT_BATCH_READ, name_words(state, project, id), done, context);
+}
+
+bool state_batch_read(const struct redis_reply *reply, const char *id, struct batch *batch,
+                      struct error *err)
+{
+    if (redis_count(reply) == 0) {
+        return error_set(err, ERROR_NOT_FOUND, "there is no batch \"%s\"", id);
+    }
+    *batch = (struct batch){0};
+    int64_t *counts = batch->counts;
+    for (size_t i = 0; i < redis_count(reply); i += 2) {
+        int state = index_of(job_state_names, redis_at(reply, i));
+        if (state != FIELD_NONE) {
+            counts[state] = redis_number(redis_at(reply, i + 1));
+            batch->total += counts[state];
+        }
+    }
+    batch->state = counts[JOB_QUEUED] == batch->total             ? JOB_QUEUED
+                   : counts[JOB_QUEUED] + counts[JOB_RUNNING] > 0 ? JOB_RUNNING
+                   : counts[JOB_SUCCEEDED] == batch->total        ? JOB_SUCCEEDED
+                                                                  : JOB_FAILED;
+    return true;
+}
+
+bool state_is_cursor(const char *text)
+{
+    return g_regex_match_simple("^[1-9][0-9]{0,17}-[0-9]{1,18}\\z", text, G_REGEX_RAW, 0);
+}
+
+void state_list(struct state *state, const struct job_query *query, redis_done *done, void *context)
+{
+    GPtrArray *words = name_words(state, query->project, query->batch);
+    redis_add_text(words, query->state);
+    redis_add_text(words, query->queue);
+    redis_add_text(words, query->cursor);
+    redis_add_number(words, LIST_STRETCH);
+    redis_add_number(words, query->most_jobs);
+    for (guint i = 0; i < query->labels->len; i++) {
+        redis_add_text(words, query->labels->pdata[i]);
+    }
+    state_run(state, SCRIPT_LIST, words, done, context);
+}
+
+struct job_page state_list_read(const struct redis_reply *reply)
+{
+    const char *cursor = redis_text(redis_at(reply, 0));
+    return (struct job_page){*cursor ? cursor : NULL, redis_at(reply, 1)};
+}
+
+void state_log(struct state *state, const char *project, const char *id, enum log_stream stream,
+               int64_t offset, redis_done *done, void *context)
+{
+    GPtrArray *words = name_words(state, project, id);
+    redis_add_text(words, log_stream_names[stream]);
+    redis_add_number(words, offset);
+    state_run(state, SCRIPT_LOG_READ, words, done, context);
+}
+
+struct live_log state_log_read(const struct redis_reply *reply)
+{
+    const struct redis_reply *bytes = redis_at(reply, 2);
+    return (struct live_log){redis_at(reply, 0), redis_number(redis_at(reply, 1)),
+                             redis_text(bytes), redis_size(bytes)};
+}

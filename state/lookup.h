@@ -1,0 +1,66 @@
+/* Reading jobs, batches and live logs. */
+#pragma once
+
+#include "schemas/result.h"
+#include "state/state.h"
+
+/* A job as Redis holds it. Starts zeroed. Its text is borrowed from the reply. */
+struct stored_job {
+    struct result result;
+    json_t *outcome_document;
+};
+
+/* Reads a job's view. ERROR_NOT_FOUND if it is empty, with a message that names `id`. */
+bool stored_job_read(struct stored_job *job, const struct redis_reply *view, const char *id,
+                     struct error *err);
+void stored_job_clear(struct stored_job *job);
+
+/* The reply is a view. */
+void state_job(struct state *state, const char *project, const char *id, redis_done *done,
+               void *context);
+
+void state_batch(struct state *state, const char *project, const char *id, redis_done *done,
+                 void *context);
+
+struct batch {
+    enum job_state state;
+    int64_t total;
+    int64_t counts[JOB_CANCELLED + 1];
+};
+
+bool state_batch_read(const struct redis_reply *reply, const char *id, struct batch *batch,
+                      struct error *err);
+
+/* A filter that is NULL lets every job through. */
+struct job_query {
+    const char *project, *batch, *state, *queue;
+    const GPtrArray *labels; /* keys and values by turns */
+    const char *cursor;
+    int64_t most_jobs;
+};
+
+/* How many jobs one call looks at. */
+#define LIST_STRETCH 250
+
+bool state_is_cursor(const char *text);
+void state_list(struct state *state, const struct job_query *query, redis_done *done,
+                void *context);
+
+struct job_page {
+    const char *cursor; /* NULL at the end */
+    const struct redis_reply *views;
+};
+
+struct job_page state_list_read(const struct redis_reply *reply);
+
+void state_log(struct state *state, const char *project, const char *id, enum log_stream stream,
+               int64_t offset, redis_done *done, void *context);
+
+struct live_log {
+    const struct redis_reply *view;
+    int64_t stored_bytes; /* all before this is in the object store */
+    const char *data;     /* from the offset asked for, unless that is before stored_bytes */
+    size_t size;
+};
+
+struct live_log state_log_read(const struct redis_reply *reply);

@@ -1,0 +1,54 @@
+-- Reads ARGV from left to right. Every script's first three words are the same.
+local args = {}
+local position = 0
+
+function args.text()
+    position = position + 1
+    return ARGV[position]
+end
+
+function args.number()
+    return tonumber(args.text())
+end
+
+function args.flag()
+    return args.text() == '1'
+end
+
+-- A project and an id, as one name.
+function args.name()
+    local project = args.text()
+    return project .. ':' .. args.text()
+end
+
+-- CPU in thousandths of a core, memory and disk in bytes.
+function args.size()
+    return {cpu = args.number(), memory = args.number(), disk = args.number()}
+end
+
+-- What add_submission() wrote.
+function args.submission()
+    return {
+        id = args.text(),
+        digest = args.text(),
+        queue = args.text(),
+        labels = args.text(),
+        template = args.text(),
+        size = args.size(),
+    }
+end
+
+function args.remain()
+    return position < #ARGV
+end
+
+args.database = args.text()
+args.retention_ms = args.number()
+args.has_events = args.flag()
+
+-- Redis's clock is the only one that the fleet compares.
+local time = redis.call('TIME')
+args.now_us = time[1] * 1000000 + time[2]
+args.now_ms = math.floor(args.now_us / 1000)
+
+return args

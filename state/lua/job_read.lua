@@ -1,0 +1,5 @@
+#!lua flags=no-writes
+-- ARGV: project, id.
+-- Reply: the job's view, or {}.
+local record = records.load(args.name())
+return record and records.full_view(record) or {}

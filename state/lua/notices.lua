@@ -1,0 +1,31 @@
+-- Wake-up calls, sent when the script ends as one message a channel, with one subject a line.
+local notices = {}
+local subjects = {dispatchers = {}, workers = {}}
+local seen = {}
+
+local function add(channel, subject)
+    if not seen[subject] then
+        seen[subject] = true
+        table.insert(subjects[channel], subject)
+    end
+end
+
+-- "job NAME" (it is final, or starts again), "log NAME", "batch NAME" or "outbox".
+function notices.tell_dispatchers(subject)
+    add('dispatchers', subject)
+end
+
+-- "ready" (there is a job to claim), "room" (a full queue can admit again) or "topics".
+function notices.tell_workers(subject)
+    add('workers', subject)
+end
+
+function notices.flush()
+    for channel, list in pairs(subjects) do
+        if #list > 0 then
+            redis.call('PUBLISH', 'mf:' .. args.database .. ':' .. channel, table.concat(list, '\n'))
+        end
+    end
+end
+
+return notices

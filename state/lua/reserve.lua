@@ -1,0 +1,44 @@
+#!lua
+-- Takes the ids of jobs that are about to be sent: all of them, or none.
+-- ARGV: project, batch, submissions.
+-- Reply: {"ok", for each job "new", "unsent" or "known"}, or {kind of error, index, field, message}.
+local MAX_BATCHES = 64
+
+local project, batch = args.text(), args.text()
+
+local function refusal(job, record)
+    if record and record.digest ~= job.digest then
+        return 'conflict', 'id', '"' .. job.id .. '" is taken by a job with another document'
+    elseif record and batch ~= '' and #record.batches >= MAX_BATCHES
+        and not records.is_in(record, batch) then
+        return 'conflict', 'id', '"' .. job.id .. '" is already in ' .. MAX_BATCHES .. ' batches'
+    elseif record then
+        return nil
+    elseif #sizes.of_workers() == 0 then
+        return 'unavailable', '', 'no worker has joined the fleet yet'
+    end
+    local field, message = sizes.misfit(job.size)
+    if not field then
+        field, message = 'queue', queue.open(project, job.queue)
+    end
+    return message and 'invalid', field, message
+end
+
+local reply, fresh = {'ok'}, {}
+while args.remain() do
+    local job = args.submission()
+    local record = records.holder(project, job.id)
+    local kind, field, message = refusal(job, record)
+    if kind then
+        return {kind, #reply - 1, field, message}
+    end
+    if not record then
+        table.insert(fresh, records.new(project, job))
+    end
+    table.insert(reply, not record and 'new' or record.stage == 'reserved' and 'unsent' or 'known')
+end
+
+for _, record in ipairs(fresh) do
+    records.save(record)
+end
+return reply

@@ -1,0 +1,114 @@
+#include "state/state.h"
+
+#include <string.h>
+
+#include "lib/base/array.h"
+#include "state/scripts.h"
+
+static const char *const audience_names[] = {"dispatchers", "workers"};
+
+struct listener {
+    struct redis *redis;
+    redis_heard *heard;
+    void *context;
+};
+
+struct state {
+    struct event_base *base;
+    const struct settings *settings;
+    struct redis *redis;
+    struct listener listeners[ARRAY_LENGTH(audience_names)];
+    struct redis_script scripts[SCRIPT_COUNT];
+};
+
+struct state *state_new(struct event_base *base, const struct settings *settings, struct error *err)
+{
+    struct redis *redis = redis_new(base, settings->redis.url, err);
+    if (!redis) {
+        error_record_context(err, "redis.url");
+        return NULL;
+    }
+    struct state *state = g_new(struct state, 1);
+    *state = (struct state){.base = base, .settings = settings, .redis = redis};
+    for (enum script script = 0; script < SCRIPT_COUNT; script++) {
+        redis_script_init(&state->scripts[script], script_source(script));
+    }
+    return state;
+}
+
+void state_free(struct state *state)
+{
+    if (!state) {
+        return;
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(state->listeners); i++) {
+        g_clear_pointer(&state->listeners[i].redis, redis_free);
+    }
+    redis_free(state->redis);
+    for (enum script script = 0; script < SCRIPT_COUNT; script++) {
+        redis_script_clear(&state->scripts[script]);
+    }
+    g_free(state);
+}
+
+static void on_notices(void *context, const char *message)
+{
+    const struct listener *listener = context;
+    if (!message) {
+        listener->heard(listener->context, NULL);
+        return;
+    }
+    g_auto(GStrv) subjects = g_strsplit(message, "\n", -1);
+    for (char **subject = subjects; *subject; subject++) {
+        listener->heard(listener->context, *subject);
+    }
+}
+
+void state_listen(struct state *state, enum audience audience, redis_heard *heard, void *context)
+{
+    struct redis *redis = redis_new(state->base, state->settings->redis.url, &(struct error){0});
+    state->listeners[audience] = (struct listener){redis, heard, context};
+    g_autofree char *channel =
+        g_strdup_printf("mf:%d:%s", redis_database(redis), audience_names[audience]);
+    redis_listen(redis, channel, on_notices, &state->listeners[audience]);
+}
+
+GPtrArray *state_words(const struct state *state)
+{
+    GPtrArray *words = redis_words();
+    redis_add_number(words, redis_database(state->redis));
+    redis_add_number(words, state->settings->retention_ms);
+    redis_add_number(words, state->settings->kafka.brokers != NULL);
+    return words;
+}
+
+void state_add_size(GPtrArray *words, struct size size)
+{
+    redis_add_number(words, size.cpu_millis);
+    redis_add_number(words, size.memory_bytes);
+    redis_add_number(words, size.disk_bytes);
+}
+
+void state_run(struct state *state, enum script script, GPtrArray *words, redis_done *done,
+               void *context)
+{
+    redis_run(state->redis, &state->scripts[script], words, done, context);
+}
+
+void state_probe(struct state *state, redis_done *done, void *context)
+{
+    state_run(state, SCRIPT_READY, state_words(state), done, context);
+}
+
+bool state_probe_keeps_jobs(const struct redis_reply *reply, struct error *err)
+{
+    return strstr(redis_text(redis_at(reply, 1)), "maxmemory_policy:noeviction") ||
+           error_set(err, ERROR_SYSTEM,
+                     "Redis would delete jobs when it is full; set its maxmemory-policy to "
+                     "noeviction");
+}
+
+bool state_probe_has_workers(const struct redis_reply *reply)
+{
+    return redis_number(redis_at(reply, 0)) > 0;
+}

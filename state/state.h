@@ -1,0 +1,41 @@
+/*
+ * The fleet's state in Redis. Each call in this folder runs one script and gives its reply to a
+ * redis_done; where the reply carries something, a function beside the call reads it.
+ */
+#pragma once
+
+#include "config/settings.h"
+#include "lib/redis/redis.h"
+
+#define DEFAULT_PROJECT "default"
+
+/* Of a job, of a worker, or of the room that a worker has left. */
+struct size {
+    int64_t cpu_millis, memory_bytes, disk_bytes;
+};
+
+struct state;
+
+/* Connects when there is something to send. Borrows the settings. */
+struct state *state_new(struct event_base *base, const struct settings *settings,
+                        struct error *err);
+
+/* Fails the calls that are under way, and those that their callbacks make. Accepts NULL. */
+void state_free(struct state *state);
+
+enum audience {
+    AUDIENCE_DISPATCHERS,
+    AUDIENCE_WORKERS,
+};
+
+/*
+ * Calls `heard` with each subject that lua/notices.lua lists for the audience, and with NULL when
+ * some may have been missed. Once for each audience.
+ */
+void state_listen(struct state *state, enum audience audience, redis_heard *heard, void *context);
+
+void state_probe(struct state *state, redis_done *done, void *context);
+
+/* Fails, naming the remedy, if Redis is set to throw jobs away. */
+bool state_probe_keeps_jobs(const struct redis_reply *reply, struct error *err);
+bool state_probe_has_workers(const struct redis_reply *reply);
