@@ -196,7 +196,7 @@ void request_hang_up(struct http_request *request)
 void request_detach(struct http_request *request, bool completed)
 {
     request->mhd = NULL;
-    if (!completed) {
+    if (!completed || request->stream.chunk) {
         break_off(request);
     }
     release(request);

@@ -1,0 +1,150 @@
+#include "tests/unit/http_rig.h"
+
+static struct http_request *start_stream(struct rig *rig, int64_t length)
+{
+    struct http_request *request = rig_ask(rig, "GET / HTTP/1.1\r\n\r\n");
+    http_request_on_close(request, rig_on_close, rig);
+    http_request_stream(request, 200, "text/plain", length, rig_on_pull, rig);
+    await_text(rig, "\r\n\r\n");
+    assert_string_equal(rig->calls->str, "p");
+    g_string_truncate(rig->heard, 0);
+    return request;
+}
+
+static void send_text(struct http_request *request, const char *text)
+{
+    g_autoptr(GBytes) chunk = g_bytes_new(text, strlen(text));
+    http_request_send(request, chunk);
+}
+
+static void assert_connection_is_kept(struct rig *rig)
+{
+    g_string_truncate(rig->heard, 0);
+    rig_say(rig, "GET /ping HTTP/1.1\r\n\r\n");
+    await_text(rig, "pong");
+    assert_true(g_str_has_prefix(rig->heard->str, "HTTP/1.1 200"));
+}
+
+static void each_chunk_goes_out_at_once_and_an_end_waits_for_the_last(void **state)
+{
+    struct rig *rig = *state;
+    struct http_request *request = start_stream(rig, HTTP_LENGTH_UNKNOWN);
+    send_text(request, "one");
+    await_text(rig, "one");
+    await_calls(rig, "pp");
+    send_text(request, "");
+    await_calls(rig, "ppp");
+    send_text(request, "two");
+    http_request_end(request);
+    await_text(rig, "3\r\none\r\n3\r\ntwo\r\n0\r\n\r\n");
+    assert_string_equal(rig->calls->str, "ppp");
+    assert_connection_is_kept(rig);
+}
+
+static void the_pull_after_the_last_declared_byte_is_no_error(void **state)
+{
+    struct rig *rig = *state;
+    struct http_request *request = start_stream(rig, 3);
+    send_text(request, "all");
+    rig_settle(rig);
+    assert_string_equal(rig->heard->str, "all");
+    assert_string_equal(rig->calls->str, "pp");
+    assert_connection_is_kept(rig);
+    http_request_end(request);
+}
+
+static void a_stream_of_no_bytes_still_pulls(void **state)
+{
+    http_request_end(start_stream(*state, 0));
+    assert_connection_is_kept(*state);
+}
+
+static void a_stream_that_ends_short_is_broken_off(void **state)
+{
+    struct rig *rig = *state;
+    struct http_request *request = start_stream(rig, 9);
+    send_text(request, "some");
+    http_request_end(request);
+    run_until(rig, rig->ended);
+    assert_string_equal(rig->heard->str, "some");
+}
+
+static void a_stream_that_runs_over_is_broken_off(void **state)
+{
+    struct rig *rig = *state;
+    struct http_request *request = start_stream(rig, 2);
+    send_text(request, "three");
+    await_calls(rig, "pPc");
+    assert_string_equal(rig->heard->str, "");
+    http_request_end(request);
+}
+
+static void an_abort_leaves_out_the_last_chunk(void **state)
+{
+    struct rig *rig = *state;
+    http_request_abort(start_stream(rig, HTTP_LENGTH_UNKNOWN));
+    run_until(rig, rig->ended);
+    assert_string_equal(rig->heard->str, "");
+}
+
+static void a_quiet_stream_notices_its_client_going(void **state)
+{
+    struct rig *rig = *state;
+    struct http_request *request = start_stream(rig, HTTP_LENGTH_UNKNOWN);
+    fd_close(&rig->fd);
+    await_calls(rig, "pc");
+    send_text(request, "too late");
+    await_calls(rig, "pcP");
+    http_request_end(request);
+}
+
+static void a_client_that_does_not_read_stops_the_pulls(void **state)
+{
+    struct rig *rig = *state;
+    struct http_request *request = start_stream(rig, HTTP_LENGTH_UNKNOWN);
+    g_autoptr(GBytes) chunk = g_bytes_new_take(g_malloc0(MIB), MIB);
+    size_t sent = 0;
+    for (int i = 0; i < 5000; i++) {
+        if (rig->calls->len > sent) {
+            sent++;
+            http_request_send(request, chunk);
+        }
+        event_base_loop(rig->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    }
+    assert_in_range(sent, 1, 32);
+    fd_close(&rig->fd);
+    run_until(rig, g_str_has_suffix(rig->calls->str, "Pc"));
+    http_request_end(request);
+}
+
+static void head_gets_the_headers_alone_even_from_a_handler_that_aborts(void **state)
+{
+    static const int64_t lengths[] = {5, HTTP_LENGTH_UNKNOWN};
+    struct rig *rig = *state;
+    for (size_t i = 0; i < G_N_ELEMENTS(lengths); i++) {
+        rig_connect(rig);
+        struct http_request *request = rig_ask(rig, "HEAD / HTTP/1.1\r\n\r\n");
+        http_request_stream(request, 200, NULL, lengths[i], rig_on_pull, rig);
+        await_calls(rig, i == 0 ? "P" : "PP");
+        http_request_abort(request);
+        rig_settle(rig);
+        assert_contains(rig->heard->str, i == 0 ? "Content-Length: 5" : "HTTP/1.1 200");
+        assert_string_equal(strstr(rig->heard->str, "\r\n\r\n"), "\r\n\r\n");
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_FIXTURE(each_chunk_goes_out_at_once_and_an_end_waits_for_the_last),
+        WITH_FIXTURE(the_pull_after_the_last_declared_byte_is_no_error),
+        WITH_FIXTURE(a_stream_of_no_bytes_still_pulls),
+        WITH_FIXTURE(a_stream_that_ends_short_is_broken_off),
+        WITH_FIXTURE(a_stream_that_runs_over_is_broken_off),
+        WITH_FIXTURE(an_abort_leaves_out_the_last_chunk),
+        WITH_FIXTURE(a_quiet_stream_notices_its_client_going),
+        WITH_FIXTURE(a_client_that_does_not_read_stops_the_pulls),
+        WITH_FIXTURE(head_gets_the_headers_alone_even_from_a_handler_that_aborts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
