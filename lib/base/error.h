@@ -14,7 +14,7 @@ enum error_kind {
     ERROR_SYSTEM,       /* mayfly or its host failed */
 };
 
-/* Lives on the caller's stack: nothing to free. Text that does not fit is cut. */
+/* Lives on the caller's stack: nothing to free. Its text is UTF-8, and is cut to fit. */
 struct error {
     enum error_kind kind;
     int errnum;        /* the errno behind it, or 0 */
