@@ -10,8 +10,12 @@ static bool is_long_enough(const char *key)
     return strlen(key) >= 16;
 }
 
-static const struct text_rule key_rule = {256, "!-~", "!-~", is_long_enough,
-                                          "a key: 16 or more ASCII characters, without spaces"};
+static const struct text_rule key_rule = {256,
+                                          "!-~",
+                                          "!-~",
+                                          is_long_enough,
+                                          "a key: 16 or more ASCII characters, without spaces",
+                                          .secret = true};
 static const struct text_rule prefix_rule = {64, "A-Za-z0-9", "A-Za-z0-9_-",
                                              .shape = "a prefix: letters, digits, _ and -"};
 

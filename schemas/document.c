@@ -4,18 +4,29 @@
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
+json_t *document_load_json(const char *text, size_t size, size_t flags, struct error *err)
+{
+    json_error_t cause;
+    json_auto_t *document =
+        json_loadb(text, size, flags | JSON_ALLOW_NUL | JSON_DECODE_ANY, &cause);
+    if (!document) {
+        error_record(err, ERROR_INVALID, "line %d: not valid JSON: %s", cause.line, cause.text);
+        return NULL;
+    }
+    /* jansson overlooks one that follows a number or a word. */
+    if (memchr(text, '\0', size)) {
+        error_record(err, ERROR_INVALID, "not valid JSON: it holds a NUL byte");
+        return NULL;
+    }
+    return json_incref(document);
+}
+
 json_t *document_from_json(const char *text, size_t size, struct error *err)
 {
     size_t mark = strlen(BYTE_ORDER_MARK);
     size_t skip = size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
-    json_error_t cause;
-    json_t *document =
-        json_loadb(size > 0 ? text + skip : "", size - skip,
-                   JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, &cause);
-    if (!document) {
-        error_record(err, ERROR_INVALID, "line %d: not valid JSON: %s", cause.line, cause.text);
-    }
-    return document;
+    return document_load_json(size > 0 ? text + skip : "", size - skip, JSON_REJECT_DUPLICATES,
+                              err);
 }
 
 bool document_name_field(struct error *err)

@@ -17,6 +17,9 @@ enum typing {
     TYPING_LOOSE,  /* YAML and variables: all is text until a field says what it wants */
 };
 
+/* json_loadb() for any value, with `flags` added. Its errors are as those of the next. */
+json_t *document_load_json(const char *text, size_t size, size_t flags, struct error *err);
+
 /* A syntax error's message starts with "line N: ". A byte order mark is skipped. */
 json_t *document_from_json(const char *text, size_t size, struct error *err);
 

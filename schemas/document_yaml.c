@@ -12,14 +12,16 @@
 struct reader {
     yaml_parser_t parser;
     yaml_event_t event; /* the current one */
-    json_t *anchors;    /* name: [value, weight] */
+    json_t *anchors;    /* name: [value, weight, height] */
     int64_t weight;     /* of all that was read, in bytes of memory */
     int64_t alias_weight;
     int depth;
+    int deepest; /* that anything within the current value has reached */
 
     const char *wanted; /* the path whose line is sought, or NULL */
     GString *path;      /* of the current value */
     size_t line;        /* of the longest prefix of `wanted` seen so far */
+    size_t matched;     /* the length of that prefix */
 };
 
 static bool advance(struct reader *reader, struct error *err)
@@ -49,9 +51,11 @@ static json_t *refuse(const struct reader *reader, const char *complaint, struct
 static void note_line(struct reader *reader)
 {
     const GString *path = reader->path;
-    if (reader->wanted && strncmp(reader->wanted, path->str, path->len) == 0 &&
+    if (reader->wanted && path->len > reader->matched &&
+        strncmp(reader->wanted, path->str, path->len) == 0 &&
         strchr(".[", reader->wanted[path->len])) {
         reader->line = reader->event.start_mark.line + 1;
+        reader->matched = path->len;
     }
 }
 
@@ -137,6 +141,14 @@ static json_t *read_map(struct reader *reader, struct error *err)
     return NULL;
 }
 
+/* Notes a value that is `height` levels tall, unless it would reach too deep. */
+static bool descend(struct reader *reader, int height, struct error *err)
+{
+    reader->deepest = MAX(reader->deepest, reader->depth + height);
+    return reader->deepest <= DOCUMENT_MAX_DEPTH ||
+           refuse(reader, "nested more than " G_STRINGIFY(DOCUMENT_MAX_DEPTH) " deep", err);
+}
+
 static json_t *read_alias(struct reader *reader, struct error *err)
 {
     json_t *anchor = json_object_get(reader->anchors, (char *)reader->event.data.alias.anchor);
@@ -149,7 +161,8 @@ static json_t *read_alias(struct reader *reader, struct error *err)
     if (reader->alias_weight > ALIAS_BUDGET_BYTES) {
         return refuse(reader, "aliases expand to more than 32MiB", err);
     }
-    return json_deep_copy(json_array_get(anchor, 0));
+    int height = (int)json_integer_value(json_array_get(anchor, 2));
+    return descend(reader, height, err) ? json_deep_copy(json_array_get(anchor, 0)) : NULL;
 }
 
 /* Reads the value that starts at the current event, and leaves its last event current. */
@@ -159,8 +172,10 @@ static json_t *read_value(struct reader *reader, struct error *err)
     if (type == YAML_ALIAS_EVENT) {
         return read_alias(reader, err);
     }
-    if (reader->depth == DOCUMENT_MAX_DEPTH) {
-        return refuse(reader, "nested more than " G_STRINGIFY(DOCUMENT_MAX_DEPTH) " deep", err);
+    int deepest_before = reader->deepest;
+    reader->deepest = 0;
+    if (!descend(reader, 1, err)) {
+        return NULL;
     }
     /* The three kinds of event that start a value all begin with an anchor and a tag. */
     const char *tag = (const char *)reader->event.data.scalar.tag;
@@ -178,8 +193,10 @@ static json_t *read_value(struct reader *reader, struct error *err)
     reader->depth--;
     if (value && anchor) {
         json_int_t weight = reader->weight - weight_before;
-        json_object_set_new(reader->anchors, anchor, json_pack("[OI]", value, weight));
+        json_object_set_new(reader->anchors, anchor,
+                            json_pack("[OIi]", value, weight, reader->deepest - reader->depth));
     }
+    reader->deepest = MAX(reader->deepest, deepest_before);
     return value;
 }
 

@@ -29,6 +29,7 @@ struct text_rule {
     const char *first, *rest; /* character classes, as between a pattern's brackets; or NULL */
     bool (*accepts)(const char *text); /* a further test, or NULL */
     const char *shape;                 /* ends the sentence "... is not " */
+    bool secret;                       /* so an error must not quote it */
 };
 
 struct table {
@@ -90,6 +91,9 @@ json_t *table_describe(const struct table *table);
 
 /* Fails with "must be WANTED, not a list", or whatever `value` is. */
 bool field_mismatch(const json_t *value, const char *wanted, struct error *err);
+
+/* Fails if the string `value` holds a NUL, behind which the rest of it would go unseen. */
+bool field_check_no_nul(const json_t *value, struct error *err);
 
 bool text_rule_check(const struct text_rule *rule, const char *text, size_t size,
                      struct error *err);

@@ -93,7 +93,8 @@ static bool number_read(const struct field *field, json_t *value, enum typing ty
 {
     const struct scale *scale = scale_of(field);
     if (json_is_string(value) && (scale->text_is_fine || typing == TYPING_LOOSE)) {
-        return scale->parse(json_string_value(value), slot, err) &&
+        return field_check_no_nul(value, err) &&
+               scale->parse(json_string_value(value), slot, err) &&
                check_range(field, *(int64_t *)slot, err);
     }
     if (!json_is_number(value)) {

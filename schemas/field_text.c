@@ -30,17 +30,30 @@ static bool has_shape(const struct text_rule *rule, const char *text)
     return !rule->accepts || rule->accepts(text);
 }
 
+static bool check_no_nul(const char *text, size_t size, struct error *err)
+{
+    return strlen(text) == size || error_set(err, ERROR_INVALID, "may not hold a NUL character");
+}
+
+bool field_check_no_nul(const json_t *value, struct error *err)
+{
+    return check_no_nul(json_string_value(value), json_string_length(value), err);
+}
+
 bool text_rule_check(const struct text_rule *rule, const char *text, size_t size, struct error *err)
 {
     if (size > rule->longest) {
         return error_set(err, ERROR_INVALID, "is %zu bytes long; the limit is %zu", size,
                          rule->longest);
     }
-    if (strlen(text) != size) {
-        return error_set(err, ERROR_INVALID, "may not hold a NUL character");
+    if (!check_no_nul(text, size, err)) {
+        return false;
     }
-    return has_shape(rule, text) ||
-           error_set(err, ERROR_INVALID, "\"%.80s\" is not %s", text, rule->shape);
+    if (has_shape(rule, text)) {
+        return true;
+    }
+    return rule->secret ? error_set(err, ERROR_INVALID, "is not %s", rule->shape)
+                        : error_set(err, ERROR_INVALID, "\"%.80s\" is not %s", text, rule->shape);
 }
 
 json_t *text_rule_describe(const struct text_rule *rule)
@@ -62,13 +75,16 @@ static bool text_read(const struct field *field, json_t *value, enum typing typi
     (void)typing;
     const char *text = *(const char **)slot = json_string_value(value);
     return expect_text(value, err) &&
-           (!field->rule || text_rule_check(field->rule, text, json_string_length(value), err));
+           (field->rule ? text_rule_check(field->rule, text, json_string_length(value), err)
+                        : field_check_no_nul(value, err));
 }
 
 static json_t *text_write(const struct field *field, const void *slot)
 {
     (void)field;
-    return json_string(*(const char *const *)slot);
+    const char *text = *(const char *const *)slot;
+    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
+    return json_string_nocheck(valid);
 }
 
 static json_t *text_describe(const struct field *field)
@@ -106,7 +122,7 @@ static bool choice_read(const struct field *field, json_t *value, enum typing ty
                         struct error *err)
 {
     (void)typing;
-    if (!expect_text(value, err)) {
+    if (!expect_text(value, err) || !field_check_no_nul(value, err)) {
         return false;
     }
     const char *word = json_string_value(value);

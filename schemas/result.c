@@ -145,11 +145,8 @@ static bool is_within_depth(json_t *value, int depth)
 
 char *result_check_value(const char *text, size_t size, struct error *err)
 {
-    json_error_t cause;
-    json_auto_t *value =
-        json_loadb(text, size, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &cause);
+    json_auto_t *value = document_load_json(text, size, JSON_DECODE_INT_AS_REAL, err);
     if (!value) {
-        error_record(err, ERROR_INVALID, "line %d: not valid JSON: %s", cause.line, cause.text);
         return NULL;
     }
     if (!is_within_depth(value, DOCUMENT_MAX_DEPTH)) {
