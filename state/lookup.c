@@ -62,9 +62,7 @@ bool stored_job_read(struct stored_job *job, const struct redis_reply *view, con
     const struct redis_reply *outcome = redis_at(view, VIEW_OUTCOME);
     job->outcome_document =
         outcome_unpack(redis_text(outcome), redis_size(outcome), &result->outcome, err);
-    return job->outcome_document ||
-           error_set(err, ERROR_SYSTEM, "the stored outcome of job \"%s\" is damaged: %s",
-                     result->summary.id, err->message);
+    return job->outcome_document != NULL;
 }
 
 void stored_job_clear(struct stored_job *job)
@@ -72,6 +70,14 @@ void stored_job_clear(struct stored_job *job)
     json_decref(job->result.summary.labels);
     json_decref(job->outcome_document);
     *job = (struct stored_job){0};
+}
+
+bool stored_job_check_final(const struct stored_job *job, struct error *err)
+{
+    const struct summary *summary = &job->result.summary;
+    return job_state_is_final(summary->state) ||
+           error_set(err, ERROR_CONFLICT, "job \"%s\" is %s, and has no outputs until it ends",
+                     summary->id, job_state_names[summary->state]);
 }
 
 static GPtrArray *name_words(struct state *state, const char *project, const char *id)

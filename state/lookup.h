@@ -15,6 +15,9 @@ bool stored_job_read(struct stored_job *job, const struct redis_reply *view, con
                      struct error *err);
 void stored_job_clear(struct stored_job *job);
 
+/* ERROR_CONFLICT if the job has not ended, and so has no outputs yet. */
+bool stored_job_check_final(const struct stored_job *job, struct error *err);
+
 /* The reply is a view. */
 void state_job(struct state *state, const char *project, const char *id, redis_done *done,
                void *context);

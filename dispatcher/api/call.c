@@ -1,0 +1,212 @@
+#include "dispatcher/api/call.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
+#include "lib/loop/alarm.h"
+
+#define MAX_WAIT_MS (10 * MINUTE_MS)
+#define MAX_RESERVED_BYTES (512 * MIB)
+
+struct call *call_new(struct services *services, struct http_request *request)
+{
+    struct call *call = g_new(struct call, 1);
+    *call = (struct call){.services = services, .request = request, .status = 200};
+    services->open_calls++;
+    return call;
+}
+
+static void call_free(struct call *call)
+{
+    if (call->clear_work) {
+        call->clear_work(call->work);
+    }
+    call->services->open_calls--;
+    call->services->reserved_bytes -= call->reserved_bytes;
+    g_slist_free_full(call->watches, (GDestroyNotify)watch_free);
+    alarm_free(call->alarm);
+    g_free(call->work);
+    g_free(call->id);
+    g_free(call->path);
+    g_free(call);
+}
+
+void *call_start_work(struct call *call, size_t size, void (*clear)(void *work))
+{
+    call->work = g_malloc0(size);
+    call->clear_work = clear;
+    return call->work;
+}
+
+bool call_reserve(struct call *call, int64_t bytes, struct error *err)
+{
+    if (call->services->reserved_bytes + bytes > MAX_RESERVED_BYTES) {
+        return error_set(err, ERROR_UNAVAILABLE, "too many transfers are under way; try again");
+    }
+    call->services->reserved_bytes += bytes;
+    call->reserved_bytes += bytes;
+    return true;
+}
+
+static bool blame(const char *name, struct error *err)
+{
+    error_record_field(err, "%s", name);
+    return document_name_field(err);
+}
+
+bool call_number(const struct call *call, const char *name, int64_t min, int64_t max,
+                 int64_t *value, struct error *err)
+{
+    const char *text = http_request_parameter(call->request, name);
+    if (text && !g_ascii_string_to_signed(text, 10, min, max, value, NULL)) {
+        error_record(err, ERROR_INVALID, "must be a whole number from %" PRId64 " to %" PRId64, min,
+                     max);
+        return blame(name, err);
+    }
+    return true;
+}
+
+bool call_choice(const struct call *call, const char *name, const char *const *names, int *index,
+                 struct error *err)
+{
+    const char *text = http_request_parameter(call->request, name);
+    for (int i = 0; text && names[i]; i++) {
+        if (g_str_equal(text, names[i])) {
+            *index = i;
+            return true;
+        }
+    }
+    return !text || field_suggest("unknown value", text, names, err) || blame(name, err);
+}
+
+bool call_read_wait(struct call *call, struct error *err)
+{
+    const char *text = http_request_parameter(call->request, "wait");
+    int64_t wait_ms = 0;
+    if (text && !units_parse_duration(text, &wait_ms, err)) {
+        return blame("wait", err);
+    }
+    if (wait_ms > MAX_WAIT_MS) {
+        error_record(err, ERROR_INVALID, "must be at most %s; ask again to wait longer",
+                     units_format_duration(MAX_WAIT_MS).text);
+        return blame("wait", err);
+    }
+    call->deadline_ms = wait_ms > 0 ? clock_boot_ms() + wait_ms : 0;
+    return true;
+}
+
+bool call_may_wait(const struct call *call)
+{
+    return clock_boot_ms() < call->deadline_ms && !call->services->is_stopping &&
+           !http_request_is_closed(call->request);
+}
+
+static void on_alarm(void *context)
+{
+    struct call *call = context;
+    call_step *resume = call->resume;
+    call->resume = NULL;
+    call->has_news = false;
+    resume(call);
+}
+
+static void on_news(void *context)
+{
+    struct call *call = context;
+    call->has_news = true;
+    if (call->resume) {
+        alarm_set(call->alarm, 0);
+    }
+}
+
+static void on_close(struct http_request *request, void *context)
+{
+    (void)request;
+    on_news(context);
+}
+
+void call_watch(struct call *call, const char *kind)
+{
+    if (!call->alarm) {
+        call->alarm = alarm_new(call->services->base, on_alarm, call);
+        http_request_on_close(call->request, on_close, call);
+    }
+    g_autofree char *subject = g_strdup_printf("%s %s:%s", kind, call->project, call->id);
+    call->watches =
+        g_slist_prepend(call->watches, watch_new(call->services->watches, subject, on_news, call));
+}
+
+void call_sleep(struct call *call, call_step *resume)
+{
+    call->resume = resume;
+    bool is_due = call->has_news || !call_may_wait(call);
+    alarm_set(call->alarm, is_due ? 0 : MIN(call->deadline_ms - clock_boot_ms(), HOUR_MS));
+}
+
+static void add_safety_headers(struct call *call)
+{
+    http_request_add_header(call->request, "X-Content-Type-Options", "nosniff");
+    http_request_add_header(call->request, "Cache-Control", "no-store");
+}
+
+void call_stream(struct call *call, const char *content_type, int64_t length, http_pull_fn *pull)
+{
+    call->is_streaming = true;
+    add_safety_headers(call);
+    http_request_stream(call->request, call->status, content_type, length, pull, call);
+}
+
+void call_reply_text(struct call *call, GString *json)
+{
+    g_string_append_c(json, '\n');
+    add_safety_headers(call);
+    http_request_reply(call->request, call->status, "application/json", json->str, json->len);
+    g_string_free(json, true);
+    call_free(call);
+}
+
+void call_reply(struct call *call, json_t *document)
+{
+    g_autofree char *text = json_dumps(document, JSON_COMPACT);
+    json_decref(document);
+    call_reply_text(call, g_string_new(text));
+}
+
+void call_refuse(struct call *call, unsigned status, const char *code, const struct error *err)
+{
+    g_autofree char *message = g_utf8_make_valid(err->message, -1);
+    g_autofree char *field = *err->field ? g_utf8_make_valid(err->field, -1) : NULL;
+    call->status = status;
+    call_reply(call, json_pack("{s{ss ss ss?}}", "error", "code", code, "message", message, "field",
+                               field));
+}
+
+void call_fail(struct call *call, const struct error *err)
+{
+    static const unsigned statuses[] = {
+        [ERROR_INVALID] = 400,     [ERROR_UNAUTHORIZED] = 401, [ERROR_NOT_FOUND] = 404,
+        [ERROR_CONFLICT] = 409,    [ERROR_TOO_LARGE] = 413,    [ERROR_SYSTEM] = 500,
+        [ERROR_UNAVAILABLE] = 503,
+    };
+    log_write(err->kind == ERROR_SYSTEM ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG, "%s %s: %s",
+              http_request_method(call->request), http_request_path(call->request), err->message);
+    if (call->is_streaming) {
+        http_request_abort(call->request);
+        call_free(call);
+        return;
+    }
+    if (err->kind == ERROR_UNAVAILABLE) {
+        http_request_add_header(call->request, "Retry-After", "1");
+    } else if (err->kind == ERROR_UNAUTHORIZED) {
+        http_request_add_header(call->request, "WWW-Authenticate", "Bearer");
+    }
+    call_refuse(call, statuses[err->kind], error_code(err->kind), err);
+}
+
+void call_end(struct call *call)
+{
+    http_request_end(call->request);
+    call_free(call);
+}

@@ -1,0 +1,28 @@
+/* /healthz and /readyz */
+#include "dispatcher/api/routes.h"
+
+void health_live(struct call *call)
+{
+    call_reply(call, json_pack("{ss}", "status", "ok"));
+}
+
+static void on_probed(void *context, const struct redis_reply *reply, const struct error *failure)
+{
+    struct error err;
+    if (failure) {
+        /* Whoever asks has shown no key, and the details name Redis's address. */
+        error_record(&err, ERROR_UNAVAILABLE, "Redis does not answer");
+    } else if (!state_probe_has_workers(reply)) {
+        error_record(&err, ERROR_UNAVAILABLE, "no worker has joined the fleet yet");
+    } else if (state_probe_keeps_jobs(reply, &err)) {
+        health_live(context);
+        return;
+    }
+    err.kind = ERROR_UNAVAILABLE;
+    call_fail(context, &err);
+}
+
+void health_ready(struct call *call)
+{
+    state_probe(call->services->state, on_probed, call);
+}

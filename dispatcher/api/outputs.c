@@ -1,0 +1,164 @@
+/* GET /v1/jobs/{id}/outputs[/{path}]: an attempt's archive, or one file's stretch of it. */
+#include <inttypes.h>
+
+#include "dispatcher/api/routes.h"
+#include "state/lookup.h"
+#include "state/objects.h"
+
+#define CHUNK_BYTES (512 * KIB)
+#define EMPTY_TAR_BYTES 1024
+
+struct download {
+    char *key;
+    int64_t offset, length;
+    struct blob_reader *reader;
+    GBytes *chunk;
+    struct error err;
+};
+
+static void clear_download(void *work)
+{
+    struct download *download = work;
+    blob_reader_free(download->reader);
+    g_free(download->key);
+}
+
+static void read_chunk(void *context)
+{
+    struct download *download = ((struct call *)context)->work;
+    size_t size = (size_t)MIN(download->length, CHUNK_BYTES);
+    g_autofree void *data = g_malloc(size);
+    size_t got = 0;
+    if (!blob_reader_read(download->reader, data, size, &got, &download->err)) {
+        return;
+    }
+    if (got < size) {
+        error_record(&download->err, ERROR_SYSTEM, "%s is cut short", download->key);
+        return;
+    }
+    download->length -= (int64_t)size;
+    download->chunk = g_bytes_new_take(g_steal_pointer(&data), size);
+}
+
+static void on_chunk(void *context)
+{
+    struct call *call = context;
+    struct download *download = call->work;
+    g_autoptr(GBytes) chunk = g_steal_pointer(&download->chunk);
+    if (chunk) {
+        http_request_send(call->request, chunk);
+    } else {
+        call_fail(call, &download->err);
+    }
+}
+
+static void on_pull(struct http_request *request, const struct error *err, void *context)
+{
+    (void)request;
+    struct call *call = context;
+    struct download *download = call->work;
+    if (err || download->length == 0) {
+        call_end(call);
+    } else if (download->reader) {
+        pool_run(call->services->pool, read_chunk, on_chunk, call);
+    } else {
+        /* The archive of no files is all zeroes, and is not stored. */
+        size_t size = (size_t)download->length;
+        download->chunk = g_bytes_new_take(g_malloc0(size), size);
+        download->length = 0;
+        on_chunk(call);
+    }
+}
+
+static void start_stream(struct call *call)
+{
+    call_stream(call, call->path ? "application/octet-stream" : "application/x-tar",
+                ((struct download *)call->work)->length, on_pull);
+}
+
+static void open_archive(void *context)
+{
+    struct call *call = context;
+    struct download *download = call->work;
+    download->reader = blob_reader_new(call->services->store, download->key, download->offset,
+                                       download->length, &download->err);
+}
+
+static void on_opened(void *context)
+{
+    struct call *call = context;
+    struct download *download = call->work;
+    if (!download->reader) {
+        call_fail(call, &download->err);
+        return;
+    }
+    if (download->length == BLOB_TO_END) {
+        download->length = blob_reader_size(download->reader);
+    }
+    start_stream(call);
+}
+
+/* Narrows the download to the file and range asked for, or else ends the call. */
+static bool choose_file(struct call *call, const struct outcome *outcome)
+{
+    struct download *download = call->work;
+    struct output output;
+    if (!outcome_find_output(outcome, call->path, &output, &download->offset)) {
+        error_record(&download->err, ERROR_NOT_FOUND, "job \"%s\" has no output \"%s\"", call->id,
+                     call->path);
+        call_fail(call, &download->err);
+        return false;
+    }
+    g_autofree char *tag = g_strdup_printf("\"%s\"", output.sha256);
+    const char *wanted_tag = http_request_header(call->request, "If-Range") ?: tag;
+    struct http_range range = http_range_parse(
+        g_str_equal(wanted_tag, tag) ? http_request_header(call->request, "Range") : NULL,
+        output.size);
+    http_request_add_header(call->request, "ETag", tag);
+    http_request_add_header(call->request, "Accept-Ranges", "bytes");
+    if (range.kind != HTTP_RANGE_WHOLE) {
+        http_request_add_header(call->request, "Content-Range", range.content_range);
+        call->status = 206;
+    }
+    if (range.kind == HTTP_RANGE_UNSATISFIABLE) {
+        error_record(&download->err, ERROR_INVALID, "the file has %" PRId64 " bytes", output.size);
+        call_refuse(call, 416, "bad_range", &download->err);
+        return false;
+    }
+    download->offset += range.offset;
+    download->length = range.length;
+    return true;
+}
+
+static void on_job(void *context, const struct redis_reply *reply, const struct error *failure)
+{
+    struct call *call = context;
+    struct download *download = call->work;
+    CLEANUP(stored_job_clear) struct stored_job job = {0};
+    if (failure || !stored_job_read(&job, reply, call->id, &download->err) ||
+        !stored_job_check_final(&job, &download->err)) {
+        call_fail(call, failure ?: &download->err);
+        return;
+    }
+    if (call->path && !choose_file(call, &job.result.outcome)) {
+        return;
+    }
+    if (json_array_size(job.result.outcome.outputs) == 0) {
+        download->length = EMPTY_TAR_BYTES;
+        start_stream(call);
+        return;
+    }
+    download->key = outputs_key((struct attempt){call->project, call->id, job.result.token});
+    pool_run(call->services->pool, open_archive, on_opened, call);
+}
+
+void outputs_send(struct call *call)
+{
+    struct download *download = call_start_work(call, sizeof *download, clear_download);
+    download->length = BLOB_TO_END;
+    if (call_reserve(call, 2 * CHUNK_BYTES, &download->err)) {
+        state_job(call->services->state, call->project, call->id, on_job, call);
+    } else {
+        call_fail(call, &download->err);
+    }
+}

@@ -1,0 +1,17 @@
+/* The API's routes, and their handlers. Each handler ends its call, at once or later. */
+#pragma once
+
+#include "dispatcher/api/call.h"
+
+/* The HTTP server's handler. `services` is a struct services. */
+void routes_handle(struct http_request *request, void *services);
+
+call_step health_live, health_ready;
+call_step jobs_submit, jobs_show, jobs_list;
+call_step batches_submit, batches_show;
+call_step logs_send;
+call_step outputs_send;
+call_step blobs_store;
+
+/* Answers with the job as it stands, or as it ends if the call watches it and may wait. */
+call_step jobs_answer;

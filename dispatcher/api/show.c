@@ -1,0 +1,74 @@
+/* GET /v1/jobs/{id} and GET /v1/batches/{id} */
+#include "dispatcher/api/routes.h"
+#include "state/lookup.h"
+
+static void on_job(void *context, const struct redis_reply *reply, const struct error *failure)
+{
+    struct call *call = context;
+    CLEANUP(stored_job_clear) struct stored_job job = {0};
+    struct error err;
+    if (failure || !stored_job_read(&job, reply, call->id, &err)) {
+        call_fail(call, failure ?: &err);
+    } else if (!job_state_is_final(job.result.summary.state) && call_may_wait(call)) {
+        call_sleep(call, jobs_answer);
+    } else {
+        call_reply_text(call, result_format(&job.result, NULL));
+    }
+}
+
+void jobs_answer(struct call *call)
+{
+    state_job(call->services->state, call->project, call->id, on_job, call);
+}
+
+static json_t *batch_document(const char *id, const struct batch *batch)
+{
+    json_t *counts = json_object();
+    for (size_t state = 0; job_state_names[state]; state++) {
+        json_object_set_new(counts, job_state_names[state], json_integer(batch->counts[state]));
+    }
+    return json_pack("{ss ss sI so}", "id", id, "state", job_state_names[batch->state], "total",
+                     (json_int_t)batch->total, "counts", counts);
+}
+
+static call_step batches_answer;
+
+static void on_batch(void *context, const struct redis_reply *reply, const struct error *failure)
+{
+    struct call *call = context;
+    struct batch batch;
+    struct error err;
+    if (failure || !state_batch_read(reply, call->id, &batch, &err)) {
+        call_fail(call, failure ?: &err);
+    } else if (!job_state_is_final(batch.state) && call_may_wait(call)) {
+        call_sleep(call, batches_answer);
+    } else {
+        call_reply(call, batch_document(call->id, &batch));
+    }
+}
+
+static void batches_answer(struct call *call)
+{
+    state_batch(call->services->state, call->project, call->id, on_batch, call);
+}
+
+static void show(struct call *call, const char *kind, call_step *answer)
+{
+    struct error err;
+    if (!call_read_wait(call, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    call_watch(call, kind);
+    answer(call);
+}
+
+void jobs_show(struct call *call)
+{
+    show(call, "job", jobs_answer);
+}
+
+void batches_show(struct call *call)
+{
+    show(call, "batch", batches_answer);
+}

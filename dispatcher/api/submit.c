@@ -1,0 +1,192 @@
+/* POST /v1/jobs and POST /v1/jobs/batch */
+#include <string.h>
+
+#include "dispatcher/api/routes.h"
+#include "dispatcher/delivery.h"
+#include "lib/base/id.h"
+#include "schemas/batch.h"
+
+/* A body is held as text, as a tree, packed, and in Kafka's buffer. */
+#define MEMORY_PER_BODY_BYTE 8
+
+struct submit {
+    GBytes *body;
+    struct submission *jobs;
+    size_t count;
+    bool is_valid;
+    struct error err;
+};
+
+static void clear_submit(void *work)
+{
+    struct submit *submit = work;
+    for (size_t i = 0; i < submit->count; i++) {
+        submission_clear(&submit->jobs[i]);
+    }
+    g_free(submit->jobs);
+    g_bytes_unref(submit->body);
+}
+
+static void read_body(struct call *call, int64_t limit, http_read_fn *callback)
+{
+    int64_t length = http_request_length(call->request);
+    int64_t most = length == HTTP_LENGTH_UNKNOWN ? limit : MIN(length, limit);
+    struct error err;
+    if (!call_read_wait(call, &err) || !call_reserve(call, most * MEMORY_PER_BODY_BYTE, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    call_start_work(call, sizeof(struct submit), clear_submit);
+    http_request_read_all(call->request, (size_t)limit, callback, call);
+}
+
+static json_t *parse(GBytes *body, struct error *err)
+{
+    return document_from_json(g_bytes_get_data(body, NULL) ?: "", g_bytes_get_size(body), err);
+}
+
+static bool prepare(json_t *document, struct submission *submission, struct error *err)
+{
+    CLEANUP(job_drop) struct job *job = job_read(document, TYPING_STRICT, err);
+    if (!job) {
+        return false;
+    }
+    struct id made_up = job->id ? (struct id){0} : id_new();
+    job->id = job->id ?: made_up.text;
+    return submission_init(submission, job, err);
+}
+
+static void fail_at_field(struct call *call, struct error err)
+{
+    document_name_field(&err);
+    call_fail(call, &err);
+}
+
+static void on_job_delivered(void *context, const struct delivery_report *report)
+{
+    struct call *call = context;
+    if (report->err) {
+        fail_at_field(call, *report->err);
+        return;
+    }
+    call->status = report->new_jobs > 0 ? 201 : 200;
+    if (report->new_jobs > 0 && call_may_wait(call)) {
+        call_sleep(call, jobs_answer);
+    } else {
+        jobs_answer(call);
+    }
+}
+
+static void on_job_body(struct http_request *request, GBytes *body, const struct error *failure,
+                        void *context)
+{
+    (void)request;
+    struct call *call = context;
+    struct submit *submit = call->work;
+    submit->jobs = g_new0(struct submission, ++submit->count);
+    json_auto_t *document = failure ? NULL : parse(body, &submit->err);
+    if (!document || !prepare(document, submit->jobs, &submit->err)) {
+        fail_at_field(call, failure ? *failure : submit->err);
+        return;
+    }
+    call->id = g_strdup(submit->jobs->id);
+    call_watch(call, "job");
+    delivery_start(call->services, (struct submissions){call->project, NULL, submit->jobs, 1},
+                   on_job_delivered, call);
+}
+
+void jobs_submit(struct call *call)
+{
+    read_body(call, JOB_MAX_BYTES, on_job_body);
+}
+
+/* Redis compares each job with what it holds, so jobs of one request are compared here. */
+static bool is_consistent(GTree *by_id, struct submission *job, struct error *err)
+{
+    const struct submission *earlier = g_tree_lookup(by_id, job->id);
+    if (earlier && !g_bytes_equal(earlier->digest, job->digest)) {
+        error_record(err, ERROR_CONFLICT, "\"%s\" is also the id of another job in this batch",
+                     job->id);
+        return error_in_field(err, "id");
+    }
+    g_tree_insert(by_id, job->id, job);
+    return true;
+}
+
+static bool prepare_batch(struct call *call, json_t *document, struct error *err)
+{
+    struct submit *submit = call->work;
+    struct batch_request batch = {0};
+    if (!batch_request_read(document, &batch, err)) {
+        return false;
+    }
+    call->id = g_strdup(batch.id ?: id_new().text);
+    submit->count = json_array_size(batch.jobs);
+    submit->jobs = g_new0(struct submission, submit->count);
+    g_autoptr(GTree) by_id = g_tree_new((GCompareFunc)strcmp);
+    for (size_t i = 0; i < submit->count; i++) {
+        if (!prepare(json_array_get(batch.jobs, i), &submit->jobs[i], err) ||
+            !is_consistent(by_id, &submit->jobs[i], err)) {
+            return error_in_field(err, "jobs[%zu]", i);
+        }
+    }
+    return true;
+}
+
+static void parse_batch(void *context)
+{
+    struct call *call = context;
+    struct submit *submit = call->work;
+    json_auto_t *document = parse(submit->body, &submit->err);
+    submit->is_valid = document && prepare_batch(call, document, &submit->err);
+}
+
+static void on_batch_delivered(void *context, const struct delivery_report *report)
+{
+    struct call *call = context;
+    struct submit *submit = call->work;
+    if (report->err) {
+        struct error err = *report->err;
+        if (*err.field) {
+            error_record_field(&err, "jobs[%zu]", report->at_fault);
+        }
+        fail_at_field(call, err);
+        return;
+    }
+    json_t *jobs = json_array();
+    for (size_t i = 0; i < submit->count; i++) {
+        json_array_append_new(jobs, json_pack("{ss}", "id", submit->jobs[i].id));
+    }
+    call->status = 201;
+    call_reply(call, json_pack("{ss so}", "id", call->id, "jobs", jobs));
+}
+
+static void on_batch_parsed(void *context)
+{
+    struct call *call = context;
+    struct submit *submit = call->work;
+    if (!submit->is_valid) {
+        fail_at_field(call, submit->err);
+        return;
+    }
+    struct submissions all = {call->project, call->id, submit->jobs, submit->count};
+    delivery_start(call->services, all, on_batch_delivered, call);
+}
+
+static void on_batch_body(struct http_request *request, GBytes *body, const struct error *failure,
+                          void *context)
+{
+    (void)request;
+    struct call *call = context;
+    if (failure) {
+        call_fail(call, failure);
+        return;
+    }
+    ((struct submit *)call->work)->body = g_bytes_ref(body);
+    pool_run(call->services->pool, parse_batch, on_batch_parsed, call);
+}
+
+void batches_submit(struct call *call)
+{
+    read_body(call, BATCH_MAX_BYTES, on_batch_body);
+}

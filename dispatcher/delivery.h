@@ -1,0 +1,17 @@
+/* Takes the jobs of one request to where they are safe: reserve their ids, send them, confirm. */
+#pragma once
+
+#include "dispatcher/services.h"
+#include "state/admission.h"
+
+struct delivery_report {
+    const struct error *err; /* NULL on success */
+    size_t at_fault;         /* the job that an invalid or conflict error is about */
+    size_t new_jobs;
+};
+
+typedef void delivery_done(void *context, const struct delivery_report *report);
+
+/* Borrows the jobs, of which there must be some, until `done`. If one is refused none is sent. */
+void delivery_start(struct services *services, struct submissions all, delivery_done *done,
+                    void *context);

@@ -1,0 +1,106 @@
+#include "dispatcher/dispatcher.h"
+
+#include "dispatcher/api/routes.h"
+#include "dispatcher/relay.h"
+#include "lib/loop/alarm.h"
+
+#define THREADS 32
+#define GRACE_MS (3 * SECOND_MS)
+
+struct dispatcher {
+    struct services services;
+    struct http_server *server;
+    struct relay *relay; /* NULL with no Kafka */
+    struct alarm *grace;
+};
+
+static void on_notice(void *context, const char *subject)
+{
+    struct dispatcher *dispatcher = context;
+    if (dispatcher->relay && (!subject || g_str_equal(subject, "outbox"))) {
+        relay_wake(dispatcher->relay);
+    }
+    watches_notify(dispatcher->services.watches, subject);
+}
+
+static void on_grace_over(void *context)
+{
+    struct dispatcher *dispatcher = context;
+    g_clear_pointer(&dispatcher->server, http_server_free);
+}
+
+static bool connect_kafka(struct dispatcher *dispatcher, struct error *err)
+{
+    struct services *services = &dispatcher->services;
+    const struct kafka_settings *kafka = &services->settings->kafka;
+    struct kafka_options options = {kafka->brokers, (int)kafka->partitions, (int)kafka->replicas};
+    services->producer = kafka_producer_new(services->base, &options, err);
+    if (services->producer) {
+        dispatcher->relay =
+            relay_new(services->base, services->state, services->producer, kafka->prefix);
+    }
+    return services->producer != NULL;
+}
+
+static bool start(struct dispatcher *dispatcher, struct error *err)
+{
+    struct services *services = &dispatcher->services;
+    const struct settings *settings = services->settings;
+    services->state = state_new(services->base, settings, err);
+    services->pool = services->state ? pool_new(services->base, THREADS, err) : NULL;
+    if (!services->pool || (settings->kafka.brokers && !connect_kafka(dispatcher, err))) {
+        return false;
+    }
+    state_listen(services->state, AUDIENCE_DISPATCHERS, on_notice, dispatcher);
+    struct http_server_options options = {
+        .listen = settings->listen, .handler = routes_handle, .context = services};
+    dispatcher->server = http_server_new(services->base, &options, err);
+    return dispatcher->server != NULL;
+}
+
+struct dispatcher *dispatcher_new(struct event_base *base, const struct settings *settings,
+                                  struct blob_store *store, struct error *err)
+{
+    struct dispatcher *dispatcher = g_new0(struct dispatcher, 1);
+    dispatcher->services = (struct services){
+        .base = base, .settings = settings, .store = store, .watches = watches_new()};
+    dispatcher->grace = alarm_new(base, on_grace_over, dispatcher);
+    if (!start(dispatcher, err)) {
+        g_clear_pointer(&dispatcher, dispatcher_free);
+    }
+    return dispatcher;
+}
+
+uint16_t dispatcher_port(const struct dispatcher *dispatcher)
+{
+    return http_server_port(dispatcher->server);
+}
+
+void dispatcher_stop(struct dispatcher *dispatcher)
+{
+    struct services *services = &dispatcher->services;
+    services->is_stopping = true;
+    watches_notify(services->watches, NULL);
+    alarm_set(dispatcher->grace, services->open_calls > 0 ? GRACE_MS : 0);
+}
+
+bool dispatcher_is_stopped(const struct dispatcher *dispatcher)
+{
+    return !dispatcher->server && dispatcher->services.open_calls == 0;
+}
+
+void dispatcher_free(struct dispatcher *dispatcher)
+{
+    if (!dispatcher) {
+        return;
+    }
+    struct services *services = &dispatcher->services;
+    http_server_free(dispatcher->server);
+    pool_free(services->pool);
+    g_clear_pointer(&services->producer, kafka_producer_free);
+    state_free(services->state);
+    relay_free(dispatcher->relay);
+    watches_free(services->watches);
+    alarm_free(dispatcher->grace);
+    g_free(dispatcher);
+}

@@ -1,0 +1,141 @@
+#include "dispatcher/relay.h"
+
+#include "lib/base/id.h"
+#include "lib/loop/alarm.h"
+#include "state/lookup.h"
+#include "state/outbox.h"
+#include "state/topics.h"
+
+/* After a share has gone out, events gather this long, so that a busy fleet sends few requests. */
+#define GATHER_MS 25
+
+/* For events that another dispatcher took and did not send, and after a failure. */
+#define RECHECK_MS SECOND_MS
+
+struct relay {
+    struct state *state;
+    struct kafka_producer *producer;
+    const char *prefix;
+    struct id name;
+    struct alarm *alarm;
+    bool is_idle;    /* the outbox was empty, and a notice should start the next round */
+    bool heard_more; /* a notice came during this round */
+    struct receipt sent, sending;
+    GArray *messages; /* of struct kafka_message, which own their text and value */
+};
+
+static void clear_message(void *pointer)
+{
+    struct kafka_message *message = pointer;
+    g_free((char *)message->topic);
+    g_free((char *)message->key);
+    g_free((char *)message->headers[1].value);
+    g_bytes_unref(message->value);
+}
+
+/* Takes `topic` and `value`. */
+static void add_message(struct relay *relay, char *topic, const char *key, GBytes *value,
+                        const char *cause)
+{
+    struct kafka_message message = {
+        .topic = topic,
+        .key = g_strdup(key),
+        .value = value,
+        .headers = {{HEADER_FORMAT, MESSAGE_FORMAT}, {HEADER_CAUSE, g_strdup(cause)}},
+    };
+    g_array_append_val(relay->messages, message);
+}
+
+static void add_event(struct relay *relay, struct outbox_event event)
+{
+    const struct rejection *rejection = &event.rejection;
+    CLEANUP(stored_job_clear) struct stored_job job = {0};
+    struct error err;
+    if (!event.view) {
+        add_message(relay, topic_of_rejects(relay->prefix, event.project), rejection->id,
+                    g_bytes_new(event.original, event.original_size), rejection->message);
+        add_message(relay, topic_of_events(relay->prefix, event.project), rejection->id,
+                    g_string_free_to_bytes(event_format_rejected(rejection)), NULL);
+    } else if (stored_job_read(&job, event.view, "", &err)) {
+        add_message(relay, topic_of_events(relay->prefix, event.project), job.result.summary.id,
+                    g_string_free_to_bytes(event_format_finished(&job.result)), NULL);
+    } else {
+        log_error("an event is dropped: %s", err.message);
+    }
+}
+
+static void on_sent(void *context, const struct error *err)
+{
+    struct relay *relay = context;
+    g_array_set_size(relay->messages, 0);
+    if (err) {
+        log_warning("send events: %s", err->message);
+    } else {
+        relay->sent = relay->sending;
+    }
+    alarm_set(relay->alarm, err ? RECHECK_MS : GATHER_MS);
+}
+
+static void on_taken(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    struct relay *relay = context;
+    if (err) {
+        alarm_set(relay->alarm, RECHECK_MS);
+        return;
+    }
+    relay->sent = (struct receipt){0};
+    const struct redis_reply *events = state_outbox_read(reply, &relay->sending);
+    if (redis_count(events) == 0) {
+        relay->is_idle = !relay->heard_more;
+        alarm_set(relay->alarm, relay->is_idle ? RECHECK_MS : GATHER_MS);
+        return;
+    }
+    for (size_t i = 0; i < redis_count(events); i++) {
+        add_event(relay, outbox_event_read(redis_at(events, i)));
+    }
+    kafka_send(relay->producer, (void *)relay->messages->data, relay->messages->len, on_sent,
+               relay);
+}
+
+static void take(void *context)
+{
+    struct relay *relay = context;
+    relay->is_idle = relay->heard_more = false;
+    state_outbox_take(relay->state, relay->name.text, &relay->sent, on_taken, relay);
+}
+
+struct relay *relay_new(struct event_base *base, struct state *state,
+                        struct kafka_producer *producer, const char *prefix)
+{
+    struct relay *relay = g_new(struct relay, 1);
+    *relay = (struct relay){
+        .state = state,
+        .producer = producer,
+        .prefix = prefix,
+        .name = id_new(),
+        .alarm = alarm_new(base, take, relay),
+        .is_idle = true,
+        .messages = g_array_new(false, false, sizeof(struct kafka_message)),
+    };
+    g_array_set_clear_func(relay->messages, clear_message);
+    return relay;
+}
+
+void relay_wake(struct relay *relay)
+{
+    relay->heard_more = true;
+    if (relay->is_idle) {
+        relay->is_idle = false;
+        /* Not at once: whoever waits for this result over HTTP gets the processor first. */
+        alarm_set(relay->alarm, 1);
+    }
+}
+
+void relay_free(struct relay *relay)
+{
+    if (relay) {
+        alarm_free(relay->alarm);
+        g_array_unref(relay->messages);
+        g_free(relay);
+    }
+}

@@ -1,0 +1,22 @@
+/* What the dispatcher's requests work with. */
+#pragma once
+
+#include "dispatcher/watches.h"
+#include "lib/blob/blob.h"
+#include "lib/kafka/producer.h"
+#include "lib/pool/pool.h"
+#include "state/state.h"
+
+struct services {
+    struct event_base *base;
+    const struct settings *settings;
+    struct state *state;
+    struct kafka_producer *producer; /* NULL with no Kafka */
+    struct blob_store *store;
+    struct pool *pool;
+    struct watches *watches;
+
+    size_t open_calls;
+    int64_t reserved_bytes; /* of memory, by all open calls */
+    bool is_stopping;
+};
