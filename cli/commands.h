@@ -26,7 +26,7 @@ int command_get(int argc, char **argv);
 
 #define OPERANDS_ANY (-1)
 
-struct usage {
+struct syntax {
     const char *operands; /* as the help shows them: "ID"; or NULL */
     const char *summary;
     const GOptionEntry *options; /* ends with {0}; or NULL */
@@ -40,7 +40,7 @@ struct usage {
  * option, and returns false. Use G_OPTION_ARG_FILENAME for all text: it takes the bytes as they
  * are, whatever the locale.
  */
-bool cli_parse(const struct usage *usage, int *argc, char **argv);
+bool cli_parse(const struct syntax *syntax, int *argc, char **argv);
 
 /* Prints "mayfly: MESSAGE" on standard error, without control characters. */
 PRINTF_LIKE(1) void cli_note(const char *format, ...);

@@ -119,7 +119,7 @@ int command_get(int argc, char **argv)
         OPTION_JSON(&as_json),
         {0},
     };
-    const struct usage usage = {
+    const struct syntax syntax = {
         .operands = "ID [PATH]...",
         .summary = "Fetches a job's output files, or those at the PATHs. Each job of a batch gets\n"
                    "a folder named for its id.",
@@ -127,7 +127,7 @@ int command_get(int argc, char **argv)
         .min_operands = 1,
         .max_operands = OPERANDS_ANY,
     };
-    if (!cli_parse(&usage, &argc, argv)) {
+    if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }
     struct error err;

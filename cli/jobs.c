@@ -91,8 +91,8 @@ int command_jobs(int argc, char **argv)
         OPTION_JSON(&as_json),
         {0},
     };
-    const struct usage usage = {.summary = "Lists jobs, newest first.", .options = options};
-    if (!cli_parse(&usage, &argc, argv)) {
+    const struct syntax syntax = {.summary = "Lists jobs, newest first.", .options = options};
+    if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }
     g_autoptr(GString) filter = g_string_new("");

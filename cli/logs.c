@@ -29,14 +29,14 @@ int command_logs(int argc, char **argv)
         OPTION_FLAG("json", 0, &as_json, "Print JSON Lines, with the bytes in base64"),
         {0},
     };
-    const struct usage usage = {
+    const struct syntax syntax = {
         .operands = "ID",
         .summary = "Prints a job's stdout and stderr, byte for byte, each on the same stream here.",
         .options = options,
         .min_operands = 1,
         .max_operands = 1,
     };
-    if (!cli_parse(&usage, &argc, argv)) {
+    if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }
     if (only && !g_str_equal(only, "stdout") && !g_str_equal(only, "stderr")) {

@@ -72,7 +72,7 @@ static bool parse_words(struct run_options *options, struct words *words, int *a
         entries[ARRAY_LENGTH(own) + i] = (GOptionEntry)OPTION_TEXT(
             option->name, option->letter, &words->fields[i], option->value, option->help);
     }
-    const struct usage usage = {
+    const struct syntax syntax = {
         .operands = "-- COMMAND [ARGUMENT]...",
         .summary = "Runs a command in a fresh sandbox: pipes stdin to it, streams its stdout and\n"
                    "stderr, fetches what it leaves in /job/out, and exits with its status.",
@@ -81,7 +81,7 @@ static bool parse_words(struct run_options *options, struct words *words, int *a
         .max_operands = OPERANDS_ANY,
         .options_first = true,
     };
-    return cli_parse(&usage, argc, argv);
+    return cli_parse(&syntax, argc, argv);
 }
 
 static bool check_text(const char *text, struct error *err)

@@ -6,14 +6,14 @@
 int command_status(int argc, char **argv)
 {
     gboolean as_json = false;
-    const struct usage usage = {
+    const struct syntax syntax = {
         .operands = "ID",
         .summary = "Shows a job or a batch as it stands.",
         .options = (const GOptionEntry[]){OPTION_JSON(&as_json), {0}},
         .min_operands = 1,
         .max_operands = 1,
     };
-    if (!cli_parse(&usage, &argc, argv)) {
+    if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }
     struct error err;

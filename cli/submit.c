@@ -145,14 +145,14 @@ int command_submit(int argc, char **argv)
         OPTION_JSON(&options.as_json),
         {0},
     };
-    const struct usage usage = {
+    const struct syntax syntax = {
         .operands = "FILE|-",
         .summary = "Queues a job (YAML or JSON) or a batch (JSON Lines), and prints its id.",
         .options = entries,
         .min_operands = 1,
         .max_operands = 1,
     };
-    bool parsed = cli_parse(&usage, &argc, argv);
+    bool parsed = cli_parse(&syntax, &argc, argv);
     g_autofree char *batch_id = options.batch_id;
     struct error err;
     if (parsed && batch_id && !text_rule_check(&job_id_rule, batch_id, strlen(batch_id), &err)) {

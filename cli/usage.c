@@ -17,24 +17,24 @@ static void print_options(const GOptionEntry *options)
     }
 }
 
-static void print_synopsis(FILE *to, const struct usage *usage, const char *command)
+static void print_synopsis(FILE *to, const struct syntax *syntax, const char *command)
 {
-    fprintf(to, "Usage: mayfly %s [OPTION]...%s%s\n", command, usage->operands ? " " : "",
-            usage->operands ?: "");
+    fprintf(to, "Usage: mayfly %s [OPTION]...%s%s\n", command, syntax->operands ? " " : "",
+            syntax->operands ?: "");
 }
 
 /* The option that `word`, which is one argument without its dashes and value, most likely is. */
-static const char *nearest_option(const struct usage *usage, const char *word)
+static const char *nearest_option(const struct syntax *syntax, const char *word)
 {
     struct nearest nearest = {.word = word};
     nearest_offer(&nearest, "help");
-    for (const GOptionEntry *option = usage->options; option && option->long_name; option++) {
+    for (const GOptionEntry *option = syntax->options; option && option->long_name; option++) {
         nearest_offer(&nearest, option->long_name);
     }
     return nearest.best;
 }
 
-static void note_mistake(const struct usage *usage, const char *command, const GError *mistake)
+static void note_mistake(const struct syntax *syntax, const char *command, const GError *mistake)
 {
     /* GLib names an unknown option only in its message, which ends with it. */
     const char *typed = strchr(mistake->message, '-');
@@ -43,7 +43,7 @@ static void note_mistake(const struct usage *usage, const char *command, const G
         return;
     }
     g_autofree char *option = g_strndup(typed, strcspn(typed, "="));
-    const char *best = nearest_option(usage, option + strspn(option, "-"));
+    const char *best = nearest_option(syntax, option + strspn(option, "-"));
     if (best) {
         cli_note("unknown option %s; did you mean --%s?", option, best);
     } else {
@@ -52,9 +52,9 @@ static void note_mistake(const struct usage *usage, const char *command, const G
 }
 
 /* GLib leaves "--" in place if an operand after it starts with a dash. */
-static void drop_separator(const struct usage *usage, int *argc, char **argv)
+static void drop_separator(const struct syntax *syntax, int *argc, char **argv)
 {
-    int end = usage->options_first ? MIN(*argc, 2) : *argc;
+    int end = syntax->options_first ? MIN(*argc, 2) : *argc;
     for (int i = 1; i < end; i++) {
         if (g_str_equal(argv[i], "--")) {
             --*argc;
@@ -65,20 +65,20 @@ static void drop_separator(const struct usage *usage, int *argc, char **argv)
     argv[*argc] = NULL;
 }
 
-static bool check_operands(const struct usage *usage, int count, char **argv)
+static bool check_operands(const struct syntax *syntax, int count, char **argv)
 {
-    if (count < usage->min_operands) {
-        cli_note("%s needs %s", argv[0], usage->operands);
-    } else if (usage->max_operands != OPERANDS_ANY && count > usage->max_operands) {
-        cli_note("unexpected argument \"%s\"", argv[usage->max_operands + 1]);
+    if (count < syntax->min_operands) {
+        cli_note("%s needs %s", argv[0], syntax->operands);
+    } else if (syntax->max_operands != OPERANDS_ANY && count > syntax->max_operands) {
+        cli_note("unexpected argument \"%s\"", argv[syntax->max_operands + 1]);
     } else {
         return true;
     }
-    print_synopsis(stderr, usage, argv[0]);
+    print_synopsis(stderr, syntax, argv[0]);
     return false;
 }
 
-bool cli_parse(const struct usage *usage, int *argc, char **argv)
+bool cli_parse(const struct syntax *syntax, int *argc, char **argv)
 {
     gboolean help = false;
     const GOptionEntry common[] = {
@@ -87,23 +87,23 @@ bool cli_parse(const struct usage *usage, int *argc, char **argv)
     };
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_option_context_set_help_enabled(context, false);
-    g_option_context_set_strict_posix(context, usage->options_first);
+    g_option_context_set_strict_posix(context, syntax->options_first);
     g_option_context_add_main_entries(context, common, NULL);
-    if (usage->options) {
-        g_option_context_add_main_entries(context, usage->options, NULL);
+    if (syntax->options) {
+        g_option_context_add_main_entries(context, syntax->options, NULL);
     }
     g_autoptr(GError) mistake = NULL;
     if (!g_option_context_parse(context, argc, &argv, &mistake)) {
-        note_mistake(usage, argv[0], mistake);
+        note_mistake(syntax, argv[0], mistake);
         return false;
     }
     if (help) {
-        print_synopsis(stdout, usage, argv[0]);
-        printf("\n%s\n\nOptions:\n", usage->summary);
-        print_options(usage->options);
+        print_synopsis(stdout, syntax, argv[0]);
+        printf("\n%s\n\nOptions:\n", syntax->summary);
+        print_options(syntax->options);
         print_options(common);
         exit(EXIT_SUCCESS);
     }
-    drop_separator(usage, argc, argv);
-    return check_operands(usage, *argc - 1, argv);
+    drop_separator(syntax, argc, argv);
+    return check_operands(syntax, *argc - 1, argv);
 }

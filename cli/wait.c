@@ -31,7 +31,7 @@ int command_wait(int argc, char **argv)
         OPTION_JSON(&as_json),
         {0},
     };
-    const struct usage usage = {
+    const struct syntax syntax = {
         .operands = "ID",
         .summary =
             "Waits until a job or a batch has finished, shows it, and exits with its status.",
@@ -39,7 +39,7 @@ int command_wait(int argc, char **argv)
         .min_operands = 1,
         .max_operands = 1,
     };
-    if (!cli_parse(&usage, &argc, argv)) {
+    if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }
     struct error err;

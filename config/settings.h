@@ -26,6 +26,7 @@ struct worker_settings {
     int64_t cpu_overcommit;
     int64_t warm;
     int64_t lease_ms;
+    int64_t drain_ms;
     int64_t ready_jobs;
     const char *base_tar;
 };

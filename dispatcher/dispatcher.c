@@ -2,6 +2,7 @@
 
 #include "dispatcher/api/routes.h"
 #include "dispatcher/relay.h"
+#include "lib/base/units.h"
 #include "lib/loop/alarm.h"
 
 #define THREADS 32

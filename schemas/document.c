@@ -1,5 +1,6 @@
 #include "schemas/document.h"
 
+#include <stdint.h>
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
@@ -32,4 +33,11 @@ json_t *document_from_json(const char *text, size_t size, struct error *err)
 bool document_name_field(struct error *err)
 {
     return err->field[0] != '\0' && error_wrap(err, "%s", err->field);
+}
+
+json_t *document_from_message(const void *data, size_t size, struct error *err)
+{
+    uint8_t first = size > 0 ? *(const uint8_t *)data : 0;
+    bool is_packed = (first & 0xf0) == 0x80 || first == 0xde || first == 0xdf;
+    return is_packed ? document_from_msgpack(data, size, err) : document_from_json(data, size, err);
 }

@@ -31,6 +31,9 @@ json_t *document_from_yaml(const char *text, size_t size, struct error *err);
 
 json_t *document_from_msgpack(const void *data, size_t size, struct error *err);
 
+/* Reads msgpack if the bytes start as one of its maps, and JSON otherwise. */
+json_t *document_from_message(const void *data, size_t size, struct error *err);
+
 /* Keys are sorted, so equal documents give equal bytes. */
 GBytes *document_to_msgpack(const json_t *document);
 

@@ -210,11 +210,7 @@ struct job *job_read(json_t *document, enum typing typing, struct error *err)
 
 struct job *job_unpack(const void *data, size_t size, struct error *err)
 {
-    /* A msgpack map starts with one of these bytes, and JSON with none of them. */
-    uint8_t first = size > 0 ? *(const uint8_t *)data : 0;
-    bool packed = (first & 0xf0) == 0x80 || first == 0xde || first == 0xdf;
-    json_auto_t *document =
-        packed ? document_from_msgpack(data, size, err) : document_from_json(data, size, err);
+    json_auto_t *document = document_from_message(data, size, err);
     return document ? job_read(document, TYPING_STRICT, err) : NULL;
 }
 

@@ -72,7 +72,10 @@ void job_free(struct job *job);
 /* For CLEANUP(): frees *job. */
 void job_drop(struct job **job);
 
-/* The canonical document, with every default spelled out: a new reference, strictly typed. */
+/*
+ * The canonical document, with every default spelled out: a new reference, strictly typed. Its
+ * digest tells a repeat from a conflict, so a field that is added must be left out at its default.
+ */
 json_t *job_write(const struct job *job);
 
 /* The canonical document as msgpack. Fails past JOB_MAX_BYTES. */

@@ -113,14 +113,17 @@ json_t *outcome_unpack(const void *data, size_t size, struct outcome *outcome, s
 bool outcome_find_output(const struct outcome *outcome, const char *path, struct output *output,
                          int64_t *offset)
 {
-    size_t index;
-    json_t *item;
-    json_array_foreach (outcome->outputs, index, item) {
-        if (g_str_equal(json_string_value(json_object_get(item, "path")), path)) {
+    for (size_t low = 0, high = json_array_size(outcome->outputs); low < high;) {
+        size_t middle = low + (high - low) / 2;
+        json_t *item = json_array_get(outcome->outputs, middle);
+        int order = strcmp(json_string_value(json_object_get(item, "path")), path);
+        if (order == 0) {
             *output = (struct output){0};
-            *offset = json_integer_value(json_array_get(outcome->offsets, index));
+            *offset = json_integer_value(json_array_get(outcome->offsets, middle));
             return table_read(&output_table, item, TYPING_STRICT, output, &(struct error){0});
         }
+        low = order < 0 ? middle + 1 : low;
+        high = order > 0 ? middle : high;
     }
     return false;
 }

@@ -78,7 +78,7 @@ struct outcome {
     const char *message; /* may be NULL */
     int64_t signal;      /* or FIELD_NONE */
     struct logs logs;
-    json_t *outputs; /* NULL, or a list of output_table */
+    json_t *outputs; /* NULL, or a list of output_table, sorted by the bytes of their paths */
     struct usage usage;
     const char *value; /* the text of result.json, or NULL */
     json_t *offsets;   /* where each output's bytes start in the attempt's archive */

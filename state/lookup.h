@@ -1,6 +1,7 @@
 /* Reading jobs, batches and live logs. */
 #pragma once
 
+#include "lib/base/cleanup.h"
 #include "schemas/result.h"
 #include "state/state.h"
 

@@ -3,6 +3,7 @@
 
 #include "dispatcher/api/routes.h"
 #include "dispatcher/delivery.h"
+#include "lib/base/cleanup.h"
 #include "lib/base/id.h"
 #include "schemas/batch.h"
 

@@ -1,0 +1,96 @@
+#include "cli/daemon.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "lib/base/units.h"
+
+bool daemon_init(struct daemon *daemon, const char *path, struct error *err)
+{
+    if (!settings_load(&daemon->settings, path, err)) {
+        return false;
+    }
+    log_set_level(daemon->settings.log_level);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Or glibc would keep each thread's largest transfer buffers for good. */
+    mallopt(M_ARENA_MAX, 2);
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+    daemon->base = event_base_new();
+    return daemon->base || error_from_errno(err, "make an event loop");
+}
+
+void daemon_clear(struct daemon *daemon)
+{
+    dispatcher_free(daemon->dispatcher);
+    worker_free(daemon->worker);
+    host_close(&daemon->host);
+    blob_store_free(daemon->store);
+    g_clear_pointer(&daemon->base, event_base_free);
+    settings_clear(&daemon->settings);
+#ifdef __SANITIZE_ADDRESS__
+    /* The leak check traces its own process, which giving up root has forbidden. */
+    prctl(PR_SET_DUMPABLE, 1);
+#endif
+}
+
+bool daemon_require_fleet(const struct daemon *daemon, struct error *err)
+{
+    return settings_require(daemon->settings.kafka.brokers, "kafka.brokers", err) &&
+           settings_require(daemon->settings.redis.url, "redis.url", err);
+}
+
+bool daemon_start_dispatcher(struct daemon *daemon, struct error *err)
+{
+    daemon->dispatcher = dispatcher_new(daemon->base, &daemon->settings, daemon->store, err);
+    return daemon->dispatcher != NULL;
+}
+
+bool daemon_start_worker(struct daemon *daemon, struct error *err)
+{
+    daemon->worker = worker_new(daemon->base, &daemon->settings, daemon->store, &daemon->host, err);
+    return daemon->worker != NULL;
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+    log_info(daemon->is_stopping ? "stopping now" : "stopping");
+    daemon->is_stopping = true;
+    if (daemon->worker) {
+        worker_stop(daemon->worker);
+    }
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    (void)number, (void)what;
+    daemon_stop(context);
+}
+
+int daemon_run(struct daemon *daemon)
+{
+    struct event *terminate = evsignal_new(daemon->base, SIGTERM, on_signal, daemon);
+    struct event *interrupt = evsignal_new(daemon->base, SIGINT, on_signal, daemon);
+    evsignal_add(terminate, NULL);
+    evsignal_add(interrupt, NULL);
+    while (daemon->worker ? !worker_is_stopped(daemon->worker) : !daemon->is_stopping) {
+        event_base_loop(daemon->base, EVLOOP_ONCE);
+    }
+    /* Only now, so that clients get the results of the last jobs. */
+    if (daemon->dispatcher) {
+        dispatcher_stop(daemon->dispatcher);
+    }
+    while (daemon->dispatcher && !dispatcher_is_stopped(daemon->dispatcher)) {
+        event_base_loop(daemon->base, EVLOOP_ONCE);
+    }
+    event_free(terminate);
+    event_free(interrupt);
+    return daemon->worker && worker_has_failed(daemon->worker) ? EXIT_FAILURE : EXIT_SUCCESS;
+}

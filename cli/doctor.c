@@ -1,0 +1,143 @@
+/* mayfly doctor: tries what the daemons and the client would do, and names each remedy. */
+#include <sys/stat.h>
+
+#include "cli/commands.h"
+#include "cli/daemon.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+#include "lib/base/array.h"
+#include "lib/base/cleanup.h"
+#include "state/objects.h"
+#include "worker/checks.h"
+
+/* A finding that is good leaves its words in err->message too. */
+static bool good(struct error *finding, const char *words)
+{
+    g_strlcpy(finding->message, words, sizeof finding->message);
+    return true;
+}
+
+static bool examine_sandbox(struct daemon *daemon, struct error *finding)
+{
+    /* A folder of its own, since a running worker holds worker.data. */
+    g_autofree char *folder = g_strdup("/var/tmp/mayfly-doctor-XXXXXX");
+    if (!g_mkdtemp_full(folder, 0755)) {
+        return error_from_errno(finding, "make a folder in /var/tmp");
+    }
+    struct worker_settings settings = daemon->settings.worker;
+    settings.data = folder;
+    bool is_good = host_open(&daemon->host, &settings, finding);
+    if (is_good) {
+        g_autofree char *words = g_strconcat("one ran with every limit, under ",
+                                             launcher_cgroup_version(daemon->host.launcher), NULL);
+        good(finding, words);
+    }
+    host_close(&daemon->host);
+    g_spawn_sync(NULL, (char *[]){"/bin/rm", "-rf", "--one-file-system", folder, NULL}, NULL, 0,
+                 NULL, NULL, NULL, NULL, NULL, NULL);
+    return is_good;
+}
+
+static bool examine_program(const char *name, struct error *finding)
+{
+    g_autofree char *path = g_find_program_in_path(name);
+    return path ? good(finding, path)
+                : error_set(finding, ERROR_NOT_FOUND, "not on PATH; install the package %s", name);
+}
+
+static bool examine_mmdebstrap(struct daemon *daemon, struct error *finding)
+{
+    const char *archive = daemon->settings.worker.base_tar;
+    return archive && g_file_test(archive, G_FILE_TEST_IS_REGULAR)
+               ? good(finding, "not needed, since worker.base_tar exists")
+               : examine_program("mmdebstrap", finding);
+}
+
+static bool examine_redis(struct daemon *daemon, struct error *finding)
+{
+    if (!daemon->settings.redis.url) {
+        return examine_program("redis-server", finding);
+    }
+    return (check_redis(daemon->base, &daemon->settings, finding) &&
+            good(finding, "runs scripts, and evicts nothing")) ||
+           error_wrap(finding, "start Redis 7 or later, or mend redis.url");
+}
+
+static bool examine_kafka(struct daemon *daemon, struct error *finding)
+{
+    if (!daemon->settings.kafka.brokers) {
+        return good(finding, "not set; mayfly serve needs none");
+    }
+    return (check_kafka(daemon->base, &daemon->settings, finding) &&
+            good(finding, "answers, and has the default topics")) ||
+           error_wrap(finding, "start Kafka, or mend kafka.brokers");
+}
+
+static bool examine_s3(struct daemon *daemon, struct error *finding)
+{
+    if (!daemon->settings.s3.endpoint) {
+        return good(finding, "not set; mayfly serve needs none");
+    }
+    daemon->store = objects_open(&daemon->settings, finding);
+    return (daemon->store && blob_store_prepare(daemon->store, finding) &&
+            good(finding, "takes the credentials, and has the bucket")) ||
+           error_wrap(finding, "start the store, or mend the s3 settings");
+}
+
+static bool examine_api(struct daemon *daemon, struct error *finding)
+{
+    (void)daemon;
+    CLEANUP(api_drop) struct api *api = api_new(finding);
+    if (!api) {
+        return finding->kind == ERROR_NOT_FOUND && good(finding, "MAYFLY_URL is not set");
+    }
+    CLEANUP(api_reply_clear) struct api_reply reply = {0};
+    return (api_call(api, "GET", "/readyz", NULL, &reply, finding) &&
+            api_call(api, "GET", "/v1/jobs?limit=1", NULL, &reply, finding) &&
+            good(finding, "is ready, and takes the key")) ||
+           error_wrap(finding, "start the server, or mend MAYFLY_URL and MAYFLY_API_KEY");
+}
+
+/* The sandbox comes first: the launcher has to start before any thread. */
+static const struct examination {
+    const char *name;
+    bool (*examine)(struct daemon *daemon, struct error *finding);
+} examinations[] = {
+    {"sandbox", examine_sandbox}, {"mmdebstrap", examine_mmdebstrap},
+    {"redis", examine_redis},     {"kafka", examine_kafka},
+    {"s3", examine_s3},           {"api", examine_api},
+};
+
+int command_doctor(int argc, char **argv)
+{
+    g_autofree char *config = NULL;
+    gboolean as_json = false;
+    const GOptionEntry options[] = {OPTION_CONFIG(&config), OPTION_JSON(&as_json), {0}};
+    struct syntax syntax = {.summary = "Check this host and the services that are set.",
+                            .options = options};
+    if (!cli_parse(&syntax, &argc, argv)) {
+        return EXIT_USAGE;
+    }
+    CLEANUP(daemon_clear) struct daemon daemon = {0};
+    struct error err;
+    if (!daemon_init(&daemon, config, &err)) {
+        return cli_fail(&err);
+    }
+    json_auto_t *findings = json_array();
+    bool is_healthy = true;
+    for (const struct examination *at = examinations;
+         at < examinations + ARRAY_LENGTH(examinations); at++) {
+        bool is_good = at->examine(&daemon, &err);
+        is_healthy &= is_good;
+        json_array_append_new(findings, json_pack("{ss sb ss}", "name", at->name, "ok", is_good,
+                                                  "message", err.message));
+        if (!as_json) {
+            terminal_line("%-4s  %-10s  %s", is_good ? "ok" : "FAIL", at->name, err.message);
+        }
+    }
+    if (as_json) {
+        json_auto_t *report = json_pack("{sb sO}", "ok", is_healthy, "checks", findings);
+        terminal_json(report);
+    }
+    return !terminal_flush(&err) ? cli_fail(&err) : is_healthy ? EXIT_SUCCESS : EXIT_FAILURE;
+}

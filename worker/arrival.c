@@ -1,0 +1,101 @@
+#include "worker/arrival.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/base/id.h"
+#include "lib/digest/digest.h"
+#include "state/topics.h"
+
+/* JSON may be longer than the job that it packs to. */
+#define MAX_MESSAGE_BYTES (2 * JOB_MAX_BYTES)
+
+/* What any broker takes by default. The whole of a longer message stays in its own topic. */
+#define MOST_SET_ASIDE_BYTES 1000000
+
+/* The same each time the message is read, and another if its topic is made anew. */
+static struct id derive_id(const struct partition_position *position,
+                           const struct kafka_record *record)
+{
+    g_autofree char *place =
+        g_strdup_printf("%s %d %" PRId64 " %" PRId64, position->topic, position->partition,
+                        record->offset, record->timestamp_ms);
+    struct id id;
+    g_strlcpy(id.text, digest_to_hex(digest_of(place, strlen(place))).text, sizeof id.text);
+    return id;
+}
+
+static bool is_id(const char *text, struct error *err)
+{
+    return text_rule_check(&job_id_rule, text, strlen(text), err);
+}
+
+static bool check_envelope(const struct partition_position *position, const char *batch,
+                           struct error *err)
+{
+    if (batch && !is_id(batch, err)) {
+        return error_wrap(err, "the header " HEADER_BATCH);
+    }
+    return text_rule_check(&queue_name_rule, position->queue, strlen(position->queue), err) ||
+           error_wrap(err, "the end of the topic's name");
+}
+
+static json_t *read_document(const char *format, const struct kafka_record *record,
+                             struct error *err)
+{
+    if (format && !g_str_equal(format, MESSAGE_FORMAT)) {
+        error_record(err, ERROR_INVALID, "the message has format \"%.20s\"; this worker reads %s",
+                     format, MESSAGE_FORMAT);
+    } else if (record->size > MAX_MESSAGE_BYTES) {
+        error_record(err, ERROR_TOO_LARGE, "the message is larger than %s; upload inputs as blobs",
+                     units_format_size(MAX_MESSAGE_BYTES).text);
+    } else if (record->size == 0) {
+        error_record(err, ERROR_INVALID, "the message is empty");
+    } else {
+        return document_from_message(record->value, record->size, err);
+    }
+    return NULL;
+}
+
+static bool read_job(json_t *document, const struct partition_position *position,
+                     const struct kafka_record *record, struct submission *submission,
+                     struct error *err)
+{
+    CLEANUP(job_drop) struct job *job = job_read(document, TYPING_STRICT, err);
+    if (!job) {
+        return false;
+    }
+    struct id derived = job->id ? (struct id){0} : derive_id(position, record);
+    job->id = job->id ?: derived.text;
+    job->queue = position->queue;
+    return submission_init(submission, job, err);
+}
+
+struct arrival arrival_read(const struct partition_position *position,
+                            struct kafka_partition *partition, const struct kafka_record *record)
+{
+    struct error err;
+    struct arrival arrival = {record->offset,
+                              .batch = g_strdup(kafka_partition_header(partition, HEADER_BATCH))};
+    json_auto_t *document =
+        read_document(kafka_partition_header(partition, HEADER_FORMAT), record, &err);
+    if (document && check_envelope(position, arrival.batch, &err) &&
+        read_job(document, position, record, &arrival.job, &err)) {
+        return arrival;
+    }
+    document_name_field(&err);
+    arrival.fault = g_strdup(err.message);
+    const char *id = json_string_value(json_object_get(document, "id"));
+    arrival.job.id = id && is_id(id, &err) ? g_strdup(id) : NULL;
+    arrival.job.queue = g_strdup(position->queue);
+    arrival.job.document = g_bytes_new(record->value, MIN(record->size, MOST_SET_ASIDE_BYTES));
+    return arrival;
+}
+
+void arrival_clear(struct arrival *arrival)
+{
+    g_free(arrival->batch);
+    g_free(arrival->fault);
+    submission_clear(&arrival->job);
+}

@@ -1,0 +1,20 @@
+/* Sees to it that the object store has the `base` template. */
+#pragma once
+
+#include "config/settings.h"
+#include "lib/blob/blob.h"
+#include "lib/digest/digest.h"
+
+/* A child process that can make the template, since that takes root. */
+struct base_supplier;
+
+/* As root, before any thread. */
+struct base_supplier *base_supplier_start(const struct worker_settings *settings,
+                                          struct error *err);
+
+/* Ends the child. Accepts NULL. */
+void base_supplier_free(struct base_supplier *supplier);
+
+/* Gives the digest of the template's layer, and first stores one if there is none. Blocks. */
+bool base_template_find(struct blob_store *store, struct base_supplier *supplier,
+                        struct digest_hex *digest, struct error *err);

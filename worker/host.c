@@ -1,0 +1,82 @@
+#include "worker/host.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/prctl.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "lib/base/units.h"
+#include "worker/sandbox/check.h"
+
+/* The rest of memory and disk is left to the worker itself, its layers and the machine. */
+static int64_t jobs_share(int64_t bytes)
+{
+    return bytes / 5 * 4 / MIB * MIB;
+}
+
+static bool find_account(const char *name, struct account *account, struct error *err)
+{
+    const struct passwd *entry = getpwnam(name);
+    if (!entry || entry->pw_uid == 0) {
+        return error_set(err, ERROR_INVALID, "worker.user: \"%s\" is %s", name,
+                         entry ? "root; name a user with no privileges" : "no user of this host");
+    }
+    *account = (struct account){entry->pw_uid, entry->pw_gid};
+    return true;
+}
+
+static bool measure(struct host *host, const struct worker_settings *settings, struct error *err)
+{
+    struct statvfs disk;
+    if (statvfs(settings->data, &disk) != 0) {
+        return error_from_errno(err, "measure %s", settings->data);
+    }
+    struct host_capacity capacity = launcher_capacity(host->launcher);
+    host->size = (struct size){
+        settings->cpu_millis ?: MAX(capacity.cpu_millis, 1000),
+        settings->memory_bytes ?: jobs_share(capacity.memory_bytes),
+        settings->disk_bytes ?: jobs_share((int64_t)(disk.f_bavail * disk.f_frsize)),
+    };
+    return true;
+}
+
+bool host_require_root(struct error *err)
+{
+    return geteuid() == 0 ||
+           error_set(err, ERROR_INVALID,
+                     "making sandboxes takes root, which is given up after the start; use sudo");
+}
+
+bool host_open(struct host *host, const struct worker_settings *settings, struct error *err)
+{
+    if (!host_require_root(err) || !find_account(settings->user, &host->account, err)) {
+        return false;
+    }
+    if (g_mkdir_with_parents(settings->data, 0755) != 0) {
+        return error_from_errno(err, "make %s", settings->data);
+    }
+    host->launcher = launcher_start(settings->data, err);
+    if (!host->launcher || !sandbox_check_host(host->launcher, err)) {
+        return false;
+    }
+    host->supplier = base_supplier_start(settings, err);
+    return host->supplier && measure(host, settings, err);
+}
+
+void host_close(struct host *host)
+{
+    g_clear_pointer(&host->supplier, base_supplier_free);
+    g_clear_pointer(&host->launcher, launcher_stop);
+}
+
+bool account_become(struct account account, struct error *err)
+{
+    if (setgroups(0, NULL) != 0 || setresgid(account.gid, account.gid, account.gid) != 0 ||
+        setresuid(account.uid, account.uid, account.uid) != 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
+        return error_from_errno(err, "give up root");
+    }
+    return true;
+}

@@ -1,0 +1,30 @@
+/* What a worker has to do as root, and then the giving up of root. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "state/state.h"
+#include "worker/base_template.h"
+#include "worker/runtimes/launcher.h"
+
+struct account {
+    uid_t uid;
+    gid_t gid;
+};
+
+/* Starts zeroed. */
+struct host {
+    struct account account; /* whom the worker becomes */
+    struct launcher *launcher;
+    struct base_supplier *supplier;
+    struct size size; /* what jobs may use */
+};
+
+bool host_require_root(struct error *err);
+
+/* As root, before any thread or child. Runs one sandbox, to prove that every limit holds. */
+bool host_open(struct host *host, const struct worker_settings *settings, struct error *err);
+void host_close(struct host *host);
+
+/* For good. Before any thread. Makes only calls that are safe after a fork. */
+bool account_become(struct account account, struct error *err);

@@ -1,0 +1,152 @@
+#include "worker/intake.h"
+
+#include "lib/base/units.h"
+#include "state/topics.h"
+#include "worker/arrival.h"
+
+#define MOST_PER_ADMISSION 64
+#define MOST_BYTES_PER_ADMISSION MIB
+
+struct intake {
+    const struct worker_services *services;
+    struct kafka_consumer *consumer;
+    GQueue feeds;
+};
+
+/* One partition. Redis's offset is the truth, and every reply says where to read on. */
+struct feed {
+    struct intake *intake; /* NULL once the partition is revoked */
+    struct kafka_partition *partition;
+    struct partition_position position; /* owns its topic */
+    bool is_asking;
+    bool is_paused; /* until Redis says otherwise */
+};
+
+static void feed_free(struct feed *feed)
+{
+    g_free((char *)feed->position.topic);
+    g_free(feed);
+}
+
+static redis_done on_admitted;
+
+static void ask(struct feed *feed, const struct arrival *arrivals, size_t count)
+{
+    const struct worker_services *services = feed->intake->services;
+    feed->is_asking = true;
+    state_admit(services->state, &feed->position, services->settings->worker.ready_jobs, arrivals,
+                count, on_admitted, feed);
+}
+
+static void on_readable(void *owner)
+{
+    struct feed *feed = owner;
+    if (feed->is_asking || feed->is_paused) {
+        return;
+    }
+    struct arrival arrivals[MOST_PER_ADMISSION];
+    struct kafka_record record;
+    size_t count = 0;
+    for (size_t bytes = 0; count < MOST_PER_ADMISSION && bytes < MOST_BYTES_PER_ADMISSION &&
+                           kafka_partition_read(feed->partition, &record);
+         bytes += record.size) {
+        arrivals[count++] = arrival_read(&feed->position, feed->partition, &record);
+    }
+    if (count > 0) {
+        ask(feed, arrivals, count);
+    }
+    while (count > 0) {
+        arrival_clear(&arrivals[--count]);
+    }
+}
+
+static void on_admitted(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    struct feed *feed = context;
+    feed->is_asking = false;
+    if (!feed->intake) {
+        feed_free(feed);
+        return;
+    }
+    if (err) {
+        log_debug("admit from %s: %s", feed->position.topic, err->message);
+        feed->is_paused = true;
+        return;
+    }
+    struct admission admission = state_admit_read(reply);
+    feed->position.offset = admission.offset;
+    feed->is_paused = admission.should_pause;
+    kafka_partition_seek(feed->partition, admission.offset);
+    on_readable(feed);
+}
+
+static void *on_assigned(void *context, struct kafka_partition *partition, const char *topic,
+                         int32_t number)
+{
+    struct intake *intake = context;
+    struct feed *feed = g_new(struct feed, 1);
+    char *name = g_strdup(topic);
+    *feed = (struct feed){intake,
+                          partition,
+                          {DEFAULT_PROJECT, topic_queue(name), name, number, 0},
+                          .is_paused = true};
+    g_queue_push_tail(&intake->feeds, feed);
+    ask(feed, NULL, 0);
+    return feed;
+}
+
+static void on_revoked(void *owner)
+{
+    struct feed *feed = owner;
+    g_queue_remove(&feed->intake->feeds, feed);
+    feed->intake = NULL;
+    if (!feed->is_asking) {
+        feed_free(feed);
+    }
+}
+
+struct intake *intake_new(const struct worker_services *services, struct error *err)
+{
+    const struct kafka_settings *kafka = &services->settings->kafka;
+    g_autofree char *group = topic_consumer_group(kafka->prefix);
+    g_autofree char *pattern = topic_pattern_of_jobs(kafka->prefix, DEFAULT_PROJECT);
+    g_autofree struct intake *intake = g_new0(struct intake, 1);
+    struct kafka_consumer_options options = {kafka->brokers, group,      pattern, on_assigned,
+                                             on_readable,    on_revoked, intake};
+    intake->services = services;
+    intake->consumer = kafka_consumer_new(services->base, &options, err);
+    return intake->consumer ? g_steal_pointer(&intake) : NULL;
+}
+
+void intake_free(struct intake *intake)
+{
+    if (intake) {
+        kafka_consumer_free(intake->consumer);
+        g_free(intake);
+    }
+}
+
+static void ask_again(struct intake *intake, bool only_paused)
+{
+    for (GList *at = intake->feeds.head; at; at = at->next) {
+        struct feed *feed = at->data;
+        if (!feed->is_asking && (feed->is_paused || !only_paused)) {
+            ask(feed, NULL, 0);
+        }
+    }
+}
+
+void intake_resume(struct intake *intake)
+{
+    ask_again(intake, true);
+}
+
+void intake_resync(struct intake *intake)
+{
+    ask_again(intake, false);
+}
+
+void intake_find_topics(struct intake *intake)
+{
+    kafka_consumer_refresh(intake->consumer);
+}

@@ -1,0 +1,19 @@
+/* Admits jobs from the Kafka partitions that the consumer group gives this worker. */
+#pragma once
+
+#include "worker/services.h"
+
+struct intake;
+
+struct intake *intake_new(const struct worker_services *services, struct error *err);
+
+/* Leaves the group. Calls to Redis that are under way end by themselves. Accepts NULL. */
+void intake_free(struct intake *intake);
+
+/* Asks again for the partitions that were told to pause. */
+void intake_resume(struct intake *intake);
+
+/* Asks again for every partition, since Redis may have come back with older offsets. */
+void intake_resync(struct intake *intake);
+
+void intake_find_topics(struct intake *intake);

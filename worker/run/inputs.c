@@ -1,0 +1,205 @@
+#include "worker/run/inputs.h"
+
+#include <string.h>
+
+#include "lib/base/fd.h"
+#include "lib/wire/entry.h"
+#include "state/lookup.h"
+#include "state/objects.h"
+#include "worker/run/untar.h"
+
+#define CHUNK_BYTES (256 * KIB)
+
+struct input {
+    const char *path;
+    struct source source;
+    char *key; /* of another job's archive; NULL if that job has no outputs */
+    int64_t offset, length;
+};
+
+struct inputs {
+    const struct worker_services *services;
+    const char *project;
+    const struct job *job;
+    struct input *all;
+    size_t count;
+    GPtrArray *unlocated; /* inputs from other jobs, sorted by job and taken from the end */
+    struct blob_reader *standard_input;
+    void (*done)(void *context, const struct error *err);
+    void *context;
+};
+
+static int by_job(const void *a, const void *b)
+{
+    return strcmp((*(struct input *const *)a)->source.job, (*(struct input *const *)b)->source.job);
+}
+
+struct inputs *inputs_new(const struct worker_services *services, const char *project,
+                          const struct job *job)
+{
+    struct inputs *inputs = g_new(struct inputs, 1);
+    *inputs =
+        (struct inputs){services, project, job, g_new(struct input, json_object_size(job->inputs)),
+                        .unlocated = g_ptr_array_new()};
+    const char *path;
+    json_t *value;
+    json_object_foreach (job->inputs, path, value) {
+        struct input *input = &inputs->all[inputs->count++];
+        *input = (struct input){path, job_source(value), .length = BLOB_TO_END};
+        if (input->source.job) {
+            g_ptr_array_add(inputs->unlocated, input);
+        }
+    }
+    g_ptr_array_sort(inputs->unlocated, by_job);
+    return inputs;
+}
+
+void inputs_free(struct inputs *inputs)
+{
+    if (!inputs) {
+        return;
+    }
+    for (size_t i = 0; i < inputs->count; i++) {
+        g_free(inputs->all[i].key);
+    }
+    blob_reader_free(inputs->standard_input);
+    g_ptr_array_unref(inputs->unlocated);
+    g_free(inputs->all);
+    g_free(inputs);
+}
+
+static struct input *next_unlocated(const struct inputs *inputs)
+{
+    return inputs->unlocated->len > 0 ? inputs->unlocated->pdata[inputs->unlocated->len - 1] : NULL;
+}
+
+static bool locate(struct input *input, const char *project, const struct result *result,
+                   struct error *err)
+{
+    struct source *source = &input->source;
+    if (source->path) {
+        struct output output;
+        if (!outcome_find_output(&result->outcome, source->path, &output, &input->offset)) {
+            return error_set(err, ERROR_NOT_FOUND, "job \"%s\" has no output \"%s\"", source->job,
+                             source->path);
+        }
+        input->length = output.size;
+        source->executable |= output.executable;
+    } else {
+        source->unpack = true;
+    }
+    if (json_array_size(result->outcome.outputs) > 0) {
+        input->key = outputs_key((struct attempt){project, source->job, result->token});
+    }
+    return true;
+}
+
+/* Locates the next input, and all others that come from the same job. */
+static bool locate_some(struct inputs *inputs, const struct redis_reply *view, struct error *err)
+{
+    CLEANUP(stored_job_clear) struct stored_job job = {0};
+    struct input *input = next_unlocated(inputs);
+    const char *id = input->source.job;
+    if (!stored_job_read(&job, view, id, err) || !stored_job_check_final(&job, err)) {
+        return error_wrap(err, "input %s", input->path);
+    }
+    for (; input && g_str_equal(input->source.job, id); input = next_unlocated(inputs)) {
+        if (!locate(input, inputs->project, &job.result, err)) {
+            return error_wrap(err, "input %s", input->path);
+        }
+        g_ptr_array_remove_index(inputs->unlocated, inputs->unlocated->len - 1);
+    }
+    return true;
+}
+
+static void on_job(void *context, const struct redis_reply *reply, const struct error *failure)
+{
+    struct inputs *inputs = context;
+    struct error err;
+    if (failure || !locate_some(inputs, reply, &err)) {
+        inputs->done(inputs->context, failure ?: &err);
+    } else if (!inputs_locate(inputs, inputs->done, inputs->context)) {
+        inputs->done(inputs->context, NULL);
+    }
+}
+
+bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const struct error *err),
+                   void *context)
+{
+    const struct input *input = next_unlocated(inputs);
+    inputs->done = done;
+    inputs->context = context;
+    if (input) {
+        state_job(inputs->services->state, inputs->project, input->source.job, on_job, inputs);
+    }
+    return input != NULL;
+}
+
+static bool copy(struct blob_reader *reader, int fd, struct error *err)
+{
+    g_autofree void *buffer = g_malloc(CHUNK_BYTES);
+    for (size_t got = CHUNK_BYTES; got == CHUNK_BYTES;) {
+        if (!blob_reader_read(reader, buffer, CHUNK_BYTES, &got, err) ||
+            !fd_write_all(fd, buffer, got, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool send_stored(const struct inputs *inputs, const struct input *input, struct entry entry,
+                        int fd, struct error *err)
+{
+    struct blob_store *store = inputs->services->store;
+    CLEANUP(blob_reader_drop)
+    struct blob_reader *reader =
+        input->key ? blob_reader_new(store, input->key, input->offset, input->length, err)
+                   : upload_open(store, inputs->project, input->source.blob, err);
+    if (!reader) {
+        return false;
+    }
+    if (input->source.unpack) {
+        return untar(reader, input->path, fd, err);
+    }
+    entry.size = input->length == BLOB_TO_END ? blob_reader_size(reader) : input->length;
+    return entry_write(fd, &entry, err) && copy(reader, fd, err);
+}
+
+static bool send_input(const struct inputs *inputs, const struct input *input, int fd,
+                       struct error *err)
+{
+    const struct source *source = &input->source;
+    struct entry entry = {ENTRY_FILE, source->executable ? 0755 : 0644, .path = input->path};
+    if (source->text) {
+        entry.size = (int64_t)json_string_length(source->text);
+        return entry_write(fd, &entry, err) &&
+               fd_write_all(fd, json_string_value(source->text), (size_t)entry.size, err);
+    }
+    if (source->unpack &&
+        !entry_write(fd, &(struct entry){ENTRY_DIRECTORY, 0755, .path = input->path}, err)) {
+        return false;
+    }
+    return (source->job && !input->key) || send_stored(inputs, input, entry, fd, err);
+}
+
+bool inputs_send_files(struct inputs *inputs, int fd, struct error *err)
+{
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (!send_input(inputs, &inputs->all[i], fd, err)) {
+            return error_wrap(err, "input %s", inputs->all[i].path);
+        }
+    }
+    const char *blob = inputs->job->standard_input.blob;
+    if (blob) {
+        inputs->standard_input = upload_open(inputs->services->store, inputs->project, blob, err);
+        if (!inputs->standard_input) {
+            return error_wrap(err, "stdin");
+        }
+    }
+    return entry_write_end(fd, err);
+}
+
+bool inputs_send_stdin(struct inputs *inputs, int fd, struct error *err)
+{
+    return copy(inputs->standard_input, fd, err) || error_wrap(err, "stdin");
+}

@@ -1,0 +1,26 @@
+/*
+ * Brings a job's inputs to its sandbox. ERROR_INVALID, ERROR_TOO_LARGE, ERROR_NOT_FOUND and
+ * ERROR_CONFLICT are the job's fault, and the rest mayfly's.
+ */
+#pragma once
+
+#include "worker/services.h"
+
+struct inputs;
+
+/* Borrows everything. */
+struct inputs *inputs_new(const struct worker_services *services, const char *project,
+                          const struct job *job);
+
+/* Accepts NULL. */
+void inputs_free(struct inputs *inputs);
+
+/* Finds the outputs of other jobs. Returns false, and does nothing, if no input is one. */
+bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const struct error *err),
+                   void *context);
+
+/* These two block, and fail with EPIPE if the sandbox stops reading. */
+
+/* Writes the files as an entry stream, and opens the blob of stdin if there is one. */
+bool inputs_send_files(struct inputs *inputs, int fd, struct error *err);
+bool inputs_send_stdin(struct inputs *inputs, int fd, struct error *err);

@@ -1,0 +1,28 @@
+/* One attempt at a job: sandbox, inputs, command, outputs. */
+#pragma once
+
+#include "state/attempts.h"
+#include "worker/services.h"
+
+struct run;
+
+/*
+ * Copies the claim. The sandbox is killed at `deadline_ms`
+ * unless that is moved. `ended` fires once, when the sandbox is gone and run_ending() is known.
+ */
+struct run *run_start(const struct worker_services *services, const struct claim *claim,
+                      int64_t deadline_ms, void (*ended)(void *context), void *context);
+
+/* After `ended`. */
+void run_free(struct run *run);
+
+/* What it takes of the worker's room. */
+struct size run_size(const struct run *run);
+
+/* Its `attempt` is set from the start, and the rest at the end. */
+const struct ending *run_ending(const struct run *run);
+
+void run_renew(struct run *run, int64_t deadline_ms);
+
+/* Kills the sandbox and ends the attempt with no result. Does nothing if it has one. */
+void run_abandon(struct run *run, const char *cause);

@@ -1,0 +1,17 @@
+/* What a worker's parts work with. */
+#pragma once
+
+#include "lib/blob/blob.h"
+#include "lib/pool/pool.h"
+#include "state/state.h"
+#include "worker/sandbox/pool.h"
+
+struct worker_services {
+    struct event_base *base;
+    const struct settings *settings;
+    struct state *state;
+    struct blob_store *store;
+    struct pool *threads;
+    struct launcher *launcher;
+    struct sandbox_pool *sandboxes;
+};

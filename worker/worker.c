@@ -1,0 +1,196 @@
+#include "worker/worker.h"
+
+#include "lib/loop/alarm.h"
+#include "state/attempts.h"
+#include "worker/checks.h"
+#include "worker/claims.h"
+#include "worker/intake.h"
+
+#define UPKEEP_MS SECOND_MS
+#define START_RETRY_MS (SECOND_MS / 2)
+
+/* A job holds a thread for a transfer and one for each log, and none of them may wait for another.
+ */
+#define THREADS (3 * CLAIMS_MAX_RUNS + 1)
+
+struct worker {
+    struct worker_services services;
+    struct host *host;
+    struct digest_hex base_template;
+    struct layers *layers;
+    struct claims *claims;
+    struct intake *intake; /* NULL with no Kafka, and once it is stopping */
+    struct alarm *upkeep;
+    bool is_announced, is_redis_down, is_stopping, has_failed;
+};
+
+static void on_notice(void *context, const char *subject)
+{
+    struct worker *worker = context;
+    if (!subject || g_str_equal(subject, "ready")) {
+        claims_wake(worker->claims);
+    }
+    if (!worker->intake) {
+        return;
+    }
+    if (!subject) {
+        intake_resync(worker->intake);
+    } else if (g_str_equal(subject, "room")) {
+        intake_resume(worker->intake);
+    } else if (g_str_equal(subject, "topics")) {
+        intake_find_topics(worker->intake);
+    }
+}
+
+static void on_upkeep_done(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    (void)reply;
+    struct worker *worker = context;
+    const struct size *size = &worker->host->size;
+    if (err && !worker->is_redis_down && !worker->is_stopping) {
+        log_warning("%s", err->message);
+    } else if (!err && worker->is_redis_down) {
+        log_info("Redis is back");
+    }
+    worker->is_redis_down = err != NULL;
+    if (!err && !worker->is_announced) {
+        worker->is_announced = true;
+        log_info("worker ready: %g cores, %s of memory and %s of disk for jobs, under %s",
+                 (double)size->cpu_millis / 1000, units_round_size(size->memory_bytes).text,
+                 units_round_size(size->disk_bytes).text,
+                 launcher_cgroup_version(worker->host->launcher));
+    }
+    if (worker->intake) {
+        intake_resume(worker->intake);
+    }
+    alarm_set(worker->upkeep, UPKEEP_MS);
+}
+
+static void do_upkeep(void *context)
+{
+    struct worker *worker = context;
+    state_upkeep(worker->services.state, worker->host->size, worker->base_template.text,
+                 on_upkeep_done, worker);
+}
+
+static void on_launcher_lost(void *context)
+{
+    struct worker *worker = context;
+    log_error("the launcher has died, and every sandbox with it");
+    worker->has_failed = true;
+    if (worker->claims) {
+        worker_stop(worker);
+    }
+}
+
+static bool fetch_base_template(struct worker *worker, struct error *err)
+{
+    layers_fetch(worker->layers, worker->base_template.text);
+    while (layers_are_busy(worker->layers)) {
+        event_base_loop(worker->services.base, EVLOOP_ONCE);
+    }
+    const struct error *failure = layers_failure(worker->layers);
+    if (failure) {
+        *err = *failure;
+    }
+    return !failure;
+}
+
+static bool prepare(struct worker *worker, struct error *err)
+{
+    const struct worker_services *services = &worker->services;
+    const struct settings *settings = services->settings;
+    return check_redis(services->base, settings, err) && blob_store_prepare(services->store, err) &&
+           (!settings->kafka.brokers || check_kafka(services->base, settings, err)) &&
+           base_template_find(services->store, worker->host->supplier, &worker->base_template,
+                              err) &&
+           fetch_base_template(worker, err);
+}
+
+/* A fleet's parts start in any order. */
+static bool prepare_patiently(struct worker *worker, struct error *err)
+{
+    for (int tries = 0; !prepare(worker, err); tries++) {
+        if (err->kind != ERROR_UNAVAILABLE) {
+            return false;
+        }
+        if (tries % 20 == 0) {
+            log_warning("waiting: %s", err->message);
+        }
+        g_usleep(START_RETRY_MS * 1000);
+    }
+    g_clear_pointer(&worker->host->supplier, base_supplier_free);
+    return !worker->has_failed || error_set(err, ERROR_SYSTEM, "the launcher has died");
+}
+
+static bool start(struct worker *worker, struct error *err)
+{
+    struct worker_services *services = &worker->services;
+    const struct settings *settings = services->settings;
+    services->state = state_new(services->base, settings, err);
+    services->threads = services->state ? pool_new(services->base, THREADS, err) : NULL;
+    if (!services->threads || !prepare_patiently(worker, err)) {
+        return false;
+    }
+    worker->intake = settings->kafka.brokers ? intake_new(services, err) : NULL;
+    if (settings->kafka.brokers && !worker->intake) {
+        return false;
+    }
+    worker->claims = claims_new(services, worker->layers, worker->host->size);
+    state_listen(services->state, AUDIENCE_WORKERS, on_notice, worker);
+    do_upkeep(worker);
+    return true;
+}
+
+struct worker *worker_new(struct event_base *base, const struct settings *settings,
+                          struct blob_store *store, struct host *host, struct error *err)
+{
+    /* As many as run at once when each job takes one core, and the warm ones on top. */
+    int64_t idle_max =
+        host->size.cpu_millis * settings->worker.cpu_overcommit / 1000 + settings->worker.warm;
+    struct worker *worker = g_new(struct worker, 1);
+    *worker = (struct worker){
+        .services = {base, settings, .store = store, .launcher = host->launcher,
+                     .sandboxes = sandbox_pool_new(base, host->launcher, (size_t)idle_max,
+                                                   on_launcher_lost, worker)},
+        .host = host,
+        .layers = layers_new(&worker->services),
+        .upkeep = alarm_new(base, do_upkeep, worker),
+    };
+    if (!start(worker, err)) {
+        g_clear_pointer(&worker, worker_free);
+    }
+    return worker;
+}
+
+void worker_stop(struct worker *worker)
+{
+    bool at_once = worker->is_stopping || worker->has_failed;
+    claims_drain(worker->claims, at_once ? 0 : worker->services.settings->worker.drain_ms);
+    worker->is_stopping = true;
+    g_clear_pointer(&worker->intake, intake_free);
+}
+
+bool worker_is_stopped(const struct worker *worker)
+{
+    return claims_are_settled(worker->claims) && !layers_are_busy(worker->layers);
+}
+
+bool worker_has_failed(const struct worker *worker)
+{
+    return worker->has_failed;
+}
+
+void worker_free(struct worker *worker)
+{
+    if (!worker) {
+        return;
+    }
+    pool_free(worker->services.threads);
+    state_free(worker->services.state);
+    claims_free(worker->claims);
+    layers_free(worker->layers);
+    sandbox_pool_free(worker->services.sandboxes);
+    alarm_free(worker->upkeep);
+    g_free(worker);
+}
