@@ -1,0 +1,109 @@
+"""Capacity, leases, and parts of the fleet that stop or fall behind."""
+
+import json
+import signal
+
+import pytest
+
+from harness.waiting import wait_until
+
+
+def most_at_once(api, jobs):
+    batch = api.submit_batch(jobs)
+    assert api.wait_batch(batch["id"])["state"] == "succeeded"
+    results = [api.job(job["id"]) for job in batch["jobs"]]
+    return max(
+        sum(other["started_at"] <= one["started_at"] < other["finished_at"] for other in results)
+        for one in results
+    )
+
+
+def test_a_worker_claims_only_what_it_can_hold(make_fleet):
+    api = make_fleet(worker_cpu=1, worker_cpu_overcommit=4).api
+    for limits, most in [({"memory": "2GiB"}, 2), ({"disk": "4GiB"}, 3), ({"cpu": 1}, 4)]:
+        assert most_at_once(api, [{"command": "sleep 0.5", "limits": limits}] * 6) == most
+
+
+def test_small_jobs_do_not_starve_a_large_one(make_fleet):
+    api = make_fleet(worker_drain="0s").api
+    small = [{"command": f"sleep 0.{2 + n % 7}", "limits": {"memory": "1GiB"}} for n in range(400)]
+    batch = api.submit_batch(small)
+    assert api.run("true", "30s", limits={"memory": "4GiB"})["state"] == "succeeded"
+    assert api.get(f"/v1/batches/{batch['id']}").json()["counts"]["queued"] > 0
+
+
+def test_a_backlog_stays_in_kafka_and_hides_no_other_queue(make_fleet):
+    fleet = make_fleet(worker_ready_jobs=10, worker_cpu=1, worker_cpu_overcommit=2)
+    blockers = [fleet.api.submit("sleep 2") for _ in range(2)]
+    for job in blockers:
+        fleet.api.wait_running(job)
+    batch = fleet.api.submit_batch([{"command": "true"}] * 1000)
+    depth = wait_until(lambda: int(fleet.redis.hget("mf:depths", "default:default")), "admission")
+    assert depth <= 10 + 4 * 64
+    other = fleet.api.run("true", queue="other")
+    assert fleet.api.wait_batch(batch["id"])["counts"]["succeeded"] == 1000
+    last = fleet.api.get("/v1/jobs", batch=batch["id"], limit=1).json()["jobs"][0]
+    assert other["finished_at"] < last["finished_at"]
+
+
+def test_jobs_wait_in_kafka_while_no_worker_runs(make_fleet):
+    fleet = make_fleet()
+    fleet.workers[0].stop()
+    job = fleet.api.submit("echo late")
+    fleet.dispatcher.stop()
+    fleet.start()
+    assert fleet.api.wait(job)["stdout"] == "late\n"
+
+
+def test_a_fleet_with_no_worker_yet_says_so(make_fleet):
+    api = make_fleet(workers=0).api
+    assert "no worker" in api.get("/readyz").error(503)["message"]
+    assert "no worker" in api.post("/v1/jobs", {"command": "true"}).error(503)["message"]
+
+
+FIRST_ATTEMPT_HANGS = 'echo try $MAYFLY_ATTEMPT; [ $MAYFLY_ATTEMPT -gt 1 ] || sleep 600'
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
+def test_a_job_outlives_its_worker(make_fleet, number):
+    fleet = make_fleet(worker_lease="2s", worker_drain="100ms")
+    job = fleet.api.submit(FIRST_ATTEMPT_HANGS)
+    wait_until(lambda: fleet.api.logs(job), "the first attempt's log")
+    fleet.workers[0].send_signal(number)
+    fleet.new_worker().start()
+    result = fleet.api.wait(job)
+    assert (result["state"], result["attempt"], result["stdout"]) == ("succeeded", 2, "try 2\n")
+    # A worker that wakes up has lost its right to the job.
+    fleet.workers[0].stop()
+    assert fleet.api.job(job) == result
+    fleet.api.get(f"/v1/jobs/{job}/logs", attempt=1).expect(409)
+
+
+def test_a_lease_is_renewed_and_a_stopping_worker_finishes_its_job(make_fleet):
+    fleet = make_fleet(worker_lease="2s")
+    job = fleet.api.submit("sleep 4")
+    fleet.api.wait_running(job)
+    fleet.workers[0].stop()
+    result = fleet.api.job(job)
+    assert (result["state"], result["attempt"]) == ("succeeded", 1)
+
+
+def test_an_emptied_redis_is_refilled_from_kafka(make_fleet):
+    fleet = make_fleet()
+    fleet.topics.produce(json.dumps({"id": "before", "command": "true"}).encode())
+    fleet.topics.wait_finished("before")
+    fleet.redis.flushdb()
+    fleet.topics.produce(json.dumps({"id": "after", "command": "true"}).encode())
+    fleet.topics.wait_finished("after")
+    assert fleet.api.wait("before")["state"] == "succeeded"
+
+
+def test_nothing_of_a_job_outlasts_the_retention(make_fleet):
+    fleet = make_fleet(retention="1s", worker_lease="2s")
+    batch = fleet.api.submit_batch([{"command": "echo; sleep 0.1", "id": "brief"}])
+    fleet.api.wait_batch(batch["id"])
+    lasting = {b"mf:" + name for name in b"depths offsets sizes templates outbox".split()}
+    lasting |= {b"mf:index:default", b"mf:queues:default"}
+    wait_until(lambda: set(fleet.redis.keys()) <= lasting, "the job's keys to expire")
+    wait_until(lambda: fleet.redis.xlen("mf:index:default") == 0, "the index to be trimmed")
+    assert fleet.api.run("echo anew", id="brief")["stdout"] == "anew\n"
