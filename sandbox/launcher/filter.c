@@ -52,6 +52,11 @@ static const struct rule {
     {SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1, {IS(0, AF_UNIX)}},
     {SCMP_ACT_ALLOW, SCMP_SYS(personality), 1, {LACKS(0, ~(uint64_t)ADDR_NO_RANDOMIZE)}},
     {SCMP_ACT_ALLOW, SCMP_SYS(personality), 1, {IS(0, 0xffffffff)}},
+    /* useradd, su and their kin carry on without auditing only if they get this answer. */
+    {SCMP_ACT_ERRNO(EPROTONOSUPPORT),
+     SCMP_SYS(socket),
+     2,
+     {IS(0, AF_NETLINK), IS(2, NETLINK_AUDIT)}},
     /* It would flush the host's disks. It cannot fail, so callers are told that it worked. */
     {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(sync)},
 };

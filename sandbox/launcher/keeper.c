@@ -201,12 +201,14 @@ static bool await_events(const struct keeper *keeper, struct pollfd *watches, si
 static bool take_turn(struct keeper *keeper, struct error *err)
 {
     enum {
+        LIFELINE,
         REQUEST,
         TIMER,
         OOM,
         WATCH_COUNT
     };
     struct pollfd watches[WATCH_COUNT] = {
+        [LIFELINE] = {.fd = keeper->host->lifeline, .events = POLLIN},
         [REQUEST] = {.fd = keeper->socket, .events = POLLIN},
         [TIMER] = {.fd = keeper->timer, .events = POLLIN},
         [OOM] = cgroup_oom_poll(&keeper->cgroup),
@@ -216,6 +218,9 @@ static bool take_turn(struct keeper *keeper, struct error *err)
     }
     if (!await_events(keeper, watches, WATCH_COUNT, err)) {
         return false;
+    }
+    if (watches[LIFELINE].revents) {
+        return error_set(err, ERROR_SYSTEM, "the launcher has stopped");
     }
     /* A renewal that is waiting comes before the deadline that it moves. */
     if (watches[REQUEST].revents) {

@@ -12,6 +12,7 @@ struct host {
     struct hierarchy hierarchy;
     struct filter filter;
     int locks_fd;
+    int lifeline; /* a socket that hangs up when the launcher stops or dies */
 };
 
 /*
@@ -20,5 +21,5 @@ struct host {
  */
 bool keeper_reserve_descriptors(struct error *err);
 
-/* Serves the worker at `socket` until it hangs up or something fails, and leaves nothing behind. */
+/* Serves the worker at `socket` until it or the lifeline hangs up, and leaves nothing behind. */
 void keeper_serve(const struct host *host, int socket);

@@ -6,13 +6,12 @@
  */
 #include <fcntl.h>
 #include <grp.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "lib/base/array.h"
@@ -54,6 +53,15 @@ static bool set_resource_limits(struct error *err)
     return true;
 }
 
+/* Not with sigaction(), which refuses the two signals that glibc's posix_spawn() leaves ignored. */
+static void reset_signals(void)
+{
+    static const uint64_t default_action[4] = {0};
+    for (int number = 1; number < NSIG; number++) {
+        syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+    }
+}
+
 /* A service manager signals all our processes at once, but the worker may want to finish its jobs.
  */
 static void outlast_signals(void)
@@ -74,6 +82,7 @@ static bool start_afresh(struct error *err)
         return error_set(err, ERROR_UNAUTHORIZED,
                          "making sandboxes needs root: start mayfly with sudo");
     }
+    reset_signals();
     outlast_signals();
     umask(0);
     /* Keepers are reaped by the kernel, and wait() returns when the last is gone. */
@@ -100,21 +109,20 @@ static bool prepare(struct host *host, const char *data_dir, const char *init_pa
     return true;
 }
 
-static _Noreturn void become_keeper(const struct host *host, int socket, pid_t launcher)
+static _Noreturn void become_keeper(const struct host *host, int socket, int lifeline_end)
 {
     signal(SIGCHLD, SIG_DFL);
-    /* The launcher's socket must close when the launcher dies, and its number must stay taken. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != launcher ||
-        dup3(INHERITED_SOCKET_FD + 1, INHERITED_SOCKET_FD, O_CLOEXEC) < 0) {
+    /* Both of the launcher's sockets must close when it dies, and number 3 must stay taken. */
+    close(lifeline_end);
+    if (dup3(INHERITED_SOCKET_FD + 1, INHERITED_SOCKET_FD, O_CLOEXEC) < 0) {
         _exit(EXIT_FAILURE);
     }
     keeper_serve(host, socket);
     _exit(EXIT_SUCCESS);
 }
 
-static void serve(const struct host *host)
+static void serve(const struct host *host, int lifeline_end)
 {
-    pid_t launcher = getpid();
     for (;;) {
         struct launcher_request request;
         struct error err;
@@ -125,7 +133,7 @@ static void serve(const struct host *host)
         }
         pid_t pid = fork();
         if (pid == 0) {
-            become_keeper(host, socket, launcher);
+            become_keeper(host, socket, lifeline_end);
         }
         if (pid < 0) {
             struct keeper_reply refusal = {.type = KEEPER_FAILED};
@@ -143,7 +151,9 @@ int main(int argc, char **argv)
     }
     struct host host = {.locks_fd = -1};
     struct launcher_greeting greeting = {.version = LAUNCHER_VERSION};
-    bool ready = prepare(&host, argv[1], argv[2], &greeting.failure);
+    int lifeline_end = -1;
+    bool ready = prepare(&host, argv[1], argv[2], &greeting.failure) &&
+                 packet_pair(&host.lifeline, &lifeline_end, &greeting.failure);
     if (ready) {
         greeting.cgroup_version = host.hierarchy.version;
         greeting.cpu_millis = host.hierarchy.cpu_millis;
@@ -151,7 +161,8 @@ int main(int argc, char **argv)
     }
     struct error err;
     if (packet_send(INHERITED_SOCKET_FD, &greeting, sizeof greeting, -1, &err) && ready) {
-        serve(&host);
+        serve(&host, lifeline_end);
+        close(lifeline_end);
         wait(NULL);
         cgroup_sweep(&host.hierarchy, host.locks_fd);
     }

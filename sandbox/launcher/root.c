@@ -22,11 +22,12 @@
 
 /*
  * With metacopy or redirect_dir on, an upper layer would mean nothing apart from its lower ones.
- * `volatile` skips every sync, which a disk that dies with its sandbox has no use for.
+ * `volatile` skips every sync, which a disk that dies with its sandbox has no use for. With xino
+ * on, every mount would add a line to the kernel's log.
  */
 #define OVERLAY_OPTIONS                                                                  \
     "upperdir=" VOLUME_UPPER ",workdir=" VOLUME_WORK ",volatile,index=off,metacopy=off," \
-    "redirect_dir=nofollow,xino=on,uuid=off,lowerdir=skeleton"
+    "redirect_dir=nofollow,xino=off,uuid=off,lowerdir=skeleton"
 
 struct node {
     const char *path;

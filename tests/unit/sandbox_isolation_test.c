@@ -153,9 +153,9 @@ static void assert_forgotten(const char *litter)
                                "df --output=avail,iavail /");
     struct box *box = box_new(&limits);
     g_autofree char *pristine = g_strdup(box_output(box, survey));
-    box_output(box, ROOT_SH(litter));
     box_run(box, SH("for i in 1 2 3 4; do sleep 100 & done"));
     assert_true(box_measure(box).hit_process_limit);
+    box_output(box, ROOT_SH(litter));
     box_drop(&box);
 
     box = box_new(&limits);

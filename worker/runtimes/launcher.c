@@ -26,12 +26,9 @@ static bool spawn(struct launcher *launcher, char *const *argv, int socket, stru
     posix_spawn_file_actions_adddup2(&files, socket, INHERITED_SOCKET_FD);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    sigset_t all;
-    sigfillset(&all);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
     char *const no_env[] = {NULL};
     int result = posix_spawn(&launcher->pid, argv[0], &files, &attributes, argv, no_env);
     posix_spawnattr_destroy(&attributes);

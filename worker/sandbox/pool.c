@@ -109,7 +109,10 @@ static void on_idle_reply(void *context, struct keeper *keeper, const struct kee
 {
     struct sandbox_pool *pool = context;
     if (reply->type == KEEPER_FAILED) {
-        log_warning("cannot keep a sandbox warm: %s", reply->failure.message);
+        /* A launcher that dies takes every keeper with it, and once is enough to say so. */
+        if (!pool->launcher_lost) {
+            log_warning("cannot keep a sandbox warm: %s", reply->failure.message);
+        }
         g_queue_remove(&pool->idle, keeper);
         keeper_free(keeper);
         restock_after(pool, RETRY_MS);
