@@ -4,5 +4,6 @@ max_line_length = 100
 read_globals = {
     "ARGV", "cjson", "cmsgpack", "redis",
     -- The shared modules, which are put in front of a script as locals when it is embedded.
-    "args", "batches", "keys", "outbox", "queue", "records",
+    "args", "batches", "keys", "notices", "outbox", "queue", "records", "sizes",
 }
+files["state/lua/epilogue.lua"] = {read_globals = {"script_reply"}}

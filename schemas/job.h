@@ -82,4 +82,4 @@ json_t *job_write(const struct job *job);
 GBytes *job_pack(const struct job *job, struct error *err);
 
 /* One value of job->inputs. */
-struct source job_source(json_t *input);
+struct source job_source(json_t *value);

@@ -56,8 +56,12 @@ end
 
 if offset == expected and args.remain() then
     while args.remain() do
-        local message =
-            {offset = args.number(), batch = args.text(), fault = args.text(), document = args.text()}
+        local message = {
+            offset = args.number(),
+            batch = args.text(),
+            fault = args.text(),
+            document = args.text(),
+        }
         admit(message, args.submission())
     end
     if topic ~= '' then

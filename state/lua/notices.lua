@@ -23,7 +23,8 @@ end
 function notices.flush()
     for channel, list in pairs(subjects) do
         if #list > 0 then
-            redis.call('PUBLISH', 'mf:' .. args.database .. ':' .. channel, table.concat(list, '\n'))
+            local name = 'mf:' .. args.database .. ':' .. channel
+            redis.call('PUBLISH', name, table.concat(list, '\n'))
         end
     end
 end

@@ -1,7 +1,7 @@
 #!lua
 -- Takes the ids of jobs that are about to be sent: all of them, or none.
 -- ARGV: project, batch, submissions.
--- Reply: {"ok", for each job "new", "unsent" or "known"}, or {kind of error, index, field, message}.
+-- Reply: {"ok", for each job "new", "unsent" or "known"}, or {error's kind, index, field, message}.
 local MAX_BATCHES = 64
 
 local project, batch = args.text(), args.text()

@@ -55,7 +55,9 @@ def test_an_archive_is_unpacked(api, mode):
         ("link", b"", {"type": tarfile.SYMTYPE, "linkname": f"deep/{name}"}),
         mode=mode,
     )
-    result = api.run("cat src/link", inputs={"src": {"blob": api.put_blob(archive), "unpack": True}})
+    result = api.run(
+        "cat src/link", inputs={"src": {"blob": api.put_blob(archive), "unpack": True}}
+    )
     assert (result["message"], result["stdout"]) == (None, "text")
 
 
@@ -144,7 +146,10 @@ def test_two_gibibytes_pass_through_a_small_job_and_small_servers(make_fleet):
     chunk = random.Random(2).randbytes(1 << 20)
     blob = fleet.api.put_blob(n.to_bytes(8) + chunk[8:] for n in range(2048))
     result = fleet.api.run(
-        "cp big out/big", "120s", inputs={"big": {"blob": blob}}, limits={"memory": "64MiB", "disk": "5GiB"}
+        "cp big out/big",
+        "120s",
+        inputs={"big": {"blob": blob}},
+        limits={"memory": "64MiB", "disk": "5GiB"},
     )
     assert result["state"] == "succeeded", result
     with fleet.api.stream("GET", f"/v1/jobs/{result['id']}/outputs/big") as response:

@@ -61,7 +61,7 @@ def test_a_fleet_with_no_worker_yet_says_so(make_fleet):
     assert "no worker" in api.post("/v1/jobs", {"command": "true"}).error(503)["message"]
 
 
-FIRST_ATTEMPT_HANGS = 'echo try $MAYFLY_ATTEMPT; [ $MAYFLY_ATTEMPT -gt 1 ] || sleep 600'
+FIRST_ATTEMPT_HANGS = "echo try $MAYFLY_ATTEMPT; [ $MAYFLY_ATTEMPT -gt 1 ] || sleep 600"
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])

@@ -11,7 +11,7 @@ from services.paths import ROOT
 
 def test_a_result_has_everything_and_matches_its_schema(api):
     result = api.run(
-        "echo out; echo err >&2; echo '{\"n\": 12345678901234567890}' > result.json; echo x > out/f",
+        "echo out; echo err >&2; echo '{\"n\": 12345678901234567890}' > result.json; echo x >out/f",
         labels={"team": "é"},
         queue="art",
     )

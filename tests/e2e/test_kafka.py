@@ -37,7 +37,9 @@ def kcat(topics, *arguments, stdin=b""):
 
 
 def test_kcat_is_client_enough_and_a_job_needs_no_id(topics, name):
-    kcat(topics, "-P", "-t", topics.jobs_topic(), stdin=as_json({"command": f"echo {name}"}) + b"\n")
+    kcat(
+        topics, "-P", "-t", topics.jobs_topic(), stdin=as_json({"command": f"echo {name}"}) + b"\n"
+    )
     event = topics.wait_event(lambda event: event.get("stdout") == f"{name}\n")
     assert as_json(event["id"]) in kcat(topics, "-C", "-e", "-t", topics.events_topic)
 
@@ -66,7 +68,10 @@ def test_unreadable_messages_are_set_aside_and_block_nothing(topics, name):
         jsonschema.validate(event, EVENT_SCHEMA)
         assert words in event["message"]
     aside = kcat(topics, "-C", "-e", "-t", f"{topics.prefix}.rejected.default", "-f", "%h %s\n")
-    assert any(b"mayfly-cause=line 1" in line and line.endswith(next(iter(bad))) for line in aside.split(b"\n"))
+    assert any(
+        b"mayfly-cause=line 1" in line and line.endswith(next(iter(bad)))
+        for line in aside.split(b"\n")
+    )
 
 
 def test_a_rejected_job_can_be_looked_up_and_then_mended(api, topics, name):

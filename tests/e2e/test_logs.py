@@ -10,7 +10,7 @@ import pytest
 def test_each_stream_is_kept_byte_for_byte(api, size):
     content = random.Random(size).randbytes(size)
     result = api.run("cat f; tail -c +2 f >&2", inputs={"f": {"blob": api.put_blob(content)}})
-    assert result["logs"]["stdout"] == {"size": size}
+    assert result["logs"]["stdout"] == {"size": size, "cut": False}
     assert api.logs(result["id"]) == content
     assert api.logs(result["id"], "stderr") == content[1:]
     assert api.logs(result["id"], offset=size // 2) == content[size // 2 :]
