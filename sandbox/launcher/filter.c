@@ -1,7 +1,7 @@
 /*
- * The kernel takes time to load a filter in proportion to its length, for every sandbox. So the
- * calls that are allowed outright are tested here as ranges of numbers, and only the rest go on to
- * a program from libseccomp. That makes it a third as long as libseccomp's alone.
+ * Every sandbox pays for the filter: the kernel compiles it, and runs it once for each call number.
+ * So the calls that are allowed outright are found here by a short search of ranges of numbers, and
+ * only the rest go on to a program from libseccomp, which tests one number at a time.
  */
 #include "sandbox/launcher/filter.h"
 
@@ -74,51 +74,66 @@ static void emit(struct filter *filter, uint16_t code, uint32_t value, size_t if
         (struct sock_filter){code, (uint8_t)if_true, (uint8_t)if_false, value};
 }
 
-struct range {
-    uint32_t first;
-    uint32_t last;
+/* The numbers at which calls turn from refused to allowed and back, in rising order. */
+struct edges {
+    size_t count;
+    uint32_t numbers[SYSCALL_LIMIT];
 };
 
-static size_t find_ranges(struct range *ranges)
+static void find_edges(struct edges *edges)
 {
     bool allowed[SYSCALL_LIMIT] = {false};
     for (const char *const *group = allowed_syscalls; *group; group++) {
         AUTO_FREE char *names = strdup(*group);
         for (char *rest = names; rest;) {
             int number = seccomp_syscall_resolve_name(strsep(&rest, " "));
-            if (number >= 0 && number < SYSCALL_LIMIT) {
+            if (number >= 0 && number < SYSCALL_LIMIT - 1) {
                 allowed[number] = true;
             }
         }
     }
-    size_t count = 0;
+    edges->count = 0;
     for (uint32_t number = 0; number < SYSCALL_LIMIT; number++) {
-        if (allowed[number] && (number == 0 || !allowed[number - 1])) {
-            ranges[count++].first = number;
-        }
-        if (allowed[number]) {
-            ranges[count - 1].last = number;
+        if (allowed[number] != (number > 0 && allowed[number - 1])) {
+            edges->numbers[edges->count++] = number;
         }
     }
-    return count;
+}
+
+/*
+ * A binary search of the edges from `low` up to `high`, with one instruction for each. It ends by
+ * jumping to exits[1] if an odd count of edges is at or below the call's number, else to exits[0].
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): ten deep at most */
+static void emit_search(struct filter *filter, const struct edges *edges, size_t low, size_t high,
+                        const size_t exits[2])
+{
+    if (low == high) {
+        return;
+    }
+    size_t middle = (low + high) / 2;
+    size_t next = filter->length + 1U;
+    emit(filter, BPF_JMP | BPF_JGE, edges->numbers[middle],
+         middle + 1 < high ? middle - low : exits[(middle + 1) % 2] - next,
+         low < middle ? 0 : exits[middle % 2] - next);
+    emit_search(filter, edges, low, middle, exits);
+    emit_search(filter, edges, middle + 1, high, exits);
 }
 
 /* Allows, refuses, or runs off its end. A jump's target is a count of instructions to skip. */
 static void emit_shortcuts(struct filter *filter)
 {
-    struct range ranges[SYSCALL_LIMIT / 2];
-    size_t range_count = find_ranges(ranges);
+    struct edges edges;
+    find_edges(&edges);
     size_t ioctl_count = ARRAY_LENGTH(refused_ioctls);
     size_t ioctl_length = 2 + ioctl_count + 2;
 
     emit(filter, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch), 0, 0);
-    emit(filter, BPF_JMP | BPF_JEQ, seccomp_arch_native(), 0, 1 + 2 * range_count + ioctl_length);
+    emit(filter, BPF_JMP | BPF_JEQ, seccomp_arch_native(), 0, 1 + edges.count + ioctl_length);
     emit(filter, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
-    for (size_t i = 0; i < range_count; i++) {
-        size_t to_ioctl = 2 * (range_count - 1 - i);
-        emit(filter, BPF_JMP | BPF_JGT, ranges[i].last, 1, 0);
-        emit(filter, BPF_JMP | BPF_JGE, ranges[i].first, to_ioctl + ioctl_length - 2, to_ioctl);
-    }
+    size_t ioctl_test = filter->length + edges.count;
+    size_t allow = ioctl_test + ioctl_length - 2;
+    emit_search(filter, &edges, 0, edges.count, (size_t[]){ioctl_test, allow});
 
     /* The kernel heeds only the low half of a request, which comes first on little-endian. */
     _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the ioctl test reads the low half");

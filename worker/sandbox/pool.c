@@ -23,6 +23,7 @@ struct sandbox_pool {
     GArray *stocks; /* of struct warm_stock */
     struct event *restock;
     struct event *launcher_died;
+    bool retrying; /* `restock` is waiting out a failure */
     bool launcher_lost;
     void (*on_launcher_lost)(void *context);
     void *context;
@@ -99,7 +100,8 @@ static bool make_room(struct sandbox_pool *pool)
 
 static void restock_after(struct sandbox_pool *pool, int64_t delay_ms)
 {
-    if (delay_ms > 0 || !evtimer_pending(pool->restock, NULL)) {
+    if (!pool->retrying) {
+        pool->retrying = delay_ms > 0;
         struct timeval delay = clock_interval(delay_ms);
         evtimer_add(pool->restock, &delay);
     }
@@ -109,8 +111,8 @@ static void on_idle_reply(void *context, struct keeper *keeper, const struct kee
 {
     struct sandbox_pool *pool = context;
     if (reply->type == KEEPER_FAILED) {
-        /* A launcher that dies takes every keeper with it, and once is enough to say so. */
-        if (!pool->launcher_lost) {
+        /* Keepers tend to fail together, and once is enough to say so. */
+        if (!pool->retrying) {
             log_warning("cannot keep a sandbox warm: %s", reply->failure.message);
         }
         g_queue_remove(&pool->idle, keeper);
@@ -131,6 +133,7 @@ static void on_restock(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     struct sandbox_pool *pool = context;
+    pool->retrying = false;
     for (guint i = 0; i < pool->stocks->len && !pool->launcher_lost; i++) {
         const struct warm_stock *stock = &g_array_index(pool->stocks, struct warm_stock, i);
         while (count_idle(pool, stock) < stock->count && make_room(pool)) {
