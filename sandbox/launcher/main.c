@@ -25,13 +25,14 @@
 
 /* Every sandbox inherits these, each cut down to the hard limit that the worker was given. */
 static const struct {
-    int resource;
+    unsigned resource;
     struct rlimit limit;
 } resource_limits[] = {
     {RLIMIT_CORE, {0, 0}},
     {RLIMIT_NOFILE, {65536, 65536}},
     {RLIMIT_STACK, {8 * MIB, RLIM_INFINITY}},
-    {RLIMIT_MEMLOCK, {8 * MIB, 8 * MIB}},
+    /* Inputs are cached at init's expense, so a job must not be able to pin much of them. */
+    {RLIMIT_MEMLOCK, {64 * KIB, 64 * KIB}},
     {RLIMIT_NICE, {0, 0}},
     {RLIMIT_RTPRIO, {0, 0}},
 };

@@ -52,17 +52,10 @@ static bool format_image(const struct volume *volume, struct error *err)
     snprintf(inodes.value, sizeof inodes.value, "%" PRId64,
              MIN(MAX(volume->size_class / BYTES_PER_INODE, INODES_MIN), INODES_MAX));
     snprintf(image.value, sizeof image.value, "/proc/%d/fd/%d", getpid(), volume->image_fd);
-    const char *const argv[] = {"/usr/sbin/mke2fs",
-                                "-qF",
-                                "-b4096",
-                                "-I256",
-                                "-m0",
-                                "-N",
-                                inodes.value,
-                                "-O" FEATURES,
-                                "-E" FORMAT_OPTIONS,
-                                image.value,
-                                NULL};
+    const char *features = FEATURES;
+    const char *const argv[] = {
+        "/usr/sbin/mke2fs", "-qF", "-b4096",       "-I256",     "-m0", "-N", inodes.value, "-O",
+        features,           "-E",  FORMAT_OPTIONS, image.value, NULL};
     char *const no_env[] = {NULL};
     pid_t pid;
     errno = posix_spawn(&pid, argv[0], NULL, NULL, (char *const *)argv, no_env);
