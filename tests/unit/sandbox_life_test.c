@@ -271,14 +271,13 @@ TEST(sandboxes_die_with_their_launcher_and_the_next_one_carries_on)
 
 TEST(a_sandbox_dies_with_its_worker_which_needs_no_privilege)
 {
-    rig_stop_launcher();
     int report[2];
     assert_int_equal(pipe2(report, O_CLOEXEC), 0);
     pid_t worker = fork();
     if (worker == 0) {
         setenv("CMOCKA_TEST_ABORT", "1", true);
         rig.base = event_base_new();
-        rig_start_launcher();
+        rig.pool = sandbox_pool_new(rig.base, rig.launcher, 1, rig_on_launcher_lost, NULL);
         assert_int_equal(setresuid(65534, 65534, 65534), 0);
         assert_true(launcher_has_layer(rig.launcher, BASE_DIGEST));
         int64_t user = start_sleeping(box_new(&usual_limits));
@@ -292,8 +291,6 @@ TEST(a_sandbox_dies_with_its_worker_which_needs_no_privilege)
     kill(worker, SIGKILL);
     waitpid(worker, NULL, 0);
     assert_dies(user);
-    /* This waits until the orphaned launcher has cleaned up and let go of the folder. */
-    rig_start_launcher();
 }
 
 int main(void)
