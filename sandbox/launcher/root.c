@@ -27,7 +27,7 @@
  */
 #define OVERLAY_OPTIONS                                                                  \
     "upperdir=" VOLUME_UPPER ",workdir=" VOLUME_WORK ",volatile,index=off,metacopy=off," \
-    "redirect_dir=nofollow,xino=off,uuid=off,lowerdir=skeleton"
+    "redirect_dir=nofollow,xino=off,lowerdir=skeleton"
 
 struct node {
     const char *path;
