@@ -7,7 +7,7 @@
 #include "state/topics.h"
 
 /* After a share has gone out, events gather this long, so that a busy fleet sends few requests. */
-#define GATHER_MS 25
+#define GATHER_MS 100
 
 /* For events that another dispatcher took and did not send, and after a failure. */
 #define RECHECK_MS SECOND_MS

@@ -17,6 +17,7 @@
 #define INIT_MEMORY_BYTES (64 * MIB)
 #define INIT_PROCESSES 8
 #define CPU_PERIOD_US 100000
+#define NEARLY_EMPTY_BYTES MIB /* the kernel alone holds up to 256 KiB for each processor */
 #define DYING_PATIENCE_MS (5 * SECOND_MS)
 
 struct counter {
@@ -222,18 +223,44 @@ static bool read_counter(const struct cgroup *cgroup, const struct counter *coun
     return true;
 }
 
+/* v2 cannot do this before Linux 6.12. */
+static bool restart_peak_if_nearly_empty(const struct cgroup *cgroup)
+{
+    int dir_fd = work_dir(cgroup, CONTROLLER_MEMORY);
+    int64_t bytes = 0;
+    struct error ignored;
+    return cgroup->hierarchy->version == 1 && dir_fd >= 0 && cgroup->oom_fd < 0 &&
+           file_read_number(dir_fd, "memory.usage_in_bytes", NULL, &bytes, &ignored) &&
+           bytes < NEARLY_EMPTY_BYTES &&
+           file_write(dir_fd, dialect_of(cgroup)->peak_memory_bytes.file, &ignored, "0");
+}
+
+static bool remove_memory_leaf(struct cgroup *cgroup, struct error *err)
+{
+    const struct hierarchy *hierarchy = cgroup->hierarchy;
+    size_t tree = hierarchy->tree_of[CONTROLLER_MEMORY];
+    fd_close(&cgroup->oom_fd);
+    fd_close(&cgroup->work_doors[tree]);
+    fd_close(&cgroup->work_dirs[tree]);
+    cgroup->limits.memory_bytes = 0;
+    if (hierarchy->tree_of[CONTROLLER_CPU] == tree) {
+        cgroup->limits.cpu_millis = 0;
+    }
+    if (hierarchy->tree_of[CONTROLLER_PIDS] == tree) {
+        cgroup->limits.processes = 0;
+    }
+    return remove_group(cgroup->slot_dirs[tree], "work", err);
+}
+
 /*
  * Memory that the last job left charged (its page cache, say) must not count against the next, so
- * the tree that has that controller gets a new leaf. The others only have counters to note.
+ * the tree that has that controller gets a new leaf if there is any to speak of. The others only
+ * have counters to note.
  */
 bool cgroup_reset(struct cgroup *cgroup, struct error *err)
 {
     const struct hierarchy *hierarchy = cgroup->hierarchy;
-    size_t renewed = hierarchy->tree_of[CONTROLLER_MEMORY];
-    fd_close(&cgroup->oom_fd);
-    fd_close(&cgroup->work_doors[renewed]);
-    fd_close(&cgroup->work_dirs[renewed]);
-    if (!remove_group(cgroup->slot_dirs[renewed], "work", err)) {
+    if (!restart_peak_if_nearly_empty(cgroup) && !remove_memory_leaf(cgroup, err)) {
         return false;
     }
     for (size_t tree = 0; tree < hierarchy->tree_count; tree++) {
@@ -243,15 +270,9 @@ bool cgroup_reset(struct cgroup *cgroup, struct error *err)
             return false;
         }
     }
-    cgroup->limits.memory_bytes = 0;
-    if (hierarchy->tree_of[CONTROLLER_CPU] == renewed) {
-        cgroup->limits.cpu_millis = 0;
-    }
-    if (hierarchy->tree_of[CONTROLLER_PIDS] == renewed) {
-        cgroup->limits.processes = 0;
-    }
     const struct dialect *dialect = dialect_of(cgroup);
     return read_counter(cgroup, &dialect->cpu_ns, 0, &cgroup->inherited.cpu_ns, err) &&
+           read_counter(cgroup, &dialect->oom_kills, 0, &cgroup->inherited.oom_kills, err) &&
            read_counter(cgroup, &dialect->refused_forks, 0, &cgroup->inherited.refused_forks, err);
 }
 
@@ -274,7 +295,8 @@ bool cgroup_measure(const struct cgroup *cgroup, struct keeper_usage *usage, str
     const struct keeper_usage *inherited = &cgroup->inherited;
     return read_counter(cgroup, &dialect->cpu_ns, inherited->cpu_ns, &usage->cpu_ns, err) &&
            read_counter(cgroup, &dialect->peak_memory_bytes, 0, &usage->peak_memory_bytes, err) &&
-           read_counter(cgroup, &dialect->oom_kills, 0, &usage->oom_kills, err) &&
+           read_counter(cgroup, &dialect->oom_kills, inherited->oom_kills, &usage->oom_kills,
+                        err) &&
            read_counter(cgroup, &dialect->refused_forks, inherited->refused_forks,
                         &usage->refused_forks, err);
 }

@@ -73,10 +73,22 @@ static bool apply_limits(struct keeper *keeper, struct error *err)
            volume_limit(&keeper->volume, keeper->limits.disk_bytes, err);
 }
 
+/* A root that the last job did not write to is already what a new one would be. */
+static bool ready_root(struct keeper *keeper, struct error *err)
+{
+    if (volume_is_untouched(&keeper->volume)) {
+        return true;
+    }
+    root_unmount();
+    return volume_reset(&keeper->volume, err) &&
+           volume_limit(&keeper->volume, keeper->limits.disk_bytes, err) &&
+           root_mount(&keeper->root, err);
+}
+
 static bool make_sandbox(struct keeper *keeper, struct error *err)
 {
     keeper->armed = keeper->oom_reported = false;
-    if (!volume_reset(&keeper->volume, err) || !cgroup_reset(&keeper->cgroup, err) ||
+    if (!ready_root(keeper, err) || !cgroup_reset(&keeper->cgroup, err) ||
         !apply_limits(keeper, err)) {
         return false;
     }
@@ -88,8 +100,11 @@ static bool make_sandbox(struct keeper *keeper, struct error *err)
     AUTO_CLOSE int inits_end = ends[1];
     struct blueprint blueprint = {&keeper->slot, &keeper->root, &keeper->cgroup,
                                   &keeper->host->filter};
-    return spawn_sandbox(&blueprint, inits_end, &keeper->init, err) &&
-           reply(keeper, KEEPER_READY, workers_end, err);
+    if (!spawn_sandbox(&blueprint, inits_end, &keeper->init, err)) {
+        return false;
+    }
+    volume_mark(&keeper->volume);
+    return reply(keeper, KEEPER_READY, workers_end, err);
 }
 
 static bool arm(struct keeper *keeper, const struct keeper_request *request, struct error *err)
@@ -270,6 +285,7 @@ void keeper_serve(const struct host *host, int socket)
     close(socket);
 
     destroy_sandbox(&keeper);
+    root_unmount();
     volume_clear(&keeper.volume);
     root_discard_import(&keeper.root);
     if (keeper.cgroup.hierarchy) {

@@ -232,12 +232,19 @@ static bool mount_proc(const struct root *root, struct error *err)
     return true;
 }
 
+bool root_mount(const struct root *root, struct error *err)
+{
+    return mount_new("overlay", "root", MS_NOSUID | MS_NODEV | MS_NOATIME, root->overlay_options,
+                     err);
+}
+
+void root_unmount(void)
+{
+    umount2("root", MNT_DETACH);
+}
+
 bool root_enter(const struct root *root, const struct slot *slot, struct error *err)
 {
-    if (!mount_new("overlay", "root", MS_NOSUID | MS_NODEV | MS_NOATIME, root->overlay_options,
-                   err)) {
-        return false;
-    }
     if (chdir("root") < 0) {
         return error_from_errno(err, "enter the sandbox's root");
     }

@@ -19,6 +19,10 @@ struct root {
 bool root_prepare(struct root *root, const struct keeper_root *wanted, const struct slot *slot,
                   struct error *err);
 
+/* In the keeper: puts the overlay on the volume, which must be empty, and takes it off. */
+bool root_mount(const struct root *root, struct error *err);
+void root_unmount(void);
+
 /* In the first process of new mount and pid namespaces, while it is still the host's root. */
 bool root_enter(const struct root *root, const struct slot *slot, struct error *err);
 

@@ -199,6 +199,40 @@ bool volume_limit(struct volume *volume, int64_t bytes, struct error *err)
     return true;
 }
 
+/*
+ * Whatever a job changes is first copied up together with the folders above it, and nothing takes
+ * those away again. So every change shows in the top folder's ctime, which no call can set.
+ */
+static struct volume_mark read_mark(const struct volume *volume)
+{
+    struct timespec now;
+    struct stat top;
+    struct statfs disk;
+    if (clock_gettime(CLOCK_REALTIME_COARSE, &now) < 0 || stat(VOLUME_UPPER, &top) < 0 ||
+        statfs(VOLUME_DIR, &disk) < 0) {
+        return (struct volume_mark){0};
+    }
+    /* Until the clock has moved on, another change could leave the same time. */
+    bool is_past = now.tv_sec > top.st_ctim.tv_sec ||
+                   (now.tv_sec == top.st_ctim.tv_sec && now.tv_nsec > top.st_ctim.tv_nsec);
+    return (struct volume_mark){is_past, top.st_ctim, volume->free_blocks - disk.f_bfree,
+                                volume->free_inodes - disk.f_ffree};
+}
+
+void volume_mark(struct volume *volume)
+{
+    volume->mark = read_mark(volume);
+}
+
+bool volume_is_untouched(const struct volume *volume)
+{
+    const struct volume_mark *then = &volume->mark;
+    struct volume_mark now = read_mark(volume);
+    return then->is_reliable && now.changed.tv_sec == then->changed.tv_sec &&
+           now.changed.tv_nsec == then->changed.tv_nsec && now.used_blocks == then->used_blocks &&
+           now.used_inodes == then->used_inodes;
+}
+
 bool volume_check_host(const struct volume *volume, struct error *err)
 {
     struct statfs host;

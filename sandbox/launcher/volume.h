@@ -6,6 +6,7 @@
 
 #include <stdint.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "lib/base/error.h"
 
@@ -23,6 +24,11 @@ struct volume {
     int64_t limit_bytes;  /* what it is trimmed to, or 0 */
     uint64_t free_blocks; /* while it is empty */
     uint64_t free_inodes;
+    struct volume_mark {
+        bool is_reliable;
+        struct timespec changed;           /* of the upper layer's top folder */
+        uint64_t used_blocks, used_inodes; /* by the overlay itself */
+    } mark;
 };
 
 /* Makes it empty: by wiping it if that is quick and complete, and else by making another. */
@@ -30,6 +36,12 @@ bool volume_reset(struct volume *volume, struct error *err);
 
 /* Leaves room for exactly this much. It must be empty. */
 bool volume_limit(struct volume *volume, int64_t bytes, struct error *err);
+
+/* Notes how it stands, before a job may start. */
+void volume_mark(struct volume *volume);
+
+/* Whether nothing at all was written since the mark. */
+bool volume_is_untouched(const struct volume *volume);
 
 /* Fails if the host's disk is full, in which case writes that a job was entitled to were lost. */
 bool volume_check_host(const struct volume *volume, struct error *err);
