@@ -56,9 +56,8 @@ static unsigned sudo_id(const char *variable)
 static bool make_client_env(struct data_folder *folder, struct error *err)
 {
     g_autofree char *path = g_build_filename(folder->path, "client.env", NULL);
-    unlink(path);
-    folder->client_env_fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return (folder->client_env_fd >= 0 &&
+    folder->client_env_fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return (folder->client_env_fd >= 0 && fchmod(folder->client_env_fd, 0600) == 0 &&
             fchown(folder->client_env_fd, sudo_id("SUDO_UID"), sudo_id("SUDO_GID")) == 0) ||
            error_from_errno(err, "make %s", path);
 }
@@ -98,6 +97,9 @@ bool data_folder_write_client_env(const struct data_folder *folder, const char *
                                   const char *key, struct error *err)
 {
     g_autofree char *text = g_strdup_printf("MAYFLY_URL=%s\nMAYFLY_API_KEY=%s\n", url, key);
+    if (ftruncate(folder->client_env_fd, (off_t)strlen(text)) != 0) {
+        return error_from_errno(err, "write client.env");
+    }
     return fd_write_all(folder->client_env_fd, text, strlen(text), err) ||
            error_wrap(err, "write client.env");
 }

@@ -9,6 +9,9 @@
 /* After a share has gone out, events gather this long, so that a busy fleet sends few requests. */
 #define GATHER_MS 100
 
+/* Whoever waits for the same result over HTTP gets the processors first. */
+#define COURTESY_MS 5
+
 /* For events that another dispatcher took and did not send, and after a failure. */
 #define RECHECK_MS SECOND_MS
 
@@ -126,8 +129,7 @@ void relay_wake(struct relay *relay)
     relay->heard_more = true;
     if (relay->is_idle) {
         relay->is_idle = false;
-        /* Not at once: whoever waits for this result over HTTP gets the processor first. */
-        alarm_set(relay->alarm, 1);
+        alarm_set(relay->alarm, COURTESY_MS);
     }
 }
 

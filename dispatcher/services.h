@@ -18,5 +18,6 @@ struct services {
 
     size_t open_calls;
     int64_t reserved_bytes; /* of memory, by all open calls */
+    int64_t quiet_until_ms; /* about outages, in the log */
     bool is_stopping;
 };

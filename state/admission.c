@@ -109,7 +109,7 @@ void state_confirm(struct state *state, struct submissions some, redis_done *don
 }
 
 static GPtrArray *admit_words(struct state *state, const struct partition_position *position,
-                              int64_t bound, int64_t following)
+                              int64_t bound, const struct arrival *last)
 {
     GPtrArray *words = state_words(state);
     redis_add_text(words, position->project);
@@ -118,7 +118,8 @@ static GPtrArray *admit_words(struct state *state, const struct partition_positi
     redis_add_text(words, position->topic);
     redis_add_number(words, position->partition);
     redis_add_number(words, position->offset);
-    redis_add_number(words, following);
+    redis_add_number(words, last ? last->offset + 1 : 0);
+    redis_add_number(words, last ? last->timestamp_ms : 0);
     return words;
 }
 
@@ -136,7 +137,7 @@ void state_admit_directly(struct state *state, struct submissions some, redis_do
                           void *context)
 {
     GPtrArray *words =
-        admit_words(state, &(struct partition_position){.project = some.project}, 0, 0);
+        admit_words(state, &(struct partition_position){.project = some.project}, 0, NULL);
     for (size_t i = 0; i < some.count; i++) {
         add_message(words, 0, some.batch, NULL, &some.jobs[i]);
     }
@@ -146,8 +147,7 @@ void state_admit_directly(struct state *state, struct submissions some, redis_do
 void state_admit(struct state *state, const struct partition_position *position, int64_t bound,
                  const struct arrival *arrivals, size_t count, redis_done *done, void *context)
 {
-    GPtrArray *words =
-        admit_words(state, position, bound, count ? arrivals[count - 1].offset + 1 : 0);
+    GPtrArray *words = admit_words(state, position, bound, count ? &arrivals[count - 1] : NULL);
     for (const struct arrival *arrival = arrivals; count-- > 0; arrival++) {
         add_message(words, arrival->offset, arrival->batch, arrival->fault, &arrival->job);
     }
@@ -156,5 +156,6 @@ void state_admit(struct state *state, const struct partition_position *position,
 
 struct admission state_admit_read(const struct redis_reply *reply)
 {
-    return (struct admission){redis_number(redis_at(reply, 0)), redis_number(redis_at(reply, 1))};
+    return (struct admission){redis_number(redis_at(reply, 0)), redis_number(redis_at(reply, 1)),
+                              redis_number(redis_at(reply, 2))};
 }

@@ -53,7 +53,7 @@ void state_admit_directly(struct state *state, struct submissions some, redis_do
 
 /* One message from Kafka. Owns its members. */
 struct arrival {
-    int64_t offset;
+    int64_t offset, timestamp_ms;
     char *batch; /* may be NULL */
     char *fault; /* NULL, or why it is no job; job.document is then the message as it came */
     struct submission job;
@@ -70,7 +70,8 @@ void state_admit(struct state *state, const struct partition_position *position,
                  const struct arrival *arrivals, size_t count, redis_done *done, void *context);
 
 struct admission {
-    int64_t offset; /* the next to admit, whether or not the arrivals were taken */
+    int64_t offset;       /* the next to admit, whether or not the arrivals were taken */
+    int64_t timestamp_ms; /* of the message before that */
     bool should_pause;
 };
 

@@ -19,6 +19,11 @@ void state_claim(struct state *state, const struct claim_request *request, redis
     redis_add_number(words, request->most_jobs);
     state_add_size(words, request->whole);
     state_add_size(words, request->room);
+    state_add_size(words, request->all_room);
+    for (size_t i = 0; i < request->elder_count; i++) {
+        redis_add_number(words, request->elders[i].age_ms);
+        state_add_size(words, request->elders[i].size);
+    }
     state_run(state, SCRIPT_CLAIM, words, done, context);
 }
 

@@ -10,12 +10,23 @@ struct attempt {
     const char *project, *id, *token;
 };
 
+/* A job that a worker has run for ELDER_AGE_MS or more. */
+struct elder {
+    int64_t age_ms;
+    struct size size;
+};
+
+#define ELDER_AGE_MS (2 * SECOND_MS)
+
 struct claim_request {
     struct id worker;
     struct id token; /* a new one for each claim; the same again if the reply was lost */
     int64_t lease_ms;
     int64_t most_jobs;
-    struct size whole, room;
+    struct size whole;          /* the largest job that it takes */
+    struct size room, all_room; /* what is free now, and with no jobs */
+    const struct elder *elders;
+    size_t elder_count;
 };
 
 /* The reply is a list of claims. */

@@ -149,11 +149,11 @@ void upload_free(struct upload *upload)
 }
 
 struct blob_reader *upload_open(struct blob_store *store, const char *project, const char *name,
-                                struct error *err)
+                                int64_t offset, struct error *err)
 {
     const char *hex = name + strlen("sha256:");
     g_autofree char *key = blob_key(project, hex, "");
-    struct blob_reader *reader = blob_reader_new(store, key, 0, BLOB_TO_END, err);
+    struct blob_reader *reader = blob_reader_new(store, key, offset, BLOB_TO_END, err);
     if (reader || err->kind != ERROR_NOT_FOUND) {
         return reader;
     }
@@ -167,5 +167,5 @@ struct blob_reader *upload_open(struct blob_store *store, const char *project, c
     }
     g_autofree char *target = g_strndup(g_bytes_get_data(link, NULL), g_bytes_get_size(link));
     g_autofree char *target_key = upload_key(project, target);
-    return blob_reader_new(store, target_key, 0, BLOB_TO_END, err);
+    return blob_reader_new(store, target_key, offset, BLOB_TO_END, err);
 }

@@ -46,4 +46,4 @@ void upload_free(struct upload *upload);
 
 /* Opens the blob called "sha256:...". */
 struct blob_reader *upload_open(struct blob_store *store, const char *project, const char *name,
-                                struct error *err);
+                                int64_t offset, struct error *err);

@@ -76,7 +76,7 @@ struct arrival arrival_read(const struct partition_position *position,
                             struct kafka_partition *partition, const struct kafka_record *record)
 {
     struct error err;
-    struct arrival arrival = {record->offset,
+    struct arrival arrival = {record->offset, record->timestamp_ms,
                               .batch = g_strdup(kafka_partition_header(partition, HEADER_BATCH))};
     json_auto_t *document =
         read_document(kafka_partition_header(partition, HEADER_FORMAT), record, &err);
@@ -88,6 +88,9 @@ struct arrival arrival_read(const struct partition_position *position,
     arrival.fault = g_strdup(err.message);
     const char *id = json_string_value(json_object_get(document, "id"));
     arrival.job.id = id && is_id(id, &err) ? g_strdup(id) : NULL;
+    if (arrival.batch && !is_id(arrival.batch, &err)) {
+        g_clear_pointer(&arrival.batch, g_free);
+    }
     arrival.job.queue = g_strdup(position->queue);
     arrival.job.document = g_bytes_new(record->value, MIN(record->size, MOST_SET_ASIDE_BYTES));
     return arrival;

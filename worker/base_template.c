@@ -16,6 +16,7 @@ EMBED_TEXT(base_template_script, "worker/base_template.sh");
 struct base_supplier {
     GPid pid;
     int to_child, from_child;
+    struct digest_hex stored; /* the layer that it gave, once the store has it */
 };
 
 /* Packages' install scripts run in this environment, so it holds none of our credentials. */
@@ -42,7 +43,7 @@ struct base_supplier *base_supplier_start(const struct worker_settings *settings
                           settings->base_tar ?: fallback,
                           NULL};
     g_auto(GStrv) environment = scrubbed_environment();
-    g_autofree struct base_supplier *supplier = g_new(struct base_supplier, 1);
+    g_autofree struct base_supplier *supplier = g_new0(struct base_supplier, 1);
     g_autoptr(GError) cause = NULL;
     if (!g_spawn_async_with_pipes(
             NULL, (char **)argv, environment, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES,
@@ -82,7 +83,7 @@ static bool store_layer(struct blob_store *store, int fd, const char *digest, st
     return blob_writer_commit(writer, err);
 }
 
-static bool supply(struct blob_store *store, const struct base_supplier *supplier, const char *key,
+static bool supply(struct blob_store *store, struct base_supplier *supplier,
                    struct digest_hex *digest, struct error *err)
 {
     size_t got = 0;
@@ -93,8 +94,11 @@ static bool supply(struct blob_store *store, const struct base_supplier *supplie
     if (got < DIGEST_HEX_LENGTH) {
         return error_set(err, ERROR_SYSTEM, "it could not be made; the cause is above");
     }
-    return store_layer(store, supplier->from_child, digest->text, err) &&
-           blob_put(store, key, digest->text, DIGEST_HEX_LENGTH, err);
+    if (!store_layer(store, supplier->from_child, digest->text, err)) {
+        return false;
+    }
+    supplier->stored = *digest;
+    return true;
 }
 
 bool base_template_find(struct blob_store *store, struct base_supplier *supplier,
@@ -111,6 +115,15 @@ bool base_template_find(struct blob_store *store, struct base_supplier *supplier
         return false;
     }
     /* The supplier speaks once, so this is no outage to wait out. */
-    return supply(store, supplier, key, digest, err) ||
+    *digest = supplier->stored;
+    return *digest->text || supply(store, supplier, digest, err) ||
            error_set(err, ERROR_SYSTEM, "the base template: %s", err->message);
+}
+
+bool base_template_publish(struct blob_store *store, const struct base_supplier *supplier,
+                           struct error *err)
+{
+    g_autofree char *key = template_key("base");
+    return !*supplier->stored.text ||
+           blob_put(store, key, supplier->stored.text, DIGEST_HEX_LENGTH, err);
 }

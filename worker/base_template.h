@@ -18,3 +18,7 @@ void base_supplier_free(struct base_supplier *supplier);
 /* Gives the digest of the template's layer, and first stores one if there is none. Blocks. */
 bool base_template_find(struct blob_store *store, struct base_supplier *supplier,
                         struct digest_hex *digest, struct error *err);
+
+/* Gives a layer that was just stored the name `base`. Only once it has been unpacked. Blocks. */
+bool base_template_publish(struct blob_store *store, const struct base_supplier *supplier,
+                           struct error *err);

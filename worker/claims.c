@@ -15,7 +15,7 @@ struct holding {
     struct claims *claims;
     struct run *run;
     GList link; /* in `running`, and then in `ended` */
-    int64_t deadline_ms;
+    int64_t claimed_ms, deadline_ms;
     bool is_renewing;
 };
 
@@ -75,6 +75,7 @@ static void hold(struct claims *claims, struct claim claim)
     struct holding *holding = g_new0(struct holding, 1);
     holding->claims = claims;
     holding->link.data = holding;
+    holding->claimed_ms = claims->claim_sent_ms;
     holding->deadline_ms = claims->claim_sent_ms + claims->request.lease_ms;
     holding->run = run_start(claims->services, &claim, holding->deadline_ms, on_run_ended, holding);
     g_queue_push_tail_link(&claims->running, &holding->link);
@@ -103,6 +104,17 @@ static void on_claimed(void *context, const struct redis_reply *reply, const str
     alarm_set(claims->pump, 0);
 }
 
+static GArray *list_elders(const struct claims *claims)
+{
+    GArray *elders = g_array_new(false, false, sizeof(struct elder));
+    for (GList *at = claims->running.head; at; at = at->next) {
+        const struct holding *holding = at->data;
+        struct elder elder = {claims->claim_sent_ms - holding->claimed_ms, run_size(holding->run)};
+        g_array_append_vals(elders, &elder, elder.age_ms >= ELDER_AGE_MS);
+    }
+    return elders;
+}
+
 static void claim_more(struct claims *claims)
 {
     struct claim_request *request = &claims->request;
@@ -119,6 +131,9 @@ static void claim_more(struct claims *claims)
     claims->may_find_work = false;
     claims->is_claiming = true;
     claims->claim_sent_ms = clock_boot_ms();
+    g_autoptr(GArray) elders = list_elders(claims);
+    request->elders = (void *)elders->data;
+    request->elder_count = elders->len;
     state_claim(claims->services->state, request, on_claimed, claims);
 }
 
@@ -238,6 +253,7 @@ struct claims *claims_new(const struct worker_services *services, struct layers 
         .grace = alarm_new(services->base, end_grace, claims),
     };
     claims->request.room.cpu_millis *= settings->cpu_overcommit;
+    claims->request.all_room = claims->request.room;
     alarm_set(claims->tick, 0);
     return claims;
 }

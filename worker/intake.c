@@ -9,6 +9,8 @@
 
 struct intake {
     const struct worker_services *services;
+    void (*admitting)(void *context);
+    void *context;
     struct kafka_consumer *consumer;
     GQueue feeds;
 };
@@ -18,6 +20,9 @@ struct feed {
     struct intake *intake; /* NULL once the partition is revoked */
     struct kafka_partition *partition;
     struct partition_position position; /* owns its topic */
+    int64_t last_timestamp_ms;
+    bool is_recognised; /* as the partition that Redis's offset is about */
+    bool is_rewound;    /* it is not, and nothing has been admitted from it yet */
     bool is_asking;
     bool is_paused; /* until Redis says otherwise */
 };
@@ -38,6 +43,26 @@ static void ask(struct feed *feed, const struct arrival *arrivals, size_t count)
                 count, on_admitted, feed);
 }
 
+/*
+ * A topic that is deleted and made again starts from 0, so reading starts one message early, to see
+ * that it is the one that was last admitted.
+ */
+static bool read_next(struct feed *feed, struct kafka_record *record)
+{
+    if (!kafka_partition_read(feed->partition, record)) {
+        return false;
+    }
+    bool is_repeat = !feed->is_recognised && record->offset == feed->position.offset - 1;
+    feed->is_recognised = true;
+    if (is_repeat && record->timestamp_ms != feed->last_timestamp_ms) {
+        log_warning("%s is not the topic that it was, and is read from its start",
+                    feed->position.topic);
+        kafka_partition_seek(feed->partition, 0);
+        feed->is_rewound = true;
+    }
+    return !is_repeat || kafka_partition_read(feed->partition, record);
+}
+
 static void on_readable(void *owner)
 {
     struct feed *feed = owner;
@@ -47,13 +72,14 @@ static void on_readable(void *owner)
     struct arrival arrivals[MOST_PER_ADMISSION];
     struct kafka_record record;
     size_t count = 0;
-    for (size_t bytes = 0; count < MOST_PER_ADMISSION && bytes < MOST_BYTES_PER_ADMISSION &&
-                           kafka_partition_read(feed->partition, &record);
+    for (size_t bytes = 0;
+         count < MOST_PER_ADMISSION && bytes < MOST_BYTES_PER_ADMISSION && read_next(feed, &record);
          bytes += record.size) {
         arrivals[count++] = arrival_read(&feed->position, feed->partition, &record);
     }
     if (count > 0) {
         ask(feed, arrivals, count);
+        feed->intake->admitting(feed->intake->context);
     }
     while (count > 0) {
         arrival_clear(&arrivals[--count]);
@@ -69,14 +95,18 @@ static void on_admitted(void *context, const struct redis_reply *reply, const st
         return;
     }
     if (err) {
-        log_debug("admit from %s: %s", feed->position.topic, err->message);
+        log_write(feed->is_paused ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "admit from %s: %s",
+                  feed->position.topic, err->message);
         feed->is_paused = true;
         return;
     }
     struct admission admission = state_admit_read(reply);
+    feed->is_rewound &= admission.timestamp_ms == feed->last_timestamp_ms;
     feed->position.offset = admission.offset;
+    feed->last_timestamp_ms = admission.timestamp_ms;
     feed->is_paused = admission.should_pause;
-    kafka_partition_seek(feed->partition, admission.offset);
+    kafka_partition_seek(feed->partition,
+                         feed->is_rewound ? 0 : MAX(admission.offset - !feed->is_recognised, 0));
     on_readable(feed);
 }
 
@@ -105,7 +135,8 @@ static void on_revoked(void *owner)
     }
 }
 
-struct intake *intake_new(const struct worker_services *services, struct error *err)
+struct intake *intake_new(const struct worker_services *services, void (*admitting)(void *context),
+                          void *context, struct error *err)
 {
     const struct kafka_settings *kafka = &services->settings->kafka;
     g_autofree char *group = topic_consumer_group(kafka->prefix);
@@ -113,7 +144,7 @@ struct intake *intake_new(const struct worker_services *services, struct error *
     g_autofree struct intake *intake = g_new0(struct intake, 1);
     struct kafka_consumer_options options = {kafka->brokers, group,      pattern, on_assigned,
                                              on_readable,    on_revoked, intake};
-    intake->services = services;
+    *intake = (struct intake){services, admitting, context, .feeds = G_QUEUE_INIT};
     intake->consumer = kafka_consumer_new(services->base, &options, err);
     return intake->consumer ? g_steal_pointer(&intake) : NULL;
 }

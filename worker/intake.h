@@ -5,7 +5,9 @@
 
 struct intake;
 
-struct intake *intake_new(const struct worker_services *services, struct error *err);
+/* `admitting` fires when jobs are sent to Redis, so that a claim can travel right behind them. */
+struct intake *intake_new(const struct worker_services *services, void (*admitting)(void *context),
+                          void *context, struct error *err);
 
 /* Leaves the group. Calls to Redis that are under way end by themselves. Accepts NULL. */
 void intake_free(struct intake *intake);

@@ -19,7 +19,7 @@ struct worker {
     struct digest_hex base_template;
     struct layers *layers;
     struct claims *claims;
-    struct intake *intake; /* NULL with no Kafka, and once it is stopping */
+    struct intake *intake; /* NULL with no Kafka */
     struct alarm *upkeep;
     bool is_announced, is_redis_down, is_stopping, has_failed;
 };
@@ -40,6 +40,11 @@ static void on_notice(void *context, const char *subject)
     } else if (g_str_equal(subject, "topics")) {
         intake_find_topics(worker->intake);
     }
+}
+
+static void on_admitting(void *context)
+{
+    claims_wake(((struct worker *)context)->claims);
 }
 
 static void on_upkeep_done(void *context, const struct redis_reply *reply, const struct error *err)
@@ -90,10 +95,10 @@ static bool fetch_base_template(struct worker *worker, struct error *err)
         event_base_loop(worker->services.base, EVLOOP_ONCE);
     }
     const struct error *failure = layers_failure(worker->layers);
-    if (failure) {
-        *err = *failure;
-    }
-    return !failure;
+    return !failure ||
+           error_set(err, failure->kind,
+                     "unpack the base template (worker.base_tar must be a .tar.zst): %s",
+                     failure->message);
 }
 
 static bool prepare(struct worker *worker, struct error *err)
@@ -104,7 +109,8 @@ static bool prepare(struct worker *worker, struct error *err)
            (!settings->kafka.brokers || check_kafka(services->base, settings, err)) &&
            base_template_find(services->store, worker->host->supplier, &worker->base_template,
                               err) &&
-           fetch_base_template(worker, err);
+           fetch_base_template(worker, err) &&
+           base_template_publish(services->store, worker->host->supplier, err);
 }
 
 /* A fleet's parts start in any order. */
@@ -132,13 +138,17 @@ static bool start(struct worker *worker, struct error *err)
     if (!services->threads || !prepare_patiently(worker, err)) {
         return false;
     }
-    worker->intake = settings->kafka.brokers ? intake_new(services, err) : NULL;
+    worker->intake =
+        settings->kafka.brokers ? intake_new(services, on_admitting, worker, err) : NULL;
     if (settings->kafka.brokers && !worker->intake) {
         return false;
     }
     worker->claims = claims_new(services, worker->layers, worker->host->size);
     state_listen(services->state, AUDIENCE_WORKERS, on_notice, worker);
     do_upkeep(worker);
+    while (!worker->is_announced) {
+        event_base_loop(services->base, EVLOOP_ONCE);
+    }
     return true;
 }
 
@@ -168,7 +178,6 @@ void worker_stop(struct worker *worker)
     bool at_once = worker->is_stopping || worker->has_failed;
     claims_drain(worker->claims, at_once ? 0 : worker->services.settings->worker.drain_ms);
     worker->is_stopping = true;
-    g_clear_pointer(&worker->intake, intake_free);
 }
 
 bool worker_is_stopped(const struct worker *worker)
@@ -186,6 +195,7 @@ void worker_free(struct worker *worker)
     if (!worker) {
         return;
     }
+    g_clear_pointer(&worker->intake, intake_free);
     pool_free(worker->services.threads);
     state_free(worker->services.state);
     claims_free(worker->claims);

@@ -50,6 +50,13 @@ bool call_reserve(struct call *call, int64_t bytes, struct error *err)
     return true;
 }
 
+void call_reserve_only(struct call *call, int64_t bytes)
+{
+    int64_t surplus = MAX(call->reserved_bytes - bytes, 0);
+    call->services->reserved_bytes -= surplus;
+    call->reserved_bytes -= surplus;
+}
+
 static bool blame(const char *name, struct error *err)
 {
     error_record_field(err, "%s", name);
@@ -183,6 +190,18 @@ void call_refuse(struct call *call, unsigned status, const char *code, const str
                                field));
 }
 
+/* An outage fails every request, and one line a second is enough to say so. */
+static enum log_level level_of(const struct call *call, const struct error *err)
+{
+    struct services *services = call->services;
+    if (err->kind == ERROR_UNAVAILABLE && !http_request_is_closed(call->request) &&
+        clock_boot_ms() >= services->quiet_until_ms) {
+        services->quiet_until_ms = clock_boot_ms() + SECOND_MS;
+        return LOG_LEVEL_WARNING;
+    }
+    return err->kind == ERROR_SYSTEM ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG;
+}
+
 void call_fail(struct call *call, const struct error *err)
 {
     static const unsigned statuses[] = {
@@ -190,8 +209,8 @@ void call_fail(struct call *call, const struct error *err)
         [ERROR_CONFLICT] = 409,    [ERROR_TOO_LARGE] = 413,    [ERROR_SYSTEM] = 500,
         [ERROR_UNAVAILABLE] = 503,
     };
-    log_write(err->kind == ERROR_SYSTEM ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG, "%s %s: %s",
-              http_request_method(call->request), http_request_path(call->request), err->message);
+    log_write(level_of(call, err), "%s %s: %s", http_request_method(call->request),
+              http_request_path(call->request), err->message);
     if (call->is_streaming) {
         http_request_abort(call->request);
         call_free(call);

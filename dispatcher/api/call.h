@@ -39,6 +39,9 @@ void *call_start_work(struct call *call, size_t size, void (*clear)(void *work))
 /* Sets memory aside until the call ends, or fails because other calls hold too much. */
 bool call_reserve(struct call *call, int64_t bytes, struct error *err);
 
+/* Gives back what was set aside beyond `bytes`. */
+void call_reserve_only(struct call *call, int64_t bytes);
+
 /* Reads a query parameter into *value, which keeps its value if there is none. */
 bool call_number(const struct call *call, const char *name, int64_t min, int64_t max,
                  int64_t *value, struct error *err);

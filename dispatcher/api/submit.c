@@ -70,6 +70,8 @@ static void on_job_delivered(void *context, const struct delivery_report *report
         fail_at_field(call, *report->err);
         return;
     }
+    submission_clear(((struct submit *)call->work)->jobs);
+    call_reserve_only(call, 0);
     call->status = report->new_jobs > 0 ? 201 : 200;
     if (report->new_jobs > 0 && call_may_wait(call)) {
         call_sleep(call, jobs_answer);
@@ -91,6 +93,7 @@ static void on_job_body(struct http_request *request, GBytes *body, const struct
         return;
     }
     call->id = g_strdup(submit->jobs->id);
+    call_reserve_only(call, (int64_t)g_bytes_get_size(body) * MEMORY_PER_BODY_BYTE);
     call_watch(call, "job");
     delivery_start(call->services, (struct submissions){call->project, NULL, submit->jobs, 1},
                    on_job_delivered, call);

@@ -1,11 +1,14 @@
 #include "lib/kafka/client.h"
 
 #include <glib.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <syslog.h>
 #include <unistd.h>
 
 #include "lib/base/log.h"
+
+#define DESTROY_SECONDS 3
 
 static const struct kafka_property shared_properties[] = {
     {"client.id", "mayfly"},
@@ -51,6 +54,20 @@ rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, const 
         rd_kafka_conf_destroy(conf);
     }
     return client;
+}
+
+static void *destroy(void *client)
+{
+    rd_kafka_destroy_flags(client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    return NULL;
+}
+
+bool kafka_client_destroy(rd_kafka_t *client)
+{
+    pthread_t thread;
+    struct timespec deadline = {time(NULL) + DESTROY_SECONDS, 0};
+    return pthread_create(&thread, NULL, destroy, client) == 0 &&
+           pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
 struct kafka_bell {

@@ -14,6 +14,9 @@ struct kafka_property {
 rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *brokers,
                              const struct kafka_property *properties, struct error *err);
 
+/* The library can hang here. False if it did: its threads then live on, and so must their bell. */
+bool kafka_client_destroy(rd_kafka_t *client);
+
 /* Calls a function on the loop when one of the library's queues stops being empty. */
 struct kafka_bell;
 

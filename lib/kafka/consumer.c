@@ -177,11 +177,9 @@ void kafka_consumer_free(struct kafka_consumer *consumer)
         return;
     }
     pool_free(consumer->admin);
-    if (consumer->client) {
-        rd_kafka_destroy_flags(consumer->client,
-                               leave_group(consumer) ? 0 : RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    if (!consumer->client || (leave_group(consumer) && kafka_client_destroy(consumer->client))) {
+        kafka_bell_free(consumer->bell);
     }
-    kafka_bell_free(consumer->bell);
     event_free(consumer->timer);
     g_ptr_array_unref(consumer->partitions);
     g_free(consumer);

@@ -29,7 +29,8 @@ struct kafka_consumer *kafka_consumer_new(struct event_base *base,
                                           const struct kafka_consumer_options *options,
                                           struct error *err);
 
-/* Revokes every partition and leaves the group, blocking for a few seconds at most. */
+/* Revokes every partition and leaves the group, blocking for a few seconds at most. Call it last.
+ */
 void kafka_consumer_free(struct kafka_consumer *consumer);
 
 /* Looks for new topics now, and not at the next round. */

@@ -9,7 +9,7 @@
 
 static const struct kafka_property properties[] = {
     {"enable.idempotence", "true"}, /* implies acks=all */
-    {"compression.type", "zstd"},
+    {"compression.type", "lz4"},    /* zstd takes a millisecond to set up, for every request */
     {"linger.ms", "0"},
     {"sticky.partitioning.linger.ms", "0"},
     {"message.timeout.ms", G_STRINGIFY(KAFKA_SEND_MS)},
@@ -212,8 +212,9 @@ void kafka_producer_free(struct kafka_producer *producer)
         rd_kafka_flush(producer->client, KAFKA_SEND_MS);
     }
     pool_free(producer->admin);
-    g_clear_pointer(&producer->client, rd_kafka_destroy);
-    kafka_bell_free(producer->bell);
+    if (!producer->client || kafka_client_destroy(producer->client)) {
+        kafka_bell_free(producer->bell);
+    }
     g_hash_table_unref(producer->topics);
     g_free(producer);
 }

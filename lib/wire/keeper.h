@@ -68,7 +68,7 @@ enum keeper_request_type {
     KEEPER_ARM = 1, /* set the deadline, and these limits, whose disk stays in its size class */
     KEEPER_RENEW,   /* move the deadline */
     KEEPER_MEASURE,
-    KEEPER_RECYCLE, /* destroy the sandbox, and make another with the same limits */
+    KEEPER_RECYCLE, /* destroy the sandbox; from the deadline on, make another like it */
     KEEPER_COMMIT,  /* destroy the sandbox, and publish the layer that it filled */
     KEEPER_REQUEST_LIMIT,
 };

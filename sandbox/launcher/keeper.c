@@ -19,6 +19,7 @@
  */
 #define OOM_LOOK_MS 20
 
+#define LONGEST_PAUSE_MS 10
 #define NEVER INT64_MAX
 
 struct keeper {
@@ -143,11 +144,14 @@ static bool measure(struct keeper *keeper, const struct keeper_request *request,
 
 static bool recycle(struct keeper *keeper, const struct keeper_request *request, struct error *err)
 {
-    (void)request;
     if (keeper->root.kind != ROOT_LAYERS) {
         return error_set(err, ERROR_INVALID, "a helper's sandbox is made only once");
     }
     destroy_sandbox(keeper);
+    int64_t now_ms = clock_boot_ms();
+    if (request->deadline_ms > now_ms) {
+        poll(NULL, 0, (int)MIN(request->deadline_ms - now_ms, LONGEST_PAUSE_MS));
+    }
     return make_sandbox(keeper, err);
 }
 

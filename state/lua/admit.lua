@@ -1,18 +1,22 @@
 #!lua
 -- Moves a partition's next messages into the ready set, if they are indeed the next. A job that
 -- cannot run is rejected, and never holds up the rest.
--- ARGV: project, queue, bound, topic, partition, offset expected, offset to store; then for each
---       message: offset, batch, fault, document, submission. With no topic nothing is compared.
--- Reply: {the next offset to admit, 1 if admission should pause}.
+-- ARGV: project, queue, bound, topic, partition, offset expected, offset to store, the last
+--       message's timestamp; then for each message:
+--       offset, batch, fault, document, submission. With no topic nothing is compared.
+-- Reply: {the next offset to admit, the timestamp of the message before it, 1 to pause}.
 local project, queue_name, bound = args.text(), args.text(), args.number()
 local topic, partition = args.text(), args.number()
-local expected, following = args.number(), args.number()
+local expected, following, last_stamp = args.number(), args.number(), args.number()
 
 local function reject(message, job, record, cause)
     if job.id ~= '' and not (record and record.digest ~= job.digest) then
         record = record or records.new(project, job)
         record.digest = ''
         records.close(record, 'invalid', -1, records.ending(cause))
+    end
+    if message.batch ~= '' then
+        batches.count(project .. ':' .. message.batch, 'failed', 1)
     end
     outbox.add(project, 'rejected',
         {job.id, cause, topic, partition, message.offset, message.document})
@@ -47,11 +51,12 @@ local function admit(message, job)
 end
 
 local position = topic .. ':' .. partition
-local offset = topic ~= '' and tonumber(redis.call('HGET', keys.offsets, position)) or 0
+local offset, stamp = (redis.call('HGET', keys.offsets, position) or '0:0'):match('(.*):(.*)')
+offset, stamp = tonumber(offset), tonumber(stamp)
 
 -- Until a worker has announced itself to an empty Redis, no job can be judged.
 if #sizes.of_workers() == 0 then
-    return {offset, 1}
+    return {offset, stamp, 1}
 end
 
 if offset == expected and args.remain() then
@@ -65,8 +70,9 @@ if offset == expected and args.remain() then
         admit(message, args.submission())
     end
     if topic ~= '' then
-        offset = following
-        redis.call('HSET', keys.offsets, position, offset)
+        offset, stamp = following, last_stamp
+        redis.call('HSET', keys.offsets, position, string.format('%d:%d', offset, stamp))
     end
 end
-return {offset, (queue.depth(project, queue_name) >= bound or outbox.is_full()) and 1 or 0}
+local is_full = queue.depth(project, queue_name) >= bound or outbox.is_full()
+return {offset, stamp, is_full and 1 or 0}

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Gives a worker the jobs that it has room for, taking the lines in turn.
--- ARGV: worker, token, lease in ms, most jobs, the worker's size, its free room.
+-- ARGV: worker, token, lease in ms, most jobs, the worker's size, its free room, its room with
+--       no jobs; then for each of its jobs that have run for a while: the ms so far, and its size.
 -- Reply: for each job {project, id, token, attempt, template's digest, document}.
 local MAX_LINES = 256
 
@@ -10,6 +11,10 @@ local HOLD_MS = 3000
 
 local worker, token, lease_ms, most = args.text(), args.text(), args.number(), args.number()
 local whole, room = args.size(), args.size()
+local all_room, elders = args.size(), {}
+while args.remain() do
+    table.insert(elders, {age_us = args.number() * 1000, size = args.size()})
+end
 local reply, names = {}, {}
 
 local function hand_over(record)
@@ -25,13 +30,24 @@ local function start(record, size)
     record.started_ms = args.now_ms
     records.save(record)
     hand_over(record)
-    for limit, amount in pairs(size) do
-        room[limit] = room[limit] - amount
+    sizes.subtract(room, size)
+end
+
+-- A job that has run long is likely to go on, and waiting for it would idle the worker. What counts
+-- as long grows with the line's wait, so the line's turn always comes.
+local function could_soon_hold(size, waited_us)
+    local soon = {cpu = all_room.cpu, memory = all_room.memory, disk = all_room.disk}
+    for _, elder in ipairs(elders) do
+        if elder.age_us > waited_us / 4 then
+            sizes.subtract(soon, elder.size)
+        end
     end
+    return sizes.fits(size, soon)
 end
 
 local function makes_room_for(line)
-    if args.now_us - line.turn_us < PATIENCE_US then
+    local waited_us = args.now_us - line.turn_us
+    if waited_us < PATIENCE_US or not could_soon_hold(line.size, waited_us) then
         return false
     end
     local holder = redis.call('GET', keys.held(line.name))

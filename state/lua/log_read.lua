@@ -5,7 +5,7 @@
 local HEADER_BYTES = 16
 
 local record, stream, offset = records.load(args.name()), args.text(), args.number()
-if not record then
+if not record or record.stage == 'reserved' then
     return {}
 end
 

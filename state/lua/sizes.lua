@@ -18,6 +18,12 @@ function sizes.fits(size, room)
     return size.cpu <= room.cpu and size.memory <= room.memory and size.disk <= room.disk
 end
 
+function sizes.subtract(room, size)
+    for _, limit in ipairs(LIMITS) do
+        room[limit] = room[limit] - size[limit]
+    end
+end
+
 function sizes.of_workers()
     if not of_workers then
         of_workers = {}

@@ -4,6 +4,7 @@ import json
 import signal
 
 import pytest
+from confluent_kafka.admin import AdminClient
 
 from harness.waiting import wait_until
 
@@ -30,6 +31,29 @@ def test_small_jobs_do_not_starve_a_large_one(make_fleet):
     batch = api.submit_batch(small)
     assert api.run("true", "30s", limits={"memory": "4GiB"})["state"] == "succeeded"
     assert api.get(f"/v1/batches/{batch['id']}").json()["counts"]["queued"] > 0
+
+
+def test_a_large_job_that_waits_for_a_long_one_holds_up_no_others(make_fleet):
+    api = make_fleet(worker_drain="0s").api
+    api.wait_running(api.submit("sleep 60", limits={"memory": "1GiB"}))
+    api.submit("true", limits={"memory": "3500MiB"})
+    assert api.run("sleep 5.5", "20s")["state"] == api.run("true", "10s")["state"] == "succeeded"
+
+
+def test_a_topic_that_is_made_anew_is_read_from_its_start(make_fleet):
+    fleet = make_fleet(kafka_partitions=1)
+    fleet.api.run("true")
+    fleet.workers[0].stop()
+    admin, topic = (
+        AdminClient({"bootstrap.servers": fleet.topics.brokers}),
+        fleet.topics.jobs_topic(),
+    )
+    admin.delete_topics([topic])[topic].result()
+    fleet.dispatcher.stop()
+    fleet.dispatcher.start()
+    jobs = [fleet.api.submit("true") for _ in range(3)]
+    fleet.workers[0].start()
+    assert [fleet.api.wait(job, "20s")["state"] for job in jobs] == ["succeeded"] * 3
 
 
 def test_a_backlog_stays_in_kafka_and_hides_no_other_queue(make_fleet):

@@ -8,6 +8,7 @@ import jsonschema
 import msgpack
 import pytest
 
+from harness.waiting import wait_until
 from services.paths import ROOT
 
 EVENT_SCHEMA = json.loads((ROOT / "schemas/event.schema.json").read_text())
@@ -81,6 +82,13 @@ def test_a_rejected_job_can_be_looked_up_and_then_mended(api, topics, name):
     assert job["message"].startswith("command: must be")
     topics.produce(as_json({"id": name, "command": "true"}))
     assert topics.wait_finished(name)["state"] == "succeeded"
+
+
+def test_a_rejected_message_fails_its_batch(api, topics, name):
+    lines = b'{"command": "true"}\n{"comand": "true"}\n'
+    kcat(topics, "-P", "-t", topics.jobs_topic(), "-H", f"mayfly-batch={name}", stdin=lines)
+    wait_until(lambda: api.get(f"/v1/batches/{name}").json().get("total") == 2, "both messages")
+    assert api.wait_batch(name)["state"] == "failed"
 
 
 def test_the_topic_decides_the_queue(api, topics, name):

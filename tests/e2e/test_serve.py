@@ -32,6 +32,19 @@ def test_serve_gives_up_root_and_guards_its_folder(make_serve, bare_cli):
     assert serve.api.run("true")["state"] == "succeeded"
 
 
+def test_a_bad_base_archive_is_refused_and_not_kept(make_serve, tmp_path):
+    serve = make_serve(start=False)
+    good = serve.env["MAYFLY_WORKER_BASE_TAR"]
+    (tmp_path / "bad").write_text("no archive")
+    serve.env["MAYFLY_WORKER_BASE_TAR"] = str(tmp_path / "bad")
+    serve.spawn()
+    assert serve.wait() == 1
+    assert "worker.base_tar" in serve.log()
+    serve.env["MAYFLY_WORKER_BASE_TAR"] = good
+    serve.start()
+    assert serve.api.run("true")["state"] == "succeeded"
+
+
 def test_a_server_names_what_its_settings_lack(bare_cli, tmp_path):
     assert "MAYFLY_KAFKA_BROKERS" in bare_cli("worker").expect(1).err
     (tmp_path / "f.yaml").write_text("kafka:\n  brokres: x\n")

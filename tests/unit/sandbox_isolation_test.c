@@ -167,6 +167,32 @@ static void assert_forgotten(const char *litter)
     box_drop(&box);
 }
 
+/* A root that was not written to is kept, so the slightest change has to be noticed. */
+TEST(no_change_passes_for_an_untouched_root)
+{
+    static const char *const changes[] = {"chmod 700 /",
+                                          "chown 7 /",
+                                          "touch -d 2001-01-01 /",
+                                          "touch /f; rm /f",
+                                          "chmod 600 /etc/passwd",
+                                          "rmdir /job/out",
+                                          "true"};
+    struct limits limits = usual_limits;
+    limits.disk_bytes = 200 * MIB;
+    for (size_t i = 0; i < G_N_ELEMENTS(changes); i++) {
+        for (int idle = 0; idle < 10; idle++) {
+            struct box *box = box_new(&limits);
+            assert_string_equal(box_output(box, SH("stat -c %a:%u / /etc/passwd /job/out\n"
+                                                   "find / -maxdepth 0 -mtime +1")),
+                                "755:0\n644:0\n755:1000\n");
+            box_drop(&box);
+        }
+        struct box *box = box_new(&limits);
+        box_output(box, ROOT_SH(changes[i]));
+        box_drop(&box);
+    }
+}
+
 TEST(nothing_of_a_job_is_left_for_the_next)
 {
     assert_forgotten("touch /a /job/b /job/out/c /tmp/d /dev/shm/e; ipcmk -M 4096\n"
@@ -186,6 +212,7 @@ int main(void)
         cmocka_unit_test(ordinary_programs_work_under_the_filter),
         cmocka_unit_test(the_host_is_out_of_sight),
         cmocka_unit_test(root_cannot_disturb_init),
+        cmocka_unit_test(no_change_passes_for_an_untouched_root),
         cmocka_unit_test(nothing_of_a_job_is_left_for_the_next),
     };
     return cmocka_run_group_tests(tests, rig_set_up, rig_tear_down);

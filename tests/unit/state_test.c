@@ -69,7 +69,7 @@ static void admit(struct walk *walk)
     bool is_next = pick(walk, 4) > 0;
     struct partition_position position = {DEFAULT_PROJECT, "q0", "topic", 0,
                                           walk->offset + !is_next};
-    struct arrival arrival = {position.offset, "all", NULL, walk->job->submission};
+    struct arrival arrival = {position.offset, 0, "all", NULL, walk->job->submission};
     state_admit(walk->state, &position, JOBS, &arrival, 1, on_reply, walk);
     walk->offset += is_next;
     walk->job->is_in |= is_next;

@@ -1,5 +1,7 @@
 #include "worker/run/inputs.h"
 
+#include <poll.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "lib/base/fd.h"
@@ -9,6 +11,7 @@
 #include "worker/run/untar.h"
 
 #define CHUNK_BYTES (256 * KIB)
+#define RETRY_MS 1000
 
 struct input {
     const char *path;
@@ -25,6 +28,7 @@ struct inputs {
     size_t count;
     GPtrArray *unlocated; /* inputs from other jobs, sorted by job and taken from the end */
     struct blob_reader *standard_input;
+    atomic_bool was_held_up;
     void (*done)(void *context, const struct error *err);
     void *context;
 };
@@ -135,7 +139,7 @@ bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const stru
     return input != NULL;
 }
 
-static bool copy(struct blob_reader *reader, int fd, struct error *err)
+static bool copy(struct blob_reader *reader, int fd, int64_t *copied, struct error *err)
 {
     g_autofree void *buffer = g_malloc(CHUNK_BYTES);
     for (size_t got = CHUNK_BYTES; got == CHUNK_BYTES;) {
@@ -143,6 +147,7 @@ static bool copy(struct blob_reader *reader, int fd, struct error *err)
             !fd_write_all(fd, buffer, got, err)) {
             return false;
         }
+        *copied += (int64_t)got;
     }
     return true;
 }
@@ -154,7 +159,7 @@ static bool send_stored(const struct inputs *inputs, const struct input *input, 
     CLEANUP(blob_reader_drop)
     struct blob_reader *reader =
         input->key ? blob_reader_new(store, input->key, input->offset, input->length, err)
-                   : upload_open(store, inputs->project, input->source.blob, err);
+                   : upload_open(store, inputs->project, input->source.blob, 0, err);
     if (!reader) {
         return false;
     }
@@ -162,7 +167,7 @@ static bool send_stored(const struct inputs *inputs, const struct input *input, 
         return untar(reader, input->path, fd, err);
     }
     entry.size = input->length == BLOB_TO_END ? blob_reader_size(reader) : input->length;
-    return entry_write(fd, &entry, err) && copy(reader, fd, err);
+    return entry_write(fd, &entry, err) && copy(reader, fd, &(int64_t){0}, err);
 }
 
 static bool send_input(const struct inputs *inputs, const struct input *input, int fd,
@@ -191,7 +196,8 @@ bool inputs_send_files(struct inputs *inputs, int fd, struct error *err)
     }
     const char *blob = inputs->job->standard_input.blob;
     if (blob) {
-        inputs->standard_input = upload_open(inputs->services->store, inputs->project, blob, err);
+        inputs->standard_input =
+            upload_open(inputs->services->store, inputs->project, blob, 0, err);
         if (!inputs->standard_input) {
             return error_wrap(err, "stdin");
         }
@@ -201,5 +207,23 @@ bool inputs_send_files(struct inputs *inputs, int fd, struct error *err)
 
 bool inputs_send_stdin(struct inputs *inputs, int fd, struct error *err)
 {
-    return copy(inputs->standard_input, fd, err) || error_wrap(err, "stdin");
+    int64_t sent = 0;
+    while (!inputs->standard_input || !copy(inputs->standard_input, fd, &sent, err)) {
+        if (err->kind != ERROR_UNAVAILABLE) {
+            return error_wrap(err, "stdin");
+        }
+        inputs->was_held_up = true;
+        if (poll(&(struct pollfd){.fd = fd}, 1, RETRY_MS) > 0) {
+            return true; /* Nobody reads any more. */
+        }
+        blob_reader_free(inputs->standard_input);
+        inputs->standard_input = upload_open(inputs->services->store, inputs->project,
+                                             inputs->job->standard_input.blob, sent, err);
+    }
+    return true;
+}
+
+bool inputs_stdin_was_held_up(const struct inputs *inputs)
+{
+    return inputs->was_held_up;
 }

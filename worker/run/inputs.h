@@ -23,4 +23,9 @@ bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const stru
 
 /* Writes the files as an entry stream, and opens the blob of stdin if there is one. */
 bool inputs_send_files(struct inputs *inputs, int fd, struct error *err);
+
+/* Waits out an outage of the store, for as long as the sandbox reads. */
 bool inputs_send_stdin(struct inputs *inputs, int fd, struct error *err);
+
+/* Whether there was such an outage. Any thread may ask. */
+bool inputs_stdin_was_held_up(const struct inputs *inputs);

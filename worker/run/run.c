@@ -44,7 +44,9 @@ struct run {
     int parts_due; /* logs and outputs that are not stored yet */
     bool has_started, is_concluded;
 
-    int64_t started_ms, wall_ms;
+    bool is_timed; /* the command runs, and has not been killed for time */
+    int backed_up_logs;
+    int64_t started_ms, timeout_ms, held_since_ms, wall_ms;
     struct observation seen;
     struct judgement judgement;
     struct harvest harvest;
@@ -257,6 +259,7 @@ static void measure(struct run *run, const struct error *err)
 static void on_exited(void *context, const struct command_exit *exit)
 {
     struct run *run = context;
+    run->is_timed = false;
     alarm_cancel(run->alarm);
     run->wall_ms = clock_boot_ms() - run->started_ms;
     run->seen.exit = *exit;
@@ -266,6 +269,15 @@ static void on_exited(void *context, const struct command_exit *exit)
 static void on_backed_up(void *context, enum log_stream stream, bool is_backed_up)
 {
     struct run *run = context;
+    /* The time that the object store holds a command up is not the command's. */
+    run->backed_up_logs += is_backed_up ? 1 : -1;
+    if (run->is_timed && is_backed_up && run->backed_up_logs == 1) {
+        run->held_since_ms = clock_boot_ms();
+        alarm_cancel(run->alarm);
+    } else if (run->is_timed && run->backed_up_logs == 0) {
+        run->timeout_ms += clock_boot_ms() - run->held_since_ms;
+        alarm_set(run->alarm, run->timeout_ms - clock_boot_ms());
+    }
     sandbox_pause_output(run->sandbox, stream == LOG_STDOUT ? OUTPUT_STDOUT : OUTPUT_STDERR,
                          is_backed_up);
 }
@@ -284,6 +296,11 @@ static void on_output(void *context, enum output_stream from, const void *data, 
 
 static void time_out(struct run *run)
 {
+    if (run->inputs && inputs_stdin_was_held_up(run->inputs)) {
+        run_abandon(run, "the object store held up its stdin until its time was over");
+        return;
+    }
+    run->is_timed = false;
     run->seen.was_killed_for_time = true;
     sandbox_kill(run->sandbox);
 }
@@ -326,8 +343,9 @@ static void start_command(struct run *run)
         run_abandon(run, err.message);
         return;
     }
-    run->has_started = true;
+    run->has_started = run->is_timed = true;
     run->started_ms = clock_boot_ms();
+    run->timeout_ms = run->started_ms + run->job->limits.timeout_ms;
     after(run, run->job->limits.timeout_ms, time_out);
     if (input->blob) {
         run->calls_out++;
@@ -408,7 +426,7 @@ static void on_out_of_memory(void *context)
 {
     struct run *run = context;
     /* Only the command: a late event must not cut off the collection of its outputs. */
-    if (run->has_started && alarm_is_set(run->alarm) && run->on_alarm == time_out) {
+    if (run->is_timed) {
         sandbox_kill(run->sandbox);
     }
 }

@@ -10,6 +10,10 @@
 
 #define RETRY_MS SECOND_MS
 
+/* While there is a spare, making the next sandbox leaves the processors to the last one's result.
+ */
+#define COURTESY_MS 3
+
 struct warm_stock {
     struct keeper_open order;
     size_t count;
@@ -247,7 +251,11 @@ void pool_give_back(struct sandbox_pool *pool, struct keeper *keeper)
     }
     /* One that is still in the making has seen no job. */
     if (!keeper->preparing) {
-        keeper_request(keeper, KEEPER_RECYCLE, 0);
+        const struct keeper *spare = g_queue_peek_head(&pool->idle);
+        bool can_wait = spare && !spare->preparing &&
+                        suits(&(struct keeper_open){.root = spare->root, .limits = spare->limits},
+                              &keeper->root, &keeper->limits);
+        keeper_request(keeper, KEEPER_RECYCLE, can_wait ? clock_boot_ms() + COURTESY_MS : 0);
     }
     shelve(pool, keeper);
 }
