@@ -9,6 +9,7 @@
 #include "lib/base/cleanup.h"
 #include "state/objects.h"
 #include "worker/checks.h"
+#include "worker/scope.h"
 
 /* A finding that is good leaves its words in err->message too. */
 static bool good(struct error *finding, const char *words)
@@ -110,6 +111,7 @@ static const struct examination {
 
 int command_doctor(int argc, char **argv)
 {
+    scope_enter();
     g_autofree char *config = NULL;
     gboolean as_json = false;
     const GOptionEntry options[] = {OPTION_CONFIG(&config), OPTION_JSON(&as_json), {0}};

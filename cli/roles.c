@@ -4,6 +4,7 @@
 #include "cli/options.h"
 #include "lib/base/cleanup.h"
 #include "state/objects.h"
+#include "worker/scope.h"
 
 static bool start_dispatcher(struct daemon *daemon, struct error *err)
 {
@@ -45,5 +46,6 @@ int command_dispatcher(int argc, char **argv)
 
 int command_worker(int argc, char **argv)
 {
+    scope_enter();
     return play("Run a fleet's jobs on this machine. Starts as root.", start_worker, argc, argv);
 }

@@ -7,6 +7,7 @@
 #include "cli/options.h"
 #include "cli/private_redis.h"
 #include "lib/base/cleanup.h"
+#include "worker/scope.h"
 
 #define DEFAULT_DATA "/var/lib/mayfly"
 
@@ -96,6 +97,7 @@ static bool start(struct server *server, struct error *err)
 
 int command_serve(int argc, char **argv)
 {
+    scope_enter();
     g_autofree char *config = NULL;
     g_autofree char *data = NULL;
     g_autofree char *listen = NULL;
