@@ -95,8 +95,9 @@ static void on_admitted(void *context, const struct redis_reply *reply, const st
         return;
     }
     if (err) {
-        log_write(feed->is_paused ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "admit from %s: %s",
-                  feed->position.topic, err->message);
+        log_write(feed->is_paused && err->kind == ERROR_UNAVAILABLE ? LOG_LEVEL_DEBUG
+                                                                    : LOG_LEVEL_WARNING,
+                  "admit from %s: %s", feed->position.topic, err->message);
         feed->is_paused = true;
         return;
     }

@@ -62,7 +62,7 @@ static void *destroy(void *client)
     return NULL;
 }
 
-bool kafka_client_destroy(rd_kafka_t *client)
+static bool destroy_in_time(rd_kafka_t *client)
 {
     pthread_t thread;
     struct timespec deadline = {time(NULL) + DESTROY_SECONDS, 0};
@@ -105,12 +105,16 @@ void kafka_bell_attach(struct kafka_bell *bell, rd_kafka_queue_t *queue)
                                    sizeof(eventfd_t));
 }
 
-void kafka_bell_free(struct kafka_bell *bell)
+void kafka_client_free(rd_kafka_t *client, struct kafka_bell *bell)
 {
+    bool is_gone = !client || destroy_in_time(client);
     if (bell) {
         int fd = event_get_fd(bell->event);
         event_free(bell->event);
-        close(fd);
         g_free(bell);
+        /* Threads that live on still ring it. */
+        if (is_gone) {
+            close(fd);
+        }
     }
 }

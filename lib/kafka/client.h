@@ -14,9 +14,6 @@ struct kafka_property {
 rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *brokers,
                              const struct kafka_property *properties, struct error *err);
 
-/* The library can hang here. False if it did: its threads then live on, and so must their bell. */
-bool kafka_client_destroy(rd_kafka_t *client);
-
 /* Calls a function on the loop when one of the library's queues stops being empty. */
 struct kafka_bell;
 
@@ -24,5 +21,8 @@ struct kafka_bell *kafka_bell_new(struct event_base *base, void (*rung)(void *co
                                   void *context, struct error *err);
 void kafka_bell_attach(struct kafka_bell *bell, rd_kafka_queue_t *queue);
 
-/* Only after the client is destroyed, since its threads ring the bell. */
-void kafka_bell_free(struct kafka_bell *bell);
+/*
+ * Frees both, either of which may be NULL. The library can hang here, so after a few seconds it is
+ * left to itself.
+ */
+void kafka_client_free(rd_kafka_t *client, struct kafka_bell *bell);

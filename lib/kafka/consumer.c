@@ -157,8 +157,8 @@ struct kafka_consumer *kafka_consumer_new(struct event_base *base,
     return consumer;
 }
 
-/* Leaving hands the partitions over at once. False if the brokers did not let it finish. */
-static bool leave_group(struct kafka_consumer *consumer)
+/* Leaving hands the partitions over at once. */
+static void leave_group(struct kafka_consumer *consumer)
 {
     rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(consumer->client);
     rd_kafka_error_destroy(rd_kafka_consumer_close_queue(consumer->client, queue));
@@ -168,7 +168,6 @@ static bool leave_group(struct kafka_consumer *consumer)
     }
     rd_kafka_queue_destroy(queue);
     revoke_all(consumer);
-    return rd_kafka_consumer_closed(consumer->client);
 }
 
 void kafka_consumer_free(struct kafka_consumer *consumer)
@@ -177,9 +176,10 @@ void kafka_consumer_free(struct kafka_consumer *consumer)
         return;
     }
     pool_free(consumer->admin);
-    if (!consumer->client || (leave_group(consumer) && kafka_client_destroy(consumer->client))) {
-        kafka_bell_free(consumer->bell);
+    if (consumer->client) {
+        leave_group(consumer);
     }
+    kafka_client_free(consumer->client, consumer->bell);
     event_free(consumer->timer);
     g_ptr_array_unref(consumer->partitions);
     g_free(consumer);

@@ -99,7 +99,7 @@ static void replace_if_broken(struct kafka_producer *producer)
     }
     rd_kafka_t *fresh = open_client(producer, &(struct error){0});
     if (fresh) {
-        rd_kafka_destroy(producer->client);
+        kafka_client_free(producer->client, NULL);
         producer->client = fresh;
         g_hash_table_remove_all(producer->topics);
     }
@@ -212,9 +212,7 @@ void kafka_producer_free(struct kafka_producer *producer)
         rd_kafka_flush(producer->client, KAFKA_SEND_MS);
     }
     pool_free(producer->admin);
-    if (!producer->client || kafka_client_destroy(producer->client)) {
-        kafka_bell_free(producer->bell);
-    }
+    kafka_client_free(producer->client, producer->bell);
     g_hash_table_unref(producer->topics);
     g_free(producer);
 }
