@@ -10,8 +10,17 @@
 # debug, info, warning or error.
 #log_level: "info"
 
-# How long a finished job can be looked up, and its id stays taken.
+# How long a finished job keeps its result, logs and outputs, and its id.
 #retention: "7d"
+
+# How long after its last upload a blob can be given to a new job.
+#blob_retention: "30d"
+
+# The time between sweeps of Kafka and the object store.
+#sweep: "10m"
+
+# Room in Redis for a project's delayed jobs and those that wait for a concurrency key.
+#parked: "256MiB"
 
 # Where accepted jobs wait.
 kafka:
@@ -27,10 +36,16 @@ kafka:
   # Copies of a topic that mayfly makes. By default, as the brokers are set.
   #replicas:
 
+  # How long messages and events stay, at least. Those of unfinished jobs always do.
+  #retention: "7d"
+
 # Claims and results.
 redis:
   # redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or unix:///PATH.
   #url:
+
+  # Accept a Redis with no append-only file, for a service that is durable by other means.
+  #trust_persistence:
 
 # Files, logs and templates.
 s3:
@@ -75,8 +90,14 @@ worker:
   # How long a silent worker keeps its jobs before they start elsewhere.
   #lease: "30s"
 
-  # How long running jobs get after SIGTERM, before they start elsewhere.
+  # How long running jobs get after SIGTERM before they start elsewhere, or unlimited.
   #drain: "20s"
+
+  # How long a cancelled job has between SIGTERM and its end.
+  #cancel_grace: "10s"
+
+  # The queues to serve, with commas between them. By default, all.
+  #queues:
 
   # Waiting jobs of one queue that Redis holds whole. The rest stay in Kafka.
   #ready_jobs: 2000

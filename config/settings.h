@@ -9,10 +9,12 @@ struct kafka_settings {
     const char *prefix;
     int64_t partitions;
     int64_t replicas; /* 0: the broker's default */
+    int64_t retention_ms;
 };
 
 struct redis_settings {
     const char *url;
+    bool trust_persistence;
 };
 
 struct s3_settings {
@@ -26,7 +28,8 @@ struct worker_settings {
     int64_t cpu_overcommit;
     int64_t warm;
     int64_t lease_ms;
-    int64_t drain_ms;
+    int64_t drain_ms, cancel_grace_ms;
+    const char *queues; /* with commas between them; NULL for all */
     int64_t ready_jobs;
     const char *base_tar;
 };
@@ -36,7 +39,8 @@ struct settings {
     const char *api_key;
     const char *listen;
     enum log_level log_level;
-    int64_t retention_ms;
+    int64_t retention_ms, blob_retention_ms, sweep_ms;
+    int64_t parked_bytes;
     struct kafka_settings kafka;
     struct redis_settings redis;
     struct s3_settings s3;

@@ -19,6 +19,9 @@ static const struct text_rule key_rule = {256,
 static const struct text_rule prefix_rule = {64, "A-Za-z0-9", "A-Za-z0-9_-",
                                              .shape = "a prefix: letters, digits, _ and -"};
 
+static const struct text_rule queues_rule = {16384, "a-z0-9", "a-z0-9_, -",
+                                             .shape = "queues' names, with commas between them"};
+
 static const struct field kafka_fields[] = {
     {FIELD(text, kafka_settings, brokers), .help = "HOST:PORT, with commas between several."},
     {FIELD(text, kafka_settings, prefix), .rule = &prefix_rule, .fallback_text = "mayfly",
@@ -27,6 +30,9 @@ static const struct field kafka_fields[] = {
      .help = "Partitions of a topic that mayfly makes. Workers may outnumber them."},
     {FIELD(count, kafka_settings, replicas), .max = 16,
      .help = "Copies of a topic that mayfly makes. By default, as the brokers are set."},
+    {FIELD_AS("retention", duration, kafka_settings, retention_ms), .fallback = 7 * DAY_MS,
+     .min = SECOND_MS, .max = 3650 * DAY_MS,
+     .help = "How long messages and events stay, at least. Those of unfinished jobs always do."},
     {0},
 };
 static const struct table kafka_table = {kafka_fields, sizeof(struct kafka_settings), NULL};
@@ -34,6 +40,9 @@ static const struct table kafka_table = {kafka_fields, sizeof(struct kafka_setti
 static const struct field redis_fields[] = {
     {FIELD(text, redis_settings, url),
      .help = "redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or unix:///PATH."},
+    {FIELD(flag, redis_settings, trust_persistence),
+     .help =
+         "Accept a Redis with no append-only file, for a service that is durable by other means."},
     {0},
 };
 static const struct table redis_table = {redis_fields, sizeof(struct redis_settings), NULL};
@@ -68,8 +77,13 @@ static const struct field worker_fields[] = {
      .min = SECOND_MS, .max = HOUR_MS,
      .help = "How long a silent worker keeps its jobs before they start elsewhere."},
     {FIELD_AS("drain", duration, worker_settings, drain_ms), .fallback = 20 * SECOND_MS,
-     .max = DAY_MS,
-     .help = "How long running jobs get after SIGTERM, before they start elsewhere."},
+     .max = 3650 * DAY_MS, .may_be_unlimited = true,
+     .help = "How long running jobs get after SIGTERM before they start elsewhere, or unlimited."},
+    {FIELD_AS("cancel_grace", duration, worker_settings, cancel_grace_ms),
+     .fallback = 10 * SECOND_MS, .max = HOUR_MS,
+     .help = "How long a cancelled job has between SIGTERM and its end."},
+    {FIELD(text, worker_settings, queues), .rule = &queues_rule,
+     .help = "The queues to serve, with commas between them. By default, all."},
     {FIELD(count, worker_settings, ready_jobs), .fallback = 2000, .min = 1, .max = 10000000,
      .help = "Waiting jobs of one queue that Redis holds whole. The rest stay in Kafka."},
     {FIELD(text, worker_settings, base_tar),
@@ -87,7 +101,16 @@ static const struct field settings_fields[] = {
      .help = "debug, info, warning or error."},
     {FIELD_AS("retention", duration, settings, retention_ms), .fallback = 7 * DAY_MS,
      .min = SECOND_MS, .max = 3650 * DAY_MS,
-     .help = "How long a finished job can be looked up, and its id stays taken."},
+     .help = "How long a finished job keeps its result, logs and outputs, and its id."},
+    {FIELD_AS("blob_retention", duration, settings, blob_retention_ms), .fallback = 30 * DAY_MS,
+     .min = SECOND_MS, .max = 3650 * DAY_MS,
+     .help = "How long after its last upload a blob can be given to a new job."},
+    {FIELD_AS("sweep", duration, settings, sweep_ms), .fallback = 10 * MINUTE_MS, .min = SECOND_MS,
+     .max = DAY_MS, .help = "The time between sweeps of Kafka and the object store."},
+    {FIELD_AS("parked", size, settings, parked_bytes), .fallback = 256 * MIB, .min = KIB,
+     .max = TIB,
+     .help =
+         "Room in Redis for a project's delayed jobs and those that wait for a concurrency key."},
     {FIELD(object, settings, kafka), .table = &kafka_table, .help = "Where accepted jobs wait."},
     {FIELD(object, settings, redis), .table = &redis_table, .help = "Claims and results."},
     {FIELD(object, settings, s3), .table = &s3_table, .help = "Files, logs and templates."},

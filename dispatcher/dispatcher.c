@@ -34,8 +34,7 @@ static bool connect_kafka(struct dispatcher *dispatcher, struct error *err)
 {
     struct services *services = &dispatcher->services;
     const struct kafka_settings *kafka = &services->settings->kafka;
-    struct kafka_options options = {kafka->brokers, (int)kafka->partitions, (int)kafka->replicas};
-    services->producer = kafka_producer_new(services->base, &options, err);
+    services->producer = kafka_producer_new(services->base, kafka, err);
     if (services->producer) {
         dispatcher->relay =
             relay_new(services->base, services->state, services->producer, kafka->prefix);

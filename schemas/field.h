@@ -45,7 +45,8 @@ struct field {
     size_t offset;
     const char *help;
     bool required;
-    bool nullable; /* is written as null, not left out, when it holds nothing */
+    bool may_be_unlimited; /* a number that takes "unlimited" for its `max` */
+    bool nullable;         /* is written as null, not left out, when it holds nothing */
 
     int64_t fallback, min, max;   /* of a number; `max` also bounds a list or a map */
     const char *fallback_text;    /* of text */

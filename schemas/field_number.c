@@ -92,6 +92,10 @@ static bool number_read(const struct field *field, json_t *value, enum typing ty
                         struct error *err)
 {
     const struct scale *scale = scale_of(field);
+    if (field->may_be_unlimited && g_strcmp0(json_string_value(value), "unlimited") == 0) {
+        *(int64_t *)slot = field->max;
+        return true;
+    }
     if (json_is_string(value) && (scale->text_is_fine || typing == TYPING_LOOSE)) {
         return field_check_no_nul(value, err) &&
                scale->parse(json_string_value(value), slot, err) &&

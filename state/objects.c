@@ -44,6 +44,11 @@ char *template_key(const char *name)
     return g_strconcat("v1/templates/", name, NULL);
 }
 
+char *paused_key(const char *project, const char *queue)
+{
+    return g_strdup_printf("v1/projects/%s/paused/%s", project, queue);
+}
+
 static char *log_segment_key(struct attempt attempt, enum log_stream stream, int64_t number)
 {
     g_autofree char *file = g_strdup_printf("%s.%" PRId64 ".zst", log_stream_names[stream], number);

@@ -6,6 +6,8 @@
  *   v1/projects/PROJECT/blobs/SHA256                  a blob
  *   v1/projects/PROJECT/blobs/SHA256.link             or the name of the upload that holds it
  *   v1/projects/PROJECT/uploads/NAME
+ *   v1/projects/PROJECT/paused/QUEUE                  empty; there while the queue is paused
+ *   v1/fleet                                          the id that the fleet's Redis must have
  *   v1/layers/SHA256.tar.zst
  *   v1/templates/NAME                                 the SHA-256 of its layer
  */
@@ -22,6 +24,9 @@ struct blob_store *objects_open(const struct settings *settings, struct error *e
 char *outputs_key(struct attempt attempt);
 char *layer_key(const char *digest);
 char *template_key(const char *name);
+char *paused_key(const char *project, const char *queue);
+
+#define FLEET_KEY "v1/fleet"
 
 /* Every segment of a log but the last holds this much, so an offset names its segment. */
 #define LOG_SEGMENT_BYTES MIB

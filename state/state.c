@@ -23,7 +23,7 @@ struct state {
 
 struct state *state_new(struct event_base *base, const struct settings *settings, struct error *err)
 {
-    struct redis *redis = redis_new(base, settings->redis.url, err);
+    struct redis *redis = redis_new(base, &settings->redis, err);
     if (!redis) {
         error_record_context(err, "redis.url");
         return NULL;
@@ -66,7 +66,7 @@ static void on_notices(void *context, const char *message)
 
 void state_listen(struct state *state, enum audience audience, redis_heard *heard, void *context)
 {
-    struct redis *redis = redis_new(state->base, state->settings->redis.url, &(struct error){0});
+    struct redis *redis = redis_new(state->base, &state->settings->redis, &(struct error){0});
     state->listeners[audience] = (struct listener){redis, heard, context};
     g_autofree char *channel =
         g_strdup_printf("mf:%d:%s", redis_database(redis), audience_names[audience]);

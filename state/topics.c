@@ -8,6 +8,11 @@ char *topic_of_jobs(const char *prefix, const char *project, const char *queue)
     return g_strjoin(".", prefix, "jobs", project, queue, NULL);
 }
 
+char *topic_of_cancels(const char *prefix, const char *project)
+{
+    return g_strjoin(".", prefix, "cancels", project, NULL);
+}
+
 char *topic_of_events(const char *prefix, const char *project)
 {
     return g_strjoin(".", prefix, "events", project, NULL);

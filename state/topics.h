@@ -7,10 +7,13 @@
 #define HEADER_FORMAT "mayfly-format"
 #define MESSAGE_FORMAT "1"
 
-#define HEADER_BATCH "mayfly-batch" /* the id of the job's batch */
-#define HEADER_CAUSE "mayfly-cause" /* why a message was set aside */
+#define HEADER_BATCH "mayfly-batch"           /* the id of the job's batch */
+#define HEADER_GENERATION "mayfly-generation" /* how often the job has been retried by hand */
+#define HEADER_RECORD "mayfly-record"         /* of an event: what restores its job, in base64 */
+#define HEADER_CAUSE "mayfly-cause"           /* why a message was set aside */
 
 char *topic_of_jobs(const char *prefix, const char *project, const char *queue);
+char *topic_of_cancels(const char *prefix, const char *project);
 char *topic_of_events(const char *prefix, const char *project);
 char *topic_of_rejects(const char *prefix, const char *project);
 

@@ -49,8 +49,7 @@ bool check_redis(struct event_base *base, const struct settings *settings, struc
 bool check_kafka(struct event_base *base, const struct settings *settings, struct error *err)
 {
     const struct kafka_settings *kafka = &settings->kafka;
-    struct kafka_options options = {kafka->brokers, (int)kafka->partitions, (int)kafka->replicas};
-    struct kafka_producer *producer = kafka_producer_new(base, &options, err);
+    struct kafka_producer *producer = kafka_producer_new(base, kafka, err);
     if (!producer) {
         return false;
     }

@@ -143,8 +143,8 @@ struct intake *intake_new(const struct worker_services *services, void (*admitti
     g_autofree char *group = topic_consumer_group(kafka->prefix);
     g_autofree char *pattern = topic_pattern_of_jobs(kafka->prefix, DEFAULT_PROJECT);
     g_autofree struct intake *intake = g_new0(struct intake, 1);
-    struct kafka_consumer_options options = {kafka->brokers, group,      pattern, on_assigned,
-                                             on_readable,    on_revoked, intake};
+    struct kafka_consumer_options options = {kafka,       group,      pattern, on_assigned,
+                                             on_readable, on_revoked, intake};
     *intake = (struct intake){services, admitting, context, .feeds = G_QUEUE_INIT};
     intake->consumer = kafka_consumer_new(services->base, &options, err);
     return intake->consumer ? g_steal_pointer(&intake) : NULL;

@@ -38,10 +38,11 @@ static bool apply(rd_kafka_conf_t *conf, const struct kafka_property *properties
     return true;
 }
 
-rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *brokers,
+rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf,
+                             const struct kafka_settings *settings,
                              const struct kafka_property *properties, struct error *err)
 {
-    const struct kafka_property address[] = {{"bootstrap.servers", brokers}, {0}};
+    const struct kafka_property address[] = {{"bootstrap.servers", settings->brokers}, {0}};
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_t *client = NULL;
     if (apply(conf, shared_properties, err) && apply(conf, address, err) &&

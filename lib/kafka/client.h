@@ -4,14 +4,15 @@
 #include <event2/event.h>
 #include <librdkafka/rdkafka.h>
 
-#include "lib/base/error.h"
+#include "config/settings.h"
 
 struct kafka_property {
     const char *name, *value;
 };
 
 /* Consumes `conf`. `properties` ends with {0}. Starts threads. */
-rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, const char *brokers,
+rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf,
+                             const struct kafka_settings *settings,
                              const struct kafka_property *properties, struct error *err);
 
 /* Calls a function on the loop when one of the library's queues stops being empty. */

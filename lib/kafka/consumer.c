@@ -123,7 +123,7 @@ static bool open_client(struct kafka_consumer *consumer, struct error *err)
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     rd_kafka_conf_set_opaque(conf, consumer);
     consumer->client =
-        kafka_client_new(RD_KAFKA_CONSUMER, conf, consumer->options.brokers, properties, err);
+        kafka_client_new(RD_KAFKA_CONSUMER, conf, consumer->options.settings, properties, err);
     if (!consumer->client) {
         return false;
     }

@@ -7,13 +7,13 @@
 #include <event2/event.h>
 #include <stdint.h>
 
-#include "lib/base/error.h"
+#include "config/settings.h"
 
 struct kafka_consumer;
 struct kafka_partition;
 
 struct kafka_consumer_options {
-    const char *brokers;
+    const struct kafka_settings *settings; /* borrowed */
     const char *group;
     const char *pattern; /* a regular expression for topics, starting with ^ */
     /* Returns what is passed to the next two for this partition. */

@@ -21,7 +21,7 @@ static const struct kafka_property properties[] = {
 };
 
 struct kafka_producer {
-    struct kafka_options options;
+    struct kafka_settings options;
     rd_kafka_t *client;
     struct kafka_bell *bell;
     struct pool *admin;
@@ -75,7 +75,7 @@ static rd_kafka_t *open_client(struct kafka_producer *producer, struct error *er
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
     rd_kafka_t *client =
-        kafka_client_new(RD_KAFKA_PRODUCER, conf, producer->options.brokers, properties, err);
+        kafka_client_new(RD_KAFKA_PRODUCER, conf, &producer->options, properties, err);
     if (client) {
         rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client);
         kafka_bell_attach(producer->bell, queue);
@@ -187,7 +187,7 @@ void kafka_send(struct kafka_producer *producer, const struct kafka_message *mes
 }
 
 struct kafka_producer *kafka_producer_new(struct event_base *base,
-                                          const struct kafka_options *options, struct error *err)
+                                          const struct kafka_settings *options, struct error *err)
 {
     struct kafka_producer *producer = g_new0(struct kafka_producer, 1);
     producer->options = *options;

@@ -4,16 +4,10 @@
 #include <event2/event.h>
 #include <glib.h>
 
-#include "lib/base/error.h"
+#include "config/settings.h"
 
 /* How long a message is tried. Making its topic may take half as long again. */
 #define KAFKA_SEND_MS 10000
-
-struct kafka_options {
-    const char *brokers;
-    int partitions; /* of a new topic */
-    int replicas;   /* of a new topic; 0: as the brokers are set */
-};
 
 struct kafka_header {
     const char *name;
@@ -25,7 +19,7 @@ struct kafka_message {
     bool keep_forever; /* if the topic has to be made; or else for the brokers' retention time */
     const char *key;   /* may be NULL */
     GBytes *value;     /* NULL sends nothing, and only makes the topic */
-    struct kafka_header headers[2];
+    struct kafka_header headers[3];
 };
 
 struct kafka_producer;
@@ -33,9 +27,9 @@ struct kafka_producer;
 /* `err` is NULL if every in-sync replica has every message. If not, some may still have arrived. */
 typedef void kafka_sent(void *context, const struct error *err);
 
-/* Starts threads. Borrows options->brokers. */
+/* Starts threads. Borrows the settings. */
 struct kafka_producer *kafka_producer_new(struct event_base *base,
-                                          const struct kafka_options *options, struct error *err);
+                                          const struct kafka_settings *options, struct error *err);
 
 /* Fails the sends that are under way, and those that their callbacks start. */
 void kafka_producer_free(struct kafka_producer *producer);

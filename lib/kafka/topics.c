@@ -38,11 +38,11 @@ static bool read_answer(rd_kafka_event_t *answer, struct error *err)
            error_set(err, ERROR_UNAVAILABLE, "%s", rd_kafka_topic_result_error_string(result));
 }
 
-static bool create(rd_kafka_t *client, const struct kafka_options *options, const char *name,
+static bool create(rd_kafka_t *client, const struct kafka_settings *options, const char *name,
                    bool keep_forever, int64_t deadline_ms, struct error *err)
 {
-    rd_kafka_NewTopic_t *topic =
-        rd_kafka_NewTopic_new(name, options->partitions, options->replicas ?: -1, NULL, 0);
+    rd_kafka_NewTopic_t *topic = rd_kafka_NewTopic_new(name, (int)options->partitions,
+                                                       (int)options->replicas ?: -1, NULL, 0);
     rd_kafka_NewTopic_set_config(topic, "max.message.bytes", "4194304");
     if (keep_forever) {
         rd_kafka_NewTopic_set_config(topic, "retention.ms", "-1");
@@ -63,7 +63,7 @@ static bool create(rd_kafka_t *client, const struct kafka_options *options, cons
     return made;
 }
 
-bool kafka_topic_ensure(rd_kafka_t *client, const struct kafka_options *options, const char *name,
+bool kafka_topic_ensure(rd_kafka_t *client, const struct kafka_settings *options, const char *name,
                         bool keep_forever, int64_t deadline_ms, struct error *err)
 {
     rd_kafka_resp_err_t code = look_up(client, name, deadline_ms);

@@ -309,14 +309,15 @@ static void on_ping_time(int fd, short what, void *context)
     arm(redis->ping_timer, PING_MS);
 }
 
-struct redis *redis_new(struct event_base *base, const char *url, struct error *err)
+struct redis *redis_new(struct event_base *base, const struct redis_settings *settings,
+                        struct error *err)
 {
     struct redis *redis = g_new0(struct redis, 1);
     redis->base = base;
     redis->connect_timer = evtimer_new(base, on_connect_time, redis);
     redis->silence_timer = evtimer_new(base, on_silence, redis);
     redis->ping_timer = evtimer_new(base, on_ping_time, redis);
-    if (!redis_address_parse(&redis->address, url, err)) {
+    if (!redis_address_parse(&redis->address, settings->url, err)) {
         redis_free(redis);
         return NULL;
     }

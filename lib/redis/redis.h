@@ -4,7 +4,7 @@
 #include <event2/event.h>
 #include <glib.h>
 
-#include "lib/base/error.h"
+#include "config/settings.h"
 #include "lib/redis/reply.h"
 
 struct redis;
@@ -16,7 +16,8 @@ struct redis;
 typedef void redis_done(void *context, const struct redis_reply *reply, const struct error *err);
 
 /* Only checks the URL: it connects when there is something to send, and again after a loss. */
-struct redis *redis_new(struct event_base *base, const char *url, struct error *err);
+struct redis *redis_new(struct event_base *base, const struct redis_settings *settings,
+                        struct error *err);
 
 /* Fails the commands that are under way, and those that their callbacks send. */
 void redis_free(struct redis *redis);

@@ -188,7 +188,7 @@ static void make_job(struct walk *walk, int number)
 static void empty_database(struct walk *walk)
 {
     struct error err;
-    struct redis *redis = redis_new(walk->base, walk->settings.redis.url, &err);
+    struct redis *redis = redis_new(walk->base, &walk->settings.redis, &err);
     assert_ok(redis);
     GPtrArray *words = redis_words();
     redis_add_text(words, "FLUSHDB");
