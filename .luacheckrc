@@ -4,6 +4,7 @@ max_line_length = 100
 read_globals = {
     "ARGV", "cjson", "cmsgpack", "redis",
     -- The shared modules, which are put in front of a script as locals when it is embedded.
-    "args", "batches", "keys", "notices", "outbox", "queue", "records", "sizes",
+    "args", "attempts", "gates", "jobs", "keys", "notices", "outbox", "places", "records",
+    "server", "sizes", "tallies",
 }
 files["state/lua/epilogue.lua"] = {read_globals = {"script_reply"}}

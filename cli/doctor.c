@@ -7,8 +7,8 @@
 #include "cli/terminal.h"
 #include "lib/base/array.h"
 #include "lib/base/cleanup.h"
+#include "state/checks.h"
 #include "state/objects.h"
-#include "worker/checks.h"
 #include "worker/scope.h"
 
 /* A finding that is good leaves its words in err->message too. */

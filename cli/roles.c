@@ -3,12 +3,15 @@
 #include "cli/daemon.h"
 #include "cli/options.h"
 #include "lib/base/cleanup.h"
+#include "state/checks.h"
 #include "state/objects.h"
 #include "worker/scope.h"
 
 static bool start_dispatcher(struct daemon *daemon, struct error *err)
 {
+    /* A Redis that is down may yet come up, and /readyz says so meanwhile. */
     if (!settings_require(daemon->settings.api_key, "api_key", err) ||
+        (!check_redis(daemon->base, &daemon->settings, err) && err->kind != ERROR_UNAVAILABLE) ||
         !daemon_start_dispatcher(daemon, err)) {
         return false;
     }

@@ -1,5 +1,7 @@
 #include "dispatcher/delivery.h"
 
+#include <inttypes.h>
+
 #include "state/topics.h"
 
 struct delivery {
@@ -24,6 +26,7 @@ static void conclude(struct delivery *delivery, const struct error *err)
     delivery->done(delivery->context, &report);
     for (size_t i = 0; i < delivery->message_count; i++) {
         g_free((char *)delivery->messages[i].topic);
+        g_free((char *)delivery->messages[i].headers[2].value);
     }
     g_free(delivery->messages);
     g_free(delivery->reservations);
@@ -85,11 +88,16 @@ static void send_all(struct delivery *delivery)
         const struct submission *job = &all->jobs[i];
         if (delivery->reservations[i] != RESERVATION_KNOWN) {
             delivery->messages[delivery->message_count++] = (struct kafka_message){
-                .topic = topic_of_jobs(services->settings->kafka.prefix, all->project, job->queue),
+                .topic = topic_of_jobs(services->settings->kafka.prefix, all->project, job->queue,
+                                       job->priority),
                 .keep_forever = true,
                 .key = job->id,
                 .value = job->document,
-                .headers = {{HEADER_FORMAT, MESSAGE_FORMAT}, {HEADER_BATCH, all->batch}},
+                .headers = {{HEADER_FORMAT, MESSAGE_FORMAT},
+                            {HEADER_BATCH, all->batch},
+                            {HEADER_GENERATION, job->generation > 0
+                                                    ? g_strdup_printf("%" PRId64, job->generation)
+                                                    : NULL}},
             };
         }
     }
@@ -142,5 +150,9 @@ void delivery_start(struct services *services, struct submissions all, delivery_
         .done = done,
         .context = context,
     };
-    state_reserve(services->state, share(delivery), on_reserved, delivery);
+    if (all.jobs->generation > 0) {
+        send_all(delivery);
+    } else {
+        state_reserve(services->state, share(delivery), on_reserved, delivery);
+    }
 }

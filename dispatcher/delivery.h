@@ -12,6 +12,9 @@ struct delivery_report {
 
 typedef void delivery_done(void *context, const struct delivery_report *report);
 
-/* Borrows the jobs, of which there must be some, until `done`. If one is refused none is sent. */
+/*
+ * Borrows the jobs, of which there must be some, until `done`. If one is refused none is sent.
+ * Either all of them or none are retries by hand, which have their ids already.
+ */
 void delivery_start(struct services *services, struct submissions all, delivery_done *done,
                     void *context);

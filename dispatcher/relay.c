@@ -36,15 +36,16 @@ static void clear_message(void *pointer)
     g_bytes_unref(message->value);
 }
 
-/* Takes `topic` and `value`. */
+/* Takes `topic`, `value` and the header's value. */
 static void add_message(struct relay *relay, char *topic, const char *key, GBytes *value,
-                        const char *cause)
+                        struct kafka_header header)
 {
     struct kafka_message message = {
         .topic = topic,
+        .keep_forever = true,
         .key = g_strdup(key),
         .value = value,
-        .headers = {{HEADER_FORMAT, MESSAGE_FORMAT}, {HEADER_CAUSE, g_strdup(cause)}},
+        .headers = {{HEADER_FORMAT, MESSAGE_FORMAT}, header},
     };
     g_array_append_val(relay->messages, message);
 }
@@ -56,12 +57,16 @@ static void add_event(struct relay *relay, struct outbox_event event)
     struct error err;
     if (!event.view) {
         add_message(relay, topic_of_rejects(relay->prefix, event.project), rejection->id,
-                    g_bytes_new(event.original, event.original_size), rejection->message);
+                    g_bytes_new(event.original, event.original_size),
+                    (struct kafka_header){HEADER_CAUSE, g_strdup(rejection->message)});
         add_message(relay, topic_of_events(relay->prefix, event.project), rejection->id,
-                    g_string_free_to_bytes(event_format_rejected(rejection)), NULL);
+                    g_string_free_to_bytes(event_format_rejected(rejection)),
+                    (struct kafka_header){0});
     } else if (stored_job_read(&job, event.view, "", &err)) {
         add_message(relay, topic_of_events(relay->prefix, event.project), job.result.summary.id,
-                    g_string_free_to_bytes(event_format_finished(&job.result)), NULL);
+                    g_string_free_to_bytes(event_format_finished(&job.result)),
+                    (struct kafka_header){HEADER_RECORD,
+                                          g_base64_encode(event.original, event.original_size)});
     } else {
         log_error("an event is dropped: %s", err.message);
     }

@@ -145,6 +145,20 @@ static json_t *object_describe(const struct field *field)
     return table_describe(field->table);
 }
 
+static bool optional_read(const struct field *field, json_t *value, enum typing typing, void *slot,
+                          struct error *err)
+{
+    *(bool *)slot = true;
+    return object_read(field, value, typing, slot, err);
+}
+
+static json_t *optional_write(const struct field *field, const void *slot)
+{
+    return *(const bool *)slot ? object_write(field, slot) : NULL;
+}
+
+const struct field_type field_optional = {optional_read, optional_write, object_describe, NULL};
+
 static void object_reset(const struct field *field, void *slot)
 {
     for (const struct field *inner = field->table->fields; inner->name; inner++) {

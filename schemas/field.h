@@ -45,6 +45,7 @@ struct field {
     size_t offset;
     const char *help;
     bool required;
+    bool sparse;           /* a number that is left out, not written, at its fallback */
     bool may_be_unlimited; /* a number that takes "unlimited" for its `max` */
     bool nullable;         /* is written as null, not left out, when it holds nothing */
 
@@ -65,8 +66,9 @@ extern const struct field_type field_count;    /* int64_t */
 extern const struct field_type field_size;     /* int64_t bytes */
 extern const struct field_type field_duration; /* int64_t milliseconds */
 extern const struct field_type field_cores;    /* int64_t thousandths of a core */
-extern const struct field_type field_time;     /* int64_t ms since the epoch; only written */
+extern const struct field_type field_time;     /* int64_t ms since the epoch, or 0 */
 extern const struct field_type field_object;   /* the struct of `table`, in place */
+extern const struct field_type field_optional; /* the same; its first member is a bool: given? */
 extern const struct field_type field_list;     /* json_t *, an array of `item` */
 extern const struct field_type field_map;      /* json_t *, an object of `item` */
 

@@ -116,7 +116,8 @@ static bool number_read(const struct field *field, json_t *value, enum typing ty
 static json_t *number_write(const struct field *field, const void *slot)
 {
     int64_t amount = *(const int64_t *)slot;
-    return amount == FIELD_NONE ? NULL : scale_of(field)->write(amount);
+    bool is_left_out = amount == FIELD_NONE || (field->sparse && amount == field->fallback);
+    return is_left_out ? NULL : scale_of(field)->write(amount);
 }
 
 static json_t *number_describe(const struct field *field)
@@ -145,6 +146,25 @@ const struct field_type field_size = {number_read, number_write, number_describe
 const struct field_type field_duration = {number_read, number_write, number_describe, number_reset};
 const struct field_type field_cores = {number_read, number_write, number_describe, number_reset};
 
+static bool time_read(const struct field *field, json_t *value, enum typing typing, void *slot,
+                      struct error *err)
+{
+    (void)field, (void)typing;
+    static const char wanted[] = "a time with its offset, such as \"2027-03-14T07:00:00Z\"";
+    if (!json_is_string(value)) {
+        return field_mismatch(value, wanted, err);
+    }
+    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(json_string_value(value), NULL);
+    if (!time || g_date_time_to_unix(time) <= 0) {
+        return error_set(err, ERROR_INVALID, "\"%.60s\" is not %s", json_string_value(value),
+                         wanted);
+    }
+    /* Rounded up, so that what is due then is never early. */
+    *(int64_t *)slot =
+        g_date_time_to_unix(time) * SECOND_MS + (g_date_time_get_microsecond(time) + 999) / 1000;
+    return field_check_no_nul(value, err);
+}
+
 static json_t *time_write(const struct field *field, const void *slot)
 {
     (void)field;
@@ -158,4 +178,4 @@ static json_t *time_describe(const struct field *field)
     return json_pack("{ss ss}", "type", "string", "format", "date-time");
 }
 
-const struct field_type field_time = {NULL, time_write, time_describe, NULL};
+const struct field_type field_time = {time_read, time_write, time_describe, NULL};

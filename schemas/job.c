@@ -166,6 +166,8 @@ static const struct field_type field_stdin = {stdin_read, stdin_write, stdin_des
 static const struct field input = {.type = &field_object, .table = &source_table};
 static const struct field label = {.type = &field_text, .rule = &label_value_rule};
 
+const char *const priority_names[] = {"normal", "high", "low", NULL};
+
 static const struct field job_fields[] = {
     {FIELD(text, job, id), .rule = &job_id_rule,
      .help = "The same id and document is the same job. Made up if left out."},
@@ -185,13 +187,37 @@ static const struct field job_fields[] = {
      .help = "The kind of sandbox."},
     {FIELD(text, job, queue), .rule = &queue_name_rule, .fallback_text = "default",
      .help = "Queues are served in turn, so that one backlog does not hold up another."},
-    {FIELD(choice, job, priority), .choices = (const char *const[]){"normal", NULL},
+    {FIELD(choice, job, priority), .choices = priority_names,
      .help = "The job's rank among those that wait."},
+    {FIELD_AS("delay", duration, job, delay_ms), .max = 366 * DAY_MS, .sparse = true,
+     .help = "How long to wait before it may start."},
+    {FIELD_AS("run_at", time, job, run_at_ms), .help = "When it may start."},
+    {FIELD_AS("expires", duration, job, expires_ms), .min = 1, .max = 366 * DAY_MS, .sparse = true,
+     .help = "It is not started later than this after it was due."},
+    {FIELD(optional, job, retry), .table = &retry_table, .help = "When to try again."},
+    {FIELD(flag, job, at_most_once), .help = "Fail as worker_lost rather than ever start again."},
+    {FIELD(optional, job, concurrency), .table = &concurrency_table,
+     .help = "Bounds that it shares with every job that has the same key."},
     {FIELD(map, job, labels), .rule = &label_key_rule, .item = &label, .max = 64,
      .help = "Text to find the job by."},
     {0},
 };
-const struct table job_table = {job_fields, sizeof(struct job), NULL};
+
+static bool check_job(const void *object, struct error *err)
+{
+    const struct job *job = object;
+    if (job->delay_ms > 0 && job->run_at_ms > 0) {
+        error_record(err, ERROR_INVALID, "cannot be given together with delay");
+        return error_in_field(err, "run_at");
+    }
+    if (job->at_most_once && job->retry.attempts > 1) {
+        error_record(err, ERROR_INVALID, "cannot be given together with at_most_once");
+        return error_in_field(err, "retry");
+    }
+    return true;
+}
+
+const struct table job_table = {job_fields, sizeof(struct job), check_job};
 
 struct job *job_read(json_t *document, enum typing typing, struct error *err)
 {

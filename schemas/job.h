@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/units.h"
-#include "schemas/field.h"
+#include "schemas/policy.h"
 
 #define JOB_MAX_BYTES (1 * MIB)
 #define BATCH_MAX_BYTES (16 * MIB)
@@ -28,8 +28,13 @@ struct source {
 };
 
 enum priority {
-    PRIORITY_NORMAL
+    PRIORITY_NORMAL,
+    PRIORITY_HIGH,
+    PRIORITY_LOW,
 };
+
+extern const char *const priority_names[]; /* ends with NULL */
+
 enum network {
     NETWORK_NONE
 };
@@ -50,6 +55,10 @@ struct job {
     enum runtime runtime;
     const char *queue;
     enum priority priority;
+    int64_t delay_ms, run_at_ms, expires_ms; /* 0 if not given */
+    struct retry retry;
+    bool at_most_once;
+    struct concurrency concurrency;
     json_t *labels; /* NULL, or an object of strings */
 };
 

@@ -4,9 +4,6 @@
 
 const char *const job_state_names[] = {"queued", "running",   "succeeded",
                                        "failed", "cancelled", NULL};
-const char *const reason_names[] = {
-    "exit",         "signal",        "timeout",     "out_of_memory", "disk_full", "start_failed",
-    "input_failed", "output_failed", "worker_lost", "invalid",       NULL};
 const char *const log_stream_names[] = {"stdout", "stderr", NULL};
 
 static const struct text_rule any_text = {.longest = 1024};
@@ -29,6 +26,8 @@ static const struct field summary_fields[] = {
      .help = "When a worker last claimed it."},
     {FIELD_AS("finished_at", time, summary, finished_ms), .nullable = true,
      .help = "When it became final."},
+    {FIELD_AS("due_at", time, summary, due_ms), .nullable = true,
+     .help = "When it may start, while it is delayed."},
     {0},
 };
 const struct table summary_table = {summary_fields, sizeof(struct summary), NULL};

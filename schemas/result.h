@@ -16,20 +16,6 @@ enum job_state {
     JOB_CANCELLED,
 };
 
-enum reason {
-    REASON_NONE = FIELD_NONE,
-    REASON_EXIT,
-    REASON_SIGNAL,
-    REASON_TIMEOUT,
-    REASON_OUT_OF_MEMORY,
-    REASON_DISK_FULL,
-    REASON_START_FAILED,
-    REASON_INPUT_FAILED,
-    REASON_OUTPUT_FAILED,
-    REASON_WORKER_LOST,
-    REASON_INVALID,
-};
-
 enum log_stream {
     LOG_STDOUT,
     LOG_STDERR,
@@ -38,7 +24,6 @@ enum log_stream {
 
 /* Each ends with NULL. */
 extern const char *const job_state_names[];
-extern const char *const reason_names[];
 extern const char *const log_stream_names[];
 
 /* Enough of a job to list it. */
@@ -50,7 +35,7 @@ struct summary {
     int64_t attempt;
     const char *queue;
     json_t *labels; /* may be NULL */
-    int64_t created_ms, started_ms, finished_ms;
+    int64_t created_ms, started_ms, finished_ms, due_ms;
 };
 
 struct log_extent {

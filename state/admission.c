@@ -11,6 +11,22 @@ struct size job_size(const struct job *job)
     return (struct size){job->limits.cpu_millis, job->limits.memory_bytes, job->limits.disk_bytes};
 }
 
+static char *sources_of(const struct job *job)
+{
+    json_auto_t *ids = json_object();
+    GString *text = g_string_new(NULL);
+    const char *path;
+    json_t *input;
+    json_object_foreach (job->inputs, path, input) {
+        const char *id = json_string_value(json_object_get(input, "job"));
+        if (id && !json_object_get(ids, id)) {
+            json_object_set_new(ids, id, json_true());
+            g_string_append_printf(text, "%s ", id);
+        }
+    }
+    return g_string_free(text, text->len == 0);
+}
+
 bool submission_init(struct submission *submission, const struct job *job, struct error *err)
 {
     GBytes *document = job_pack(job, err);
@@ -23,10 +39,18 @@ bool submission_init(struct submission *submission, const struct job *job, struc
         .queue = g_strdup(job->queue),
         .template = g_strdup(job->template),
         .labels = json_object_size(job->labels) ? json_dumps(job->labels, JSON_COMPACT) : NULL,
+        .sources = job->inputs ? sources_of(job) : NULL,
+        .priority = job->priority,
         .size = job_size(job),
+        .delay_ms = job->delay_ms,
+        .run_at_ms = job->run_at_ms,
+        .expires_ms = job->expires_ms,
+        .at_most_once = job->at_most_once,
+        .concurrency = job->concurrency,
         .document = document,
         .digest = g_bytes_new(digest.bytes, DOCUMENT_DIGEST_BYTES),
     };
+    submission->concurrency.key = g_strdup(job->concurrency.key);
     return true;
 }
 
@@ -36,19 +60,32 @@ void submission_clear(struct submission *submission)
     g_free(submission->queue);
     g_free(submission->template);
     free(submission->labels);
+    g_free(submission->sources);
+    g_free((char *)submission->concurrency.key);
     g_bytes_unref(submission->document);
     g_bytes_unref(submission->digest);
     *submission = (struct submission){0};
 }
 
-static void add_submission(GPtrArray *words, const struct submission *job)
+void state_add_submission(GPtrArray *words, const struct submission *job)
 {
     redis_add_text(words, job->id);
     redis_add_bytes(words, job->digest);
+    redis_add_number(words, job->generation);
     redis_add_text(words, job->queue);
+    redis_add_text(words, priority_names[job->priority]);
     redis_add_text(words, job->labels);
+    redis_add_text(words, job->sources);
     redis_add_text(words, job->template);
     state_add_size(words, job->size);
+    redis_add_number(words, job->delay_ms);
+    redis_add_number(words, job->run_at_ms);
+    redis_add_number(words, job->expires_ms);
+    redis_add_number(words, job->at_most_once);
+    redis_add_text(words, job->concurrency.key);
+    redis_add_number(words, job->concurrency.limit);
+    redis_add_number(words, job->concurrency.rate.starts);
+    redis_add_number(words, job->concurrency.rate.period_ms);
 }
 
 void state_reserve(struct state *state, struct submissions some, redis_done *done, void *context)
@@ -57,7 +94,7 @@ void state_reserve(struct state *state, struct submissions some, redis_done *don
     redis_add_text(words, some.project);
     redis_add_text(words, some.batch);
     for (size_t i = 0; i < some.count; i++) {
-        add_submission(words, &some.jobs[i]);
+        state_add_submission(words, &some.jobs[i]);
     }
     state_run(state, SCRIPT_RESERVE, words, done, context);
 }
@@ -104,42 +141,42 @@ void state_confirm(struct state *state, struct submissions some, redis_done *don
     redis_add_text(words, some.batch);
     for (size_t i = 0; i < some.count; i++) {
         redis_add_text(words, some.jobs[i].id);
+        redis_add_number(words, some.jobs[i].generation);
+        redis_add_text(words, priority_names[some.jobs[i].priority]);
     }
     state_run(state, SCRIPT_CONFIRM, words, done, context);
 }
 
 static GPtrArray *admit_words(struct state *state, const struct partition_position *position,
-                              int64_t bound, const struct arrival *last)
+                              int64_t bound)
 {
     GPtrArray *words = state_words(state);
     redis_add_text(words, position->project);
-    redis_add_text(words, position->queue);
+    redis_add_text(words, position->lane.queue);
+    redis_add_text(words, priority_names[position->lane.priority]);
     redis_add_number(words, bound);
     redis_add_text(words, position->topic);
     redis_add_number(words, position->partition);
     redis_add_number(words, position->offset);
-    redis_add_number(words, last ? last->offset + 1 : 0);
-    redis_add_number(words, last ? last->timestamp_ms : 0);
     return words;
 }
 
-static void add_message(GPtrArray *words, int64_t offset, const char *batch, const char *fault,
-                        const struct submission *job)
+static void add_arrival(GPtrArray *words, const struct arrival *arrival)
 {
-    redis_add_number(words, offset);
-    redis_add_text(words, batch);
-    redis_add_text(words, fault);
-    redis_add_bytes(words, job->document);
-    add_submission(words, job);
+    redis_add_number(words, arrival->offset);
+    redis_add_number(words, arrival->timestamp_ms);
+    redis_add_text(words, arrival->batch);
+    redis_add_text(words, arrival->fault);
+    redis_add_bytes(words, arrival->job.document);
+    state_add_submission(words, &arrival->job);
 }
 
 void state_admit_directly(struct state *state, struct submissions some, redis_done *done,
                           void *context)
 {
-    GPtrArray *words =
-        admit_words(state, &(struct partition_position){.project = some.project}, 0, NULL);
+    GPtrArray *words = admit_words(state, &(struct partition_position){.project = some.project}, 0);
     for (size_t i = 0; i < some.count; i++) {
-        add_message(words, 0, some.batch, NULL, &some.jobs[i]);
+        add_arrival(words, &(struct arrival){.batch = (char *)some.batch, .job = some.jobs[i]});
     }
     state_run(state, SCRIPT_ADMIT, words, done, context);
 }
@@ -147,9 +184,9 @@ void state_admit_directly(struct state *state, struct submissions some, redis_do
 void state_admit(struct state *state, const struct partition_position *position, int64_t bound,
                  const struct arrival *arrivals, size_t count, redis_done *done, void *context)
 {
-    GPtrArray *words = admit_words(state, position, bound, count ? &arrivals[count - 1] : NULL);
-    for (const struct arrival *arrival = arrivals; count-- > 0; arrival++) {
-        add_message(words, arrival->offset, arrival->batch, arrival->fault, &arrival->job);
+    GPtrArray *words = admit_words(state, position, bound);
+    for (size_t i = 0; i < count; i++) {
+        add_arrival(words, &arrivals[i]);
     }
     state_run(state, SCRIPT_ADMIT, words, done, context);
 }

@@ -3,12 +3,19 @@
 
 #include "schemas/job.h"
 #include "state/state.h"
+#include "state/topics.h"
 
 /* A job as it is handed to Kafka and Redis. Owns its members. Starts zeroed. */
 struct submission {
     char *id, *queue, *template;
-    char *labels; /* as JSON, or NULL */
+    char *labels;  /* as JSON, or NULL */
+    char *sources; /* the ids of the jobs whose outputs it needs, with spaces between; or NULL */
+    int64_t generation; /* how often it has been retried by hand */
+    enum priority priority;
     struct size size;
+    int64_t delay_ms, run_at_ms, expires_ms;
+    bool at_most_once;
+    struct concurrency concurrency;
     GBytes *document;
     GBytes *digest; /* of the document; NULL for a message that is no job */
 };
@@ -51,7 +58,7 @@ void state_confirm(struct state *state, struct submissions some, redis_done *don
 void state_admit_directly(struct state *state, struct submissions some, redis_done *done,
                           void *context);
 
-/* One message from Kafka. Owns its members. */
+/* One message from Kafka. Owns its members. Of an order to cancel, `job` only has the document. */
 struct arrival {
     int64_t offset, timestamp_ms;
     char *batch; /* may be NULL */
@@ -60,7 +67,8 @@ struct arrival {
 };
 
 struct partition_position {
-    const char *project, *queue, *topic;
+    const char *project, *topic;
+    struct lane lane;
     int32_t partition;
     int64_t offset; /* the next to admit, as far as the caller knows */
 };

@@ -2,7 +2,7 @@
 
 #include "state/scripts.h"
 
-static void add_attempt(GPtrArray *words, struct attempt attempt)
+void state_add_attempt(GPtrArray *words, struct attempt attempt)
 {
     redis_add_text(words, attempt.project);
     redis_add_text(words, attempt.id);
@@ -14,9 +14,11 @@ void state_claim(struct state *state, const struct claim_request *request, redis
 {
     GPtrArray *words = state_words(state);
     redis_add_text(words, request->worker.text);
+    redis_add_text(words, request->run);
     redis_add_text(words, request->token.text);
     redis_add_number(words, request->lease_ms);
     redis_add_number(words, request->most_jobs);
+    redis_add_text(words, request->queues);
     state_add_size(words, request->whole);
     state_add_size(words, request->room);
     state_add_size(words, request->all_room);
@@ -27,51 +29,81 @@ void state_claim(struct state *state, const struct claim_request *request, redis
     state_run(state, SCRIPT_CLAIM, words, done, context);
 }
 
+struct claim_reply state_claim_reply(const struct redis_reply *reply)
+{
+    return (struct claim_reply){redis_number(redis_at(reply, 0)), redis_at(reply, 1)};
+}
+
 struct claim state_claim_read(const struct redis_reply *item)
 {
     return (struct claim){
         .attempt = {redis_text(redis_at(item, 0)), redis_text(redis_at(item, 1)),
                     redis_text(redis_at(item, 2))},
         .number = redis_number(redis_at(item, 3)),
-        .template = redis_text(redis_at(item, 4)),
-        .document = redis_text(redis_at(item, 5)),
-        .document_size = redis_size(redis_at(item, 5)),
+        .generation = redis_number(redis_at(item, 4)),
+        .earlier_failures = redis_number(redis_at(item, 5)),
+        .template = redis_text(redis_at(item, 6)),
+        .document = redis_text(redis_at(item, 7)),
+        .document_size = redis_size(redis_at(item, 7)),
     };
 }
 
-void state_renew(struct state *state, const struct attempt *attempts, size_t count,
+void state_renew(struct state *state, const char *run, const struct attempt *attempts, size_t count,
                  int64_t lease_ms, redis_done *done, void *context)
 {
     GPtrArray *words = state_words(state);
+    redis_add_text(words, run);
     redis_add_number(words, lease_ms);
     for (size_t i = 0; i < count; i++) {
-        add_attempt(words, attempts[i]);
+        state_add_attempt(words, attempts[i]);
     }
     state_run(state, SCRIPT_RENEW, words, done, context);
 }
 
+enum standing state_renew_read(const struct redis_reply *reply, size_t index)
+{
+    const char *word = redis_text(redis_at(reply, index));
+    return g_str_equal(word, "held")        ? STANDING_HELD
+           : g_str_equal(word, "cancelled") ? STANDING_CANCELLED
+           : g_str_equal(word, "lost")      ? STANDING_LOST
+                                            : STANDING_UNKNOWN;
+}
+
+void state_rejoin(struct state *state, const struct reclaim *reclaims, size_t count,
+                  int64_t lease_ms, redis_done *done, void *context)
+{
+    GPtrArray *words = state_words(state);
+    redis_add_number(words, lease_ms);
+    for (size_t i = 0; i < count; i++) {
+        const struct claim *claim = &reclaims[i].claim;
+        redis_add_text(words, claim->attempt.project);
+        redis_add_text(words, claim->attempt.token);
+        redis_add_number(words, claim->number);
+        redis_add_number(words, claim->earlier_failures);
+        redis_add_number(words, reclaims[i].age_ms);
+        redis_add_text(words, claim->template);
+        redis_add_bytes(words, reclaims[i].job.document);
+        state_add_submission(words, &reclaims[i].job);
+    }
+    state_run(state, SCRIPT_REJOIN, words, done, context);
+}
+
 static void add_ending(GPtrArray *words, const struct ending *ending)
 {
-    add_attempt(words, ending->attempt);
-    switch (ending->verdict) {
-    case VERDICT_FINISHED:
-        redis_add_text(words, "finished");
-        redis_add_text(words, ending->reason == REASON_NONE ? "" : reason_names[ending->reason]);
-        redis_add_number(words, ending->exit_code);
-        redis_add_bytes(words, ending->outcome);
-        redis_add_bytes(words, ending->tails[LOG_STDOUT]);
-        redis_add_bytes(words, ending->tails[LOG_STDERR]);
-        break;
-    case VERDICT_LOST: {
-        g_autofree char *cause = g_utf8_make_valid(ending->cause, -1);
-        redis_add_text(words, "lost");
-        redis_add_text(words, cause);
-        break;
-    }
-    case VERDICT_UNSTARTED:
-        redis_add_text(words, "unstarted");
-        break;
-    }
+    static const char *const verdicts[] = {[VERDICT_FINISHED] = "finished",
+                                           [VERDICT_LOST] = "lost",
+                                           [VERDICT_RETURNED] = "returned",
+                                           [VERDICT_UNSTARTED] = "unstarted"};
+    const char *reason = ending->reason == REASON_NONE ? "" : reason_names[ending->reason];
+    g_autofree char *cause = g_utf8_make_valid(ending->cause ?: "", -1);
+    state_add_attempt(words, ending->attempt);
+    redis_add_text(words, verdicts[ending->verdict]);
+    redis_add_number(words, ending->pause_ms);
+    redis_add_text(words, ending->verdict == VERDICT_FINISHED ? reason : cause);
+    redis_add_number(words, ending->exit_code);
+    redis_add_bytes(words, ending->outcome);
+    redis_add_bytes(words, ending->tails[LOG_STDOUT]);
+    redis_add_bytes(words, ending->tails[LOG_STDERR]);
 }
 
 void state_finish(struct state *state, const struct ending *endings, size_t count, redis_done *done,
@@ -88,7 +120,7 @@ void state_log_append(struct state *state, struct attempt attempt, const struct 
                       redis_done *done, void *context)
 {
     GPtrArray *words = state_words(state);
-    add_attempt(words, attempt);
+    state_add_attempt(words, attempt);
     redis_add_text(words, log_stream_names[piece->stream]);
     redis_add_number(words, piece->start);
     redis_add_number(words, piece->offset);
@@ -96,12 +128,19 @@ void state_log_append(struct state *state, struct attempt attempt, const struct 
     state_run(state, SCRIPT_LOG_APPEND, words, done, context);
 }
 
-void state_upkeep(struct state *state, struct size whole, const char *base_template,
-                  redis_done *done, void *context)
+void state_upkeep(struct state *state, const struct announcement *announcement, redis_done *done,
+                  void *context)
 {
     GPtrArray *words = state_words(state);
     redis_add_text(words, DEFAULT_PROJECT);
-    state_add_size(words, whole);
-    redis_add_text(words, base_template);
+    redis_add_text(words, announcement->worker);
+    redis_add_text(words, announcement->report);
+    state_add_size(words, announcement->whole);
+    redis_add_text(words, announcement->base_template);
     state_run(state, SCRIPT_UPKEEP, words, done, context);
+}
+
+struct upkeep state_upkeep_read(const struct redis_reply *reply)
+{
+    return (struct upkeep){redis_text(redis_at(reply, 0)), redis_number(redis_at(reply, 1))};
 }

@@ -3,7 +3,7 @@
 
 #include "lib/base/id.h"
 #include "schemas/result.h"
-#include "state/state.h"
+#include "state/admission.h"
 
 /* One run of one job. Only the holder of the token can change the job. */
 struct attempt {
@@ -20,7 +20,9 @@ struct elder {
 
 struct claim_request {
     struct id worker;
-    struct id token; /* a new one for each claim; the same again if the reply was lost */
+    const char *run;    /* of Redis, as the worker last rejoined it */
+    const char *queues; /* as ",a,b,", or NULL for all */
+    struct id token;    /* a new one for each claim; the same again if the reply was lost */
     int64_t lease_ms;
     int64_t most_jobs;
     struct size whole;          /* the largest job that it takes */
@@ -29,14 +31,21 @@ struct claim_request {
     size_t elder_count;
 };
 
-/* The reply is a list of claims. */
 void state_claim(struct state *state, const struct claim_request *request, redis_done *done,
                  void *context);
+
+struct claim_reply {
+    int64_t again_ms; /* how long until it is worth asking again with no notice, or -1 */
+    const struct redis_reply *claims;
+};
+
+struct claim_reply state_claim_reply(const struct redis_reply *reply);
 
 /* Borrows from the reply. */
 struct claim {
     struct attempt attempt;
-    int64_t number;       /* of the attempt, from 1 */
+    int64_t number; /* of the attempt, from 1 */
+    int64_t generation, earlier_failures;
     const char *template; /* its digest */
     const void *document;
     size_t document_size;
@@ -44,19 +53,39 @@ struct claim {
 
 struct claim state_claim_read(const struct redis_reply *item);
 
-/* The reply is a list of the tokens that have lost their jobs. */
-void state_renew(struct state *state, const struct attempt *attempts, size_t count,
+void state_renew(struct state *state, const char *run, const struct attempt *attempts, size_t count,
                  int64_t lease_ms, redis_done *done, void *context);
+
+enum standing {
+    STANDING_UNKNOWN, /* Redis is another run, which the worker has to rejoin first */
+    STANDING_HELD,
+    STANDING_CANCELLED, /* and still held */
+    STANDING_LOST,
+};
+
+enum standing state_renew_read(const struct redis_reply *reply, size_t index);
+
+/* A claim that Redis may have forgotten. */
+struct reclaim {
+    struct claim claim;
+    int64_t age_ms;
+    struct submission job;
+};
+
+void state_rejoin(struct state *state, const struct reclaim *reclaims, size_t count,
+                  int64_t lease_ms, redis_done *done, void *context);
 
 enum verdict {
     VERDICT_FINISHED,  /* the job succeeded or failed */
     VERDICT_LOST,      /* mayfly failed after the command had started */
-    VERDICT_UNSTARTED, /* mayfly failed before that, so the attempt does not count */
+    VERDICT_RETURNED,  /* the same, but it cannot be the job that brought this about */
+    VERDICT_UNSTARTED, /* mayfly failed before the start, so the attempt does not count */
 };
 
 struct ending {
     struct attempt attempt;
     enum verdict verdict;
+    int64_t pause_ms;  /* before the job is tried again; -1 if one that finished is not */
     const char *cause; /* of a loss */
     enum reason reason;
     int64_t exit_code;
@@ -79,6 +108,21 @@ struct log_piece {
 void state_log_append(struct state *state, struct attempt attempt, const struct log_piece *piece,
                       redis_done *done, void *context);
 
-/* Announces a worker of this size, and takes back jobs whose leases have run out. */
-void state_upkeep(struct state *state, struct size whole, const char *base_template,
-                  redis_done *done, void *context);
+struct announcement {
+    const char *worker;
+    const char *report; /* as JSON; NULL as it leaves */
+    struct size whole;
+    const char *base_template;
+};
+
+/* Announces a worker, and takes back jobs whose leases have run out, among other chores. */
+void state_upkeep(struct state *state, const struct announcement *announcement, redis_done *done,
+                  void *context);
+
+/* Borrows from the reply. */
+struct upkeep {
+    const char *run; /* changes whenever Redis may have lost data */
+    bool has_more;
+};
+
+struct upkeep state_upkeep_read(const struct redis_reply *reply);

@@ -1,4 +1,4 @@
-/* What sweeping and recovery need from Redis. All but the last three fail while Redis is empty. */
+/* What sweeping and recovery need from Redis. All but the last four fail while Redis is empty. */
 #pragma once
 
 #include "state/attempts.h"
@@ -45,3 +45,6 @@ void state_restore(struct state *state, const char *project, GBytes *const *reco
  */
 void state_found(struct state *state, const char *fleet, const char *project,
                  const char *const *paused, redis_done *done, void *context);
+
+/* The same for a fleet that has never had a Redis, and so has no workers to wait for. */
+void state_found_first(struct state *state, const char *fleet, redis_done *done, void *context);

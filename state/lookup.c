@@ -14,6 +14,7 @@ enum {
     VIEW_CREATED,
     VIEW_STARTED,
     VIEW_FINISHED,
+    VIEW_DUE,
     VIEW_TOKEN,
     VIEW_OUTCOME,
     VIEW_TAILS,
@@ -43,6 +44,7 @@ static struct summary read_summary(const struct redis_reply *view)
         .created_ms = redis_number(redis_at(view, VIEW_CREATED)),
         .started_ms = redis_number(redis_at(view, VIEW_STARTED)),
         .finished_ms = redis_number(redis_at(view, VIEW_FINISHED)),
+        .due_ms = redis_number(redis_at(view, VIEW_DUE)),
     };
 }
 
@@ -118,7 +120,8 @@ bool state_batch_read(const struct redis_reply *reply, const char *id, struct ba
     batch->state = counts[JOB_QUEUED] == batch->total             ? JOB_QUEUED
                    : counts[JOB_QUEUED] + counts[JOB_RUNNING] > 0 ? JOB_RUNNING
                    : counts[JOB_SUCCEEDED] == batch->total        ? JOB_SUCCEEDED
-                                                                  : JOB_FAILED;
+                   : counts[JOB_FAILED] > 0                       ? JOB_FAILED
+                                                                  : JOB_CANCELLED;
     return true;
 }
 
@@ -147,18 +150,34 @@ struct job_page state_list_read(const struct redis_reply *reply)
     return (struct job_page){*cursor ? cursor : NULL, redis_at(reply, 1)};
 }
 
-void state_log(struct state *state, const char *project, const char *id, enum log_stream stream,
-               int64_t offset, redis_done *done, void *context)
+void state_attempts(struct state *state, const char *project, const char *id, int64_t first,
+                    redis_done *done, void *context)
 {
     GPtrArray *words = name_words(state, project, id);
-    redis_add_text(words, log_stream_names[stream]);
-    redis_add_number(words, offset);
+    redis_add_number(words, first);
+    state_run(state, SCRIPT_ATTEMPTS_READ, words, done, context);
+}
+
+struct attempt_page state_attempts_read(const struct redis_reply *reply)
+{
+    return (struct attempt_page){redis_number(redis_at(reply, 0)), redis_at(reply, 1)};
+}
+
+void state_log(struct state *state, const char *project, const char *id,
+               const struct log_query *query, redis_done *done, void *context)
+{
+    GPtrArray *words = name_words(state, project, id);
+    redis_add_text(words, log_stream_names[query->stream]);
+    redis_add_number(words, query->offset);
+    redis_add_number(words, query->attempt);
+    redis_add_number(words, query->follows);
     state_run(state, SCRIPT_LOG_READ, words, done, context);
 }
 
 struct live_log state_log_read(const struct redis_reply *reply)
 {
-    const struct redis_reply *bytes = redis_at(reply, 2);
-    return (struct live_log){redis_at(reply, 0), redis_number(redis_at(reply, 1)),
-                             redis_text(bytes), redis_size(bytes)};
+    const struct redis_reply *bytes = redis_at(reply, 4);
+    return (struct live_log){
+        redis_number(redis_at(reply, 0)), redis_at(reply, 1), redis_number(redis_at(reply, 2)),
+        redis_number(redis_at(reply, 3)), redis_text(bytes),  redis_size(bytes)};
 }

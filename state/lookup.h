@@ -57,13 +57,33 @@ struct job_page {
 
 struct job_page state_list_read(const struct redis_reply *reply);
 
-void state_log(struct state *state, const char *project, const char *id, enum log_stream stream,
-               int64_t offset, redis_done *done, void *context);
+/* The reply is empty if there is no such job. */
+void state_attempts(struct state *state, const char *project, const char *id, int64_t first,
+                    redis_done *done, void *context);
+
+struct attempt_page {
+    int64_t next; /* 0 at the end */
+    const struct redis_reply *views;
+};
+
+struct attempt_page state_attempts_read(const struct redis_reply *reply);
+
+struct log_query {
+    enum log_stream stream;
+    int64_t offset;
+    int64_t attempt; /* 0 for the latest, or for the coming one if it follows a queued job */
+    bool follows;
+};
+
+void state_log(struct state *state, const char *project, const char *id,
+               const struct log_query *query, redis_done *done, void *context);
 
 struct live_log {
+    int64_t attempt;
     const struct redis_reply *view;
-    int64_t stored_bytes; /* all before this is in the object store */
-    const char *data;     /* from the offset asked for, unless that is before stored_bytes */
+    bool is_attempts_view; /* or else the job's, which has no such attempt */
+    int64_t stored_bytes;  /* all before this is in the object store; -1 if Redis has no part */
+    const char *data;      /* from the offset asked for, unless that is before stored_bytes */
     size_t size;
 };
 

@@ -25,7 +25,10 @@ struct outbox_event outbox_event_read(const struct redis_reply *item)
     const char *project = redis_text(redis_at(item, 0));
     const struct redis_reply *details = redis_at(item, 2);
     if (g_str_equal(redis_text(redis_at(item, 1)), "finished")) {
-        return (struct outbox_event){.project = project, .view = details};
+        return (struct outbox_event){.project = project,
+                                     .view = details,
+                                     .original = redis_text(redis_at(item, 3)),
+                                     .original_size = redis_size(redis_at(item, 3))};
     }
     const char *id = redis_text(redis_at(details, 0));
     return (struct outbox_event){

@@ -23,7 +23,7 @@ struct outbox_event {
     const char *project;
     const struct redis_reply *view; /* of a job that finished; NULL for a rejection */
     struct rejection rejection;
-    const void *original; /* the message that was rejected */
+    const void *original; /* the message that was rejected, or what restores the job */
     size_t original_size;
 };
 

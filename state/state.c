@@ -16,6 +16,7 @@ struct listener {
 struct state {
     struct event_base *base;
     const struct settings *settings;
+    char *fleet;
     struct redis *redis;
     struct listener listeners[ARRAY_LENGTH(audience_names)];
     struct redis_script scripts[SCRIPT_COUNT];
@@ -48,6 +49,7 @@ void state_free(struct state *state)
     for (enum script script = 0; script < SCRIPT_COUNT; script++) {
         redis_script_clear(&state->scripts[script]);
     }
+    g_free(state->fleet);
     g_free(state);
 }
 
@@ -79,6 +81,8 @@ GPtrArray *state_words(const struct state *state)
     redis_add_number(words, redis_database(state->redis));
     redis_add_number(words, state->settings->retention_ms);
     redis_add_number(words, state->settings->kafka.brokers != NULL);
+    redis_add_number(words, state->settings->parked_bytes);
+    redis_add_text(words, state->fleet);
     return words;
 }
 
@@ -95,20 +99,33 @@ void state_run(struct state *state, enum script script, GPtrArray *words, redis_
     redis_run(state->redis, &state->scripts[script], words, done, context);
 }
 
-void state_probe(struct state *state, redis_done *done, void *context)
+void state_insist_on_fleet(struct state *state, const char *fleet)
 {
-    state_run(state, SCRIPT_READY, state_words(state), done, context);
+    g_free(state->fleet);
+    state->fleet = g_strdup(fleet);
 }
 
-bool state_probe_keeps_jobs(const struct redis_reply *reply, struct error *err)
+void state_probe(struct state *state, redis_done *done, void *context)
 {
-    return strstr(redis_text(redis_at(reply, 1)), "maxmemory_policy:noeviction") ||
+    state_run(state, SCRIPT_PROBE, state_words(state), done, context);
+}
+
+bool state_probe_keeps_jobs(const struct redis_reply *reply, const struct redis_settings *settings,
+                            struct error *err)
+{
+    const char *info = redis_text(redis_at(reply, 1));
+    if (!strstr(info, "maxmemory_policy:noeviction")) {
+        return error_set(
+            err, ERROR_SYSTEM,
+            "Redis would delete jobs when it is full; set its maxmemory-policy to noeviction");
+    }
+    return settings->trust_persistence || strstr(info, "aof_enabled:1") ||
            error_set(err, ERROR_SYSTEM,
-                     "Redis would delete jobs when it is full; set its maxmemory-policy to "
-                     "noeviction");
+                     "Redis would forget jobs when it restarts; set its appendonly to yes, or "
+                     "redis.trust_persistence if it is durable by other means");
 }
 
 bool state_probe_has_workers(const struct redis_reply *reply)
 {
-    return redis_number(redis_at(reply, 0)) > 0;
+    return redis_number(redis_at(reply, 0)) > 0 && redis_size(redis_at(reply, 2)) > 0;
 }

@@ -34,8 +34,12 @@ enum audience {
  */
 void state_listen(struct state *state, enum audience audience, redis_heard *heard, void *context);
 
+/* Calls fail unless Redis belongs to a fleet. From here on, it has to be this one. */
+void state_insist_on_fleet(struct state *state, const char *fleet);
+
 void state_probe(struct state *state, redis_done *done, void *context);
 
 /* Fails, naming the remedy, if Redis is set to throw jobs away. */
-bool state_probe_keeps_jobs(const struct redis_reply *reply, struct error *err);
+bool state_probe_keeps_jobs(const struct redis_reply *reply, const struct redis_settings *settings,
+                            struct error *err);
 bool state_probe_has_workers(const struct redis_reply *reply);

@@ -3,9 +3,11 @@
 #include <glib.h>
 #include <string.h>
 
-char *topic_of_jobs(const char *prefix, const char *project, const char *queue)
+char *topic_of_jobs(const char *prefix, const char *project, const char *queue,
+                    enum priority priority)
 {
-    return g_strjoin(".", prefix, "jobs", project, queue, NULL);
+    return g_strjoin(".", prefix, "jobs", project, queue,
+                     priority == PRIORITY_NORMAL ? NULL : priority_names[priority], NULL);
 }
 
 char *topic_of_cancels(const char *prefix, const char *project)
@@ -23,14 +25,31 @@ char *topic_of_rejects(const char *prefix, const char *project)
     return g_strjoin(".", prefix, "rejected", project, NULL);
 }
 
-char *topic_pattern_of_jobs(const char *prefix, const char *project)
+char *topic_pattern_of_intake(const char *prefix, const char *project)
 {
-    return g_strdup_printf("^%s\\.jobs\\.%s\\.[^.]+$", prefix, project);
+    return g_strdup_printf("^%s\\.(jobs\\.%s\\..+|cancels\\.%s)$", prefix, project, project);
 }
 
-const char *topic_queue(const char *topic)
+bool topic_lane(const char *topic, struct lane *lane, struct error *err)
 {
-    return strrchr(topic, '.') + 1;
+    /* PREFIX.jobs.PROJECT.QUEUE[.PRIORITY], or PREFIX.cancels.PROJECT */
+    g_auto(GStrv) words = g_strsplit(topic, ".", 5);
+    const char *queue = words[3];
+    *lane = (struct lane){0};
+    if (!queue) {
+        return true;
+    }
+    g_strlcpy(lane->queue, *queue ? queue : "?", sizeof lane->queue);
+    if (!text_rule_check(&queue_name_rule, queue, strlen(queue), err)) {
+        return error_wrap(err, "the topic's name");
+    }
+    for (enum priority priority = PRIORITY_HIGH; words[4] && priority_names[priority]; priority++) {
+        lane->priority =
+            g_str_equal(words[4], priority_names[priority]) ? priority : lane->priority;
+    }
+    return !words[4] || lane->priority != PRIORITY_NORMAL ||
+           error_set(err, ERROR_INVALID,
+                     "the topic's name must end with its queue, or with .high or .low after that");
 }
 
 char *topic_consumer_group(const char *prefix)

@@ -1,7 +1,7 @@
 /* The names of Kafka's topics, and of what their messages carry. Returned text is to be freed. */
 #pragma once
 
-#include <stdbool.h>
+#include "schemas/job.h"
 
 /* A message's format. One without the header is taken as the first. */
 #define HEADER_FORMAT "mayfly-format"
@@ -12,15 +12,22 @@
 #define HEADER_RECORD "mayfly-record"         /* of an event: what restores its job, in base64 */
 #define HEADER_CAUSE "mayfly-cause"           /* why a message was set aside */
 
-char *topic_of_jobs(const char *prefix, const char *project, const char *queue);
+char *topic_of_jobs(const char *prefix, const char *project, const char *queue,
+                    enum priority priority);
 char *topic_of_cancels(const char *prefix, const char *project);
 char *topic_of_events(const char *prefix, const char *project);
 char *topic_of_rejects(const char *prefix, const char *project);
 
-/* A regular expression for every topic of a project's jobs. */
-char *topic_pattern_of_jobs(const char *prefix, const char *project);
+/* A regular expression for every topic that workers read: a project's jobs, and its cancels. */
+char *topic_pattern_of_intake(const char *prefix, const char *project);
 
-/* The queue that a topic of jobs feeds: a part of `topic`. */
-const char *topic_queue(const char *topic);
+/* What a topic that matches that pattern feeds. */
+struct lane {
+    char queue[64]; /* "" for the topic of cancels */
+    enum priority priority;
+};
+
+/* Fills in `lane` as far as it can even if the name has a fault. */
+bool topic_lane(const char *topic, struct lane *lane, struct error *err);
 
 char *topic_consumer_group(const char *prefix);

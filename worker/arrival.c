@@ -37,8 +37,13 @@ static bool check_envelope(const struct partition_position *position, const char
     if (batch && !is_id(batch, err)) {
         return error_wrap(err, "the header " HEADER_BATCH);
     }
-    return text_rule_check(&queue_name_rule, position->queue, strlen(position->queue), err) ||
-           error_wrap(err, "the end of the topic's name");
+    return topic_lane(position->topic, &(struct lane){0}, err);
+}
+
+static bool read_generation(const char *header, int64_t *generation, struct error *err)
+{
+    return !header || g_ascii_string_to_signed(header, 10, 0, INT32_MAX, generation, NULL) ||
+           error_set(err, ERROR_INVALID, "the header " HEADER_GENERATION " must be a whole number");
 }
 
 static json_t *read_document(const char *format, const struct kafka_record *record,
@@ -68,7 +73,8 @@ static bool read_job(json_t *document, const struct partition_position *position
     }
     struct id derived = job->id ? (struct id){0} : derive_id(position, record);
     job->id = job->id ?: derived.text;
-    job->queue = position->queue;
+    job->queue = position->lane.queue;
+    job->priority = position->lane.priority;
     return submission_init(submission, job, err);
 }
 
@@ -78,12 +84,19 @@ struct arrival arrival_read(const struct partition_position *position,
     struct error err;
     struct arrival arrival = {record->offset, record->timestamp_ms,
                               .batch = g_strdup(kafka_partition_header(partition, HEADER_BATCH))};
+    if (!*position->lane.queue) {
+        arrival.job.document = g_bytes_new(record->value, MIN(record->size, MOST_SET_ASIDE_BYTES));
+        return arrival;
+    }
     json_auto_t *document =
         read_document(kafka_partition_header(partition, HEADER_FORMAT), record, &err);
     if (document && check_envelope(position, arrival.batch, &err) &&
-        read_job(document, position, record, &arrival.job, &err)) {
+        read_job(document, position, record, &arrival.job, &err) &&
+        read_generation(kafka_partition_header(partition, HEADER_GENERATION),
+                        &arrival.job.generation, &err)) {
         return arrival;
     }
+    submission_clear(&arrival.job);
     document_name_field(&err);
     arrival.fault = g_strdup(err.message);
     const char *id = json_string_value(json_object_get(document, "id"));
@@ -91,7 +104,7 @@ struct arrival arrival_read(const struct partition_position *position,
     if (arrival.batch && !is_id(arrival.batch, &err)) {
         g_clear_pointer(&arrival.batch, g_free);
     }
-    arrival.job.queue = g_strdup(position->queue);
+    arrival.job.queue = g_strdup(position->lane.queue);
     arrival.job.document = g_bytes_new(record->value, MIN(record->size, MOST_SET_ASIDE_BYTES));
     return arrival;
 }

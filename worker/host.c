@@ -10,6 +10,8 @@
 #include "lib/base/units.h"
 #include "worker/sandbox/check.h"
 
+#define FULL_BELOW_BYTES (64 * MIB)
+
 /* The rest of memory and disk is left to the worker itself, its layers and the machine. */
 static int64_t jobs_share(int64_t bytes)
 {
@@ -30,7 +32,8 @@ static bool find_account(const char *name, struct account *account, struct error
 static bool measure(struct host *host, const struct worker_settings *settings, struct error *err)
 {
     struct statvfs disk;
-    if (statvfs(settings->data, &disk) != 0) {
+    host->data = opendir(settings->data);
+    if (!host->data || fstatvfs(dirfd(host->data), &disk) != 0) {
         return error_from_errno(err, "measure %s", settings->data);
     }
     struct host_capacity capacity = launcher_capacity(host->launcher);
@@ -69,6 +72,14 @@ void host_close(struct host *host)
 {
     g_clear_pointer(&host->supplier, base_supplier_free);
     g_clear_pointer(&host->launcher, launcher_stop);
+    g_clear_pointer(&host->data, closedir);
+}
+
+bool host_disk_is_full(const struct host *host)
+{
+    struct statvfs disk;
+    return fstatvfs(dirfd(host->data), &disk) == 0 &&
+           disk.f_bavail * disk.f_frsize < FULL_BELOW_BYTES;
 }
 
 bool account_become(struct account account, struct error *err)

@@ -1,6 +1,7 @@
 /* What a worker has to do as root, and then the giving up of root. */
 #pragma once
 
+#include <dirent.h>
 #include <sys/types.h>
 
 #include "state/state.h"
@@ -17,6 +18,7 @@ struct host {
     struct account account; /* whom the worker becomes */
     struct launcher *launcher;
     struct base_supplier *supplier;
+    DIR *data;        /* open, since the account may not be able to reach it */
     struct size size; /* what jobs may use */
 };
 
@@ -25,6 +27,9 @@ bool host_require_root(struct error *err);
 /* As root, before any thread or child. Runs one sandbox, to prove that every limit holds. */
 bool host_open(struct host *host, const struct worker_settings *settings, struct error *err);
 void host_close(struct host *host);
+
+/* Whether the disk of the data folder has too little room left to start a job on. */
+bool host_disk_is_full(const struct host *host);
 
 /* For good. Before any thread. Makes only calls that are safe after a fork. */
 bool account_become(struct account account, struct error *err);

@@ -117,10 +117,9 @@ static void *on_assigned(void *context, struct kafka_partition *partition, const
     struct intake *intake = context;
     struct feed *feed = g_new(struct feed, 1);
     char *name = g_strdup(topic);
-    *feed = (struct feed){intake,
-                          partition,
-                          {DEFAULT_PROJECT, topic_queue(name), name, number, 0},
-                          .is_paused = true};
+    *feed = (struct feed){
+        intake, partition, {DEFAULT_PROJECT, name, .partition = number}, .is_paused = true};
+    topic_lane(name, &feed->position.lane, &(struct error){0});
     g_queue_push_tail(&intake->feeds, feed);
     ask(feed, NULL, 0);
     return feed;
@@ -141,7 +140,7 @@ struct intake *intake_new(const struct worker_services *services, void (*admitti
 {
     const struct kafka_settings *kafka = &services->settings->kafka;
     g_autofree char *group = topic_consumer_group(kafka->prefix);
-    g_autofree char *pattern = topic_pattern_of_jobs(kafka->prefix, DEFAULT_PROJECT);
+    g_autofree char *pattern = topic_pattern_of_intake(kafka->prefix, DEFAULT_PROJECT);
     g_autofree struct intake *intake = g_new0(struct intake, 1);
     struct kafka_consumer_options options = {kafka,       group,      pattern, on_assigned,
                                              on_readable, on_revoked, intake};

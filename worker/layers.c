@@ -37,7 +37,7 @@ void layers_free(struct layers *layers)
 bool layers_have(struct layers *layers, const char *digest)
 {
     return g_str_equal(layers->ready.text, digest) ||
-           launcher_has_layer(layers->services->launcher, digest);
+           launcher_has_layer(layers->services->host->launcher, digest);
 }
 
 bool layers_are_busy(const struct layers *layers)

@@ -4,6 +4,7 @@
 #include "lib/blob/blob.h"
 #include "lib/pool/pool.h"
 #include "state/state.h"
+#include "worker/host.h"
 #include "worker/sandbox/pool.h"
 
 struct worker_services {
@@ -12,6 +13,6 @@ struct worker_services {
     struct state *state;
     struct blob_store *store;
     struct pool *threads;
-    struct launcher *launcher;
+    const struct host *host;
     struct sandbox_pool *sandboxes;
 };

@@ -2,11 +2,12 @@
 
 #include "lib/loop/alarm.h"
 #include "state/attempts.h"
-#include "worker/checks.h"
-#include "worker/claims.h"
+#include "state/checks.h"
+#include "worker/claims/claims.h"
 #include "worker/intake.h"
 
 #define UPKEEP_MS SECOND_MS
+#define BUSY_UPKEEP_MS 10
 #define START_RETRY_MS (SECOND_MS / 2)
 
 /* A job holds a thread for a transfer and one for each log, and none of them may wait for another.
@@ -16,12 +17,13 @@
 struct worker {
     struct worker_services services;
     struct host *host;
+    struct id fleet;
     struct digest_hex base_template;
     struct layers *layers;
     struct claims *claims;
     struct intake *intake; /* NULL with no Kafka */
     struct alarm *upkeep;
-    bool is_announced, is_redis_down, is_stopping, has_failed;
+    bool is_announced, is_redis_down, is_disk_full, is_stopping, has_failed;
 };
 
 static void on_notice(void *context, const char *subject)
@@ -29,6 +31,13 @@ static void on_notice(void *context, const char *subject)
     struct worker *worker = context;
     if (!subject || g_str_equal(subject, "ready")) {
         claims_wake(worker->claims);
+    }
+    if (!subject || g_str_equal(subject, "cancel")) {
+        claims_look_for_cancels(worker->claims);
+    }
+    /* Redis may be another run, which waits only briefly for what it has forgotten. */
+    if (!subject && alarm_is_set(worker->upkeep)) {
+        alarm_set(worker->upkeep, 0);
     }
     if (!worker->intake) {
         return;
@@ -49,8 +58,8 @@ static void on_admitting(void *context)
 
 static void on_upkeep_done(void *context, const struct redis_reply *reply, const struct error *err)
 {
-    (void)reply;
     struct worker *worker = context;
+    struct upkeep upkeep = state_upkeep_read(reply);
     const struct size *size = &worker->host->size;
     if (err && !worker->is_redis_down && !worker->is_stopping) {
         log_warning("%s", err->message);
@@ -58,24 +67,56 @@ static void on_upkeep_done(void *context, const struct redis_reply *reply, const
         log_info("Redis is back");
     }
     worker->is_redis_down = err != NULL;
-    if (!err && !worker->is_announced) {
+    if (!err && !worker->is_announced && !worker->is_stopping) {
         worker->is_announced = true;
         log_info("worker ready: %g cores, %s of memory and %s of disk for jobs, under %s",
                  (double)size->cpu_millis / 1000, units_round_size(size->memory_bytes).text,
                  units_round_size(size->disk_bytes).text,
                  launcher_cgroup_version(worker->host->launcher));
     }
-    if (worker->intake) {
-        intake_resume(worker->intake);
+    if (!err) {
+        claims_meet_run(worker->claims, upkeep.run);
     }
-    alarm_set(worker->upkeep, UPKEEP_MS);
+    if (worker->intake) {
+        (err ? intake_resync : intake_resume)(worker->intake);
+    }
+    alarm_set(worker->upkeep, upkeep.has_more ? BUSY_UPKEEP_MS : err ? UPKEEP_MS / 4 : UPKEEP_MS);
+}
+
+static void announce(struct worker *worker, const char *report, redis_done *done)
+{
+    struct announcement announcement = {claims_worker_id(worker->claims), report,
+                                        worker->host->size, worker->base_template.text};
+    state_upkeep(worker->services.state, &announcement, done, worker);
 }
 
 static void do_upkeep(void *context)
 {
     struct worker *worker = context;
-    state_upkeep(worker->services.state, worker->host->size, worker->base_template.text,
-                 on_upkeep_done, worker);
+    bool is_disk_full = host_disk_is_full(worker->host);
+    if (is_disk_full && !worker->is_disk_full) {
+        log_warning("the disk of %s is full; no job is claimed until it has room",
+                    worker->services.settings->worker.data);
+    }
+    worker->is_disk_full = is_disk_full;
+    g_autofree char *report = claims_report(worker->claims);
+    announce(worker, report, on_upkeep_done);
+}
+
+static void on_left(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    (void)reply, (void)err;
+    ((struct worker *)context)->is_announced = false;
+}
+
+/* Takes the worker off the fleet's list at once, and not when it has long been silent. */
+static void leave(struct worker *worker)
+{
+    alarm_cancel(worker->upkeep);
+    announce(worker, NULL, on_left);
+    while (worker->is_announced) {
+        event_base_loop(worker->services.base, EVLOOP_ONCE);
+    }
 }
 
 static void on_launcher_lost(void *context)
@@ -106,6 +147,7 @@ static bool prepare(struct worker *worker, struct error *err)
     const struct worker_services *services = &worker->services;
     const struct settings *settings = services->settings;
     return check_redis(services->base, settings, err) && blob_store_prepare(services->store, err) &&
+           check_fleet(services->base, services->state, services->store, &worker->fleet, err) &&
            (!settings->kafka.brokers || check_kafka(services->base, settings, err)) &&
            base_template_find(services->store, worker->host->supplier, &worker->base_template,
                               err) &&
@@ -143,7 +185,8 @@ static bool start(struct worker *worker, struct error *err)
     if (settings->kafka.brokers && !worker->intake) {
         return false;
     }
-    worker->claims = claims_new(services, worker->layers, worker->host->size);
+    state_insist_on_fleet(services->state, worker->fleet.text);
+    worker->claims = claims_new(services, worker->layers);
     state_listen(services->state, AUDIENCE_WORKERS, on_notice, worker);
     do_upkeep(worker);
     while (!worker->is_announced) {
@@ -160,7 +203,7 @@ struct worker *worker_new(struct event_base *base, const struct settings *settin
         host->size.cpu_millis * settings->worker.cpu_overcommit / 1000 + settings->worker.warm;
     struct worker *worker = g_new(struct worker, 1);
     *worker = (struct worker){
-        .services = {base, settings, .store = store, .launcher = host->launcher,
+        .services = {base, settings, .store = store, .host = host,
                      .sandboxes = sandbox_pool_new(base, host->launcher, (size_t)idle_max,
                                                    on_launcher_lost, worker)},
         .host = host,
@@ -196,6 +239,9 @@ void worker_free(struct worker *worker)
         return;
     }
     g_clear_pointer(&worker->intake, intake_free);
+    if (worker->is_announced && !worker->is_redis_down) {
+        leave(worker);
+    }
     pool_free(worker->services.threads);
     state_free(worker->services.state);
     claims_free(worker->claims);

@@ -13,8 +13,11 @@ static void on_probed(void *context, const struct redis_reply *reply, const stru
         /* Whoever asks has shown no key, and the details name Redis's address. */
         error_record(&err, ERROR_UNAVAILABLE, "Redis does not answer");
     } else if (!state_probe_has_workers(reply)) {
-        error_record(&err, ERROR_UNAVAILABLE, "no worker has joined the fleet yet");
-    } else if (state_probe_keeps_jobs(reply, &err)) {
+        error_record(
+            &err, ERROR_UNAVAILABLE,
+            "no worker has joined Redis yet, or it was emptied; if so, run `mayfly recover`");
+    } else if (state_probe_keeps_jobs(reply, &((struct call *)context)->services->settings->redis,
+                                      &err)) {
         health_live(context);
         return;
     }

@@ -1,4 +1,4 @@
-/* GET /v1/jobs/{id} and GET /v1/batches/{id} */
+/* GET /v1/jobs/{id}, its attempts, and GET /v1/batches/{id} */
 #include "dispatcher/api/routes.h"
 #include "state/lookup.h"
 
@@ -19,6 +19,49 @@ static void on_job(void *context, const struct redis_reply *reply, const struct 
 void jobs_answer(struct call *call)
 {
     state_job(call->services->state, call->project, call->id, on_job, call);
+}
+
+static void free_text(void *work)
+{
+    GString **text = work;
+    if (*text) {
+        g_string_free(*text, true);
+    }
+}
+
+static void on_attempts(void *context, const struct redis_reply *reply, const struct error *failure)
+{
+    struct call *call = context;
+    GString **text = call->work;
+    struct attempt_page page = state_attempts_read(reply);
+    struct error err;
+    bool is_good =
+        !failure && (redis_count(reply) > 0 ||
+                     error_set(&err, ERROR_NOT_FOUND, "there is no job \"%s\"", call->id));
+    for (size_t i = 0; is_good && i < redis_count(page.views); i++) {
+        CLEANUP(stored_job_clear) struct stored_job job = {0};
+        is_good = stored_job_read(&job, redis_at(page.views, i), call->id, &err);
+        g_autoptr(GString) result = is_good ? result_format(&job.result, NULL) : g_string_new(NULL);
+        g_string_append_printf(*text, "%s%s",
+                               g_str_has_suffix((*text)->str + (*text)->len - 1, "[") ? "" : ",",
+                               result->str);
+        is_good = is_good && call_reserve(call, 2 * (int64_t)result->len, &err);
+    }
+    if (!is_good) {
+        call_fail(call, failure ?: &err);
+    } else if (page.next > 0) {
+        state_attempts(call->services->state, call->project, call->id, page.next, on_attempts,
+                       call);
+    } else {
+        call_reply_text(call, g_string_append(g_steal_pointer(text), "]}"));
+    }
+}
+
+void jobs_attempts(struct call *call)
+{
+    GString **text = call_start_work(call, sizeof(GString *), free_text);
+    *text = g_string_new("{\"attempts\":[");
+    state_attempts(call->services->state, call->project, call->id, 1, on_attempts, call);
 }
 
 static json_t *batch_document(const char *id, const struct batch *batch)

@@ -16,16 +16,17 @@
 
 /* lib/wire/message.h has the payloads. */
 enum frame_type {
-    FRAME_DATA = 1, /* either way: a stream's next bytes */
-    FRAME_END,      /* either way: a stream has no more */
-    FRAME_CREDIT,   /* either way: how many more bytes of a stream may be sent */
-    FRAME_EXEC,     /* to init: start a command */
-    FRAME_UNPACK,   /* to init: start to take files in */
-    FRAME_PACK,     /* to init: start to give files out */
-    FRAME_KILL,     /* to init: kill a task */
-    FRAME_EXITED,   /* from init: a command is over */
-    FRAME_DONE,     /* from init: a transfer is over */
-    FRAME_BROKEN,   /* from init: its last words */
+    FRAME_DATA = 1,  /* either way: a stream's next bytes */
+    FRAME_END,       /* either way: a stream has no more */
+    FRAME_CREDIT,    /* either way: how many more bytes of a stream may be sent */
+    FRAME_EXEC,      /* to init: start a command */
+    FRAME_UNPACK,    /* to init: start to take files in */
+    FRAME_PACK,      /* to init: start to give files out */
+    FRAME_KILL,      /* to init: kill a task */
+    FRAME_EXITED,    /* from init: a command is over */
+    FRAME_DONE,      /* from init: a transfer is over */
+    FRAME_BROKEN,    /* from init: its last words */
+    FRAME_TERMINATE, /* to init: ask a command to end */
     FRAME_TYPE_LIMIT,
 };
 

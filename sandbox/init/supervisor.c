@@ -130,6 +130,10 @@ bool supervisor_obey(struct supervisor *supervisor, const struct frame *frame, s
     if ((stream == TASK_OUTPUT || stream == TASK_ERRORS) && frame->type == FRAME_CREDIT) {
         return outflow_take_credit(&task->outputs[stream - TASK_OUTPUT], frame, err);
     }
+    if (frame->type == FRAME_TERMINATE && task->kind == FRAME_EXEC) {
+        kill(-1, SIGTERM);
+        return true;
+    }
     if (frame->type == FRAME_KILL) {
         kill_task(task);
         return true;

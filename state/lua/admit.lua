@@ -1,78 +1,141 @@
-#!lua
--- Moves a partition's next messages into the ready set, if they are indeed the next. A job that
--- cannot run is rejected, and never holds up the rest.
--- ARGV: project, queue, bound, topic, partition, offset expected, offset to store, the last
---       message's timestamp; then for each message:
---       offset, batch, fault, document, submission. With no topic nothing is compared.
+#!lua flags=allow-oom
+-- Takes in a partition's next messages, if they are indeed the next. A job that cannot run is
+-- rejected, and never holds up the rest.
+-- ARGV: project, queue, priority, bound, topic, partition, the offset expected; then for each
+--       message: offset, timestamp, batch, fault, document, submission. With no topic nothing is
+--       compared. With no queue, each document is an order to cancel.
 -- Reply: {the next offset to admit, the timestamp of the message before it, 1 to pause}.
-local project, queue_name, bound = args.text(), args.text(), args.number()
-local topic, partition = args.text(), args.number()
-local expected, following, last_stamp = args.number(), args.number(), args.number()
+local project = args.text()
+local lane = {queue = args.text(), priority = args.text()}
+local bound, topic, number, expected = args.number(), args.text(), args.number(), args.number()
+local partition = topic .. ':' .. number
+local is_redis_full
 
 local function reject(message, job, record, cause)
-    if job.id ~= '' and not (record and record.digest ~= job.digest) then
-        record = record or records.new(project, job)
+    if job.id ~= '' and not record then
+        record = records.new(project, job, args.now_ms)
         record.digest = ''
-        records.close(record, 'invalid', -1, records.ending(cause))
+        jobs.close(record, 'invalid', -1, attempts.plain_ending(cause))
     end
     if message.batch ~= '' then
-        batches.count(project .. ':' .. message.batch, 'failed', 1)
+        tallies.count_in_batch(project .. ':' .. message.batch, 'failed', 1)
     end
     outbox.add(project, 'rejected',
-        {job.id, cause, topic, partition, message.offset, message.document})
+        {job.id, cause, topic, number, message.offset, message.document})
 end
 
 -- A job that has a record has passed these tests at the dispatcher.
-local function fault_of(job)
+local function fault_of(message, job, record)
+    if message.fault ~= '' then
+        return message.fault
+    elseif record then
+        return record.digest ~= job.digest
+            and 'id: "' .. job.id .. '" is taken by a job with another document'
+    end
     local field, cause = sizes.misfit(job.size)
     if not field then
-        field, cause = 'queue', queue.open(project, job.queue)
+        field, cause = 'queue', places.open_queue(project, job.queue)
     end
     return cause and field .. ': ' .. cause
 end
 
-local function admit(message, job)
+-- A record that recovery brought back may be of an earlier job with this id.
+local function holder(message, job)
     local record = records.holder(project, job.id)
-    local fault = message.fault ~= '' and message.fault or not record and fault_of(job)
-    if fault then
-        return reject(message, job, record, fault)
-    elseif record and record.digest ~= job.digest then
-        return reject(message, job, record,
-            'id: "' .. job.id .. '" is taken by a job with another document')
+    local is_past = record and records.is_final(record) and job.generation == 0
+        and message.sent_ms > record.finished_ms + args.retention_ms
+    return not is_past and record or nil
+end
+
+local function make_record(message, job)
+    local record = records.new(project, job, message.sent_ms)
+    local rejected = records.load(record.name)
+    if rejected and rejected.digest == '' then
+        record.created_ms, record.is_listed = rejected.created_ms, true
     end
-    record = record or records.new(project, job)
-    local joined = records.join(record, message.batch)
-    if not records.is_admitted(record) then
-        local template = redis.call('HGET', keys.templates, job.template)
-        queue.admit(record, job.size, template, message.document)
-    elseif joined then
-        records.save(record)
+    redis.call('DEL', unpack(records.keys_of(record.name)))
+    return record
+end
+
+local function admit(message, job, record)
+    if record.generation < job.generation then
+        jobs.reopen(record, job.generation)
+    end
+    local has_changed = records.join(record, message.batch)
+    local is_current = record.generation == job.generation
+    if is_current and not records.is_final(record) and record.partition == '' then
+        jobs.track(record, partition, topic ~= '' and message.offset or record.created_ms)
+        has_changed = true
+    end
+    local template = redis.call('HGET', keys.templates, job.template)
+    if is_current and (record.stage == 'reserved' or record.stage == 'sent') then
+        return jobs.admit(record, job, template, message.document, message.sent_ms)
+    elseif has_changed then
+        records.update(record)
+    end
+    -- It was cancelled on its way here, or recovered. A retry by hand needs the document.
+    if records.is_final(record) and record.stage ~= 'succeeded' then
+        local key = keys.document(record.name)
+        redis.call('SET', key, cmsgpack.pack({template, message.document}), 'NX')
+        redis.call('PEXPIRE', key, math.max(redis.call('PTTL', keys.record(record.name)), 1))
     end
 end
 
-local position = topic .. ':' .. partition
-local offset, stamp = (redis.call('HGET', keys.offsets, position) or '0:0'):match('(.*):(.*)')
+-- The dispatcher holds back what Redis has no room for. What came past it waits in Kafka.
+local function must_wait(job, record)
+    if not record and is_redis_full == nil then
+        is_redis_full = server.is_full()
+    end
+    local may_park = job.gate[1] ~= '' or not record and job.delay_ms + job.run_at_ms > 0
+    return not record and is_redis_full or may_park and places.is_parking_full(project)
+end
+
+-- False if the message has to wait.
+local function take(message, job)
+    if topic ~= '' and lane.queue == '' then
+        local is_read, cause = pcall(jobs.obey_cancel, project, message.document)
+        if not is_read then
+            reject(message, job, nil, 'not an order to cancel: ' .. tostring(cause))
+        end
+        return true
+    end
+    local record = holder(message, job)
+    if topic ~= '' and must_wait(job, record) then
+        return false
+    end
+    local fault = fault_of(message, job, record)
+    if fault then
+        reject(message, job, record, fault)
+    else
+        admit(message, job, record or make_record(message, job))
+    end
+    return true
+end
+
+local offset, stamp = (redis.call('HGET', keys.offsets, partition) or '0:0'):match('(.*):(.*)')
 offset, stamp = tonumber(offset), tonumber(stamp)
 
--- Until a worker has announced itself to an empty Redis, no job can be judged.
-if #sizes.of_workers() == 0 then
-    return {offset, stamp, 1}
-end
-
-if offset == expected and args.remain() then
-    while args.remain() do
+-- Until a worker has announced itself, no job can be judged.
+local is_flowing = #sizes.of_workers() > 0
+if is_flowing and offset == expected and args.remain() then
+    while is_flowing and args.remain() do
         local message = {
             offset = args.number(),
+            stamp = args.number(),
             batch = args.text(),
             fault = args.text(),
             document = args.text(),
         }
-        admit(message, args.submission())
+        message.sent_ms = message.stamp > 0 and math.min(message.stamp, args.now_ms) or args.now_ms
+        is_flowing = take(message, args.submission())
+        if is_flowing then
+            offset, stamp = message.offset + 1, message.stamp
+        end
     end
     if topic ~= '' then
-        offset, stamp = following, last_stamp
-        redis.call('HSET', keys.offsets, position, string.format('%d:%d', offset, stamp))
+        redis.call('HSET', keys.offsets, partition, string.format('%d:%d', offset, stamp))
     end
 end
-local is_full = queue.depth(project, queue_name) >= bound or outbox.is_full()
-return {offset, stamp, is_full and 1 or 0}
+local is_full = lane.queue ~= ''
+    and ((places.depth(places.lane(project, lane)) or 0) >= bound or outbox.is_full())
+return {offset, stamp, (is_full or not is_flowing) and 1 or 0}

@@ -1,4 +1,4 @@
--- Reads ARGV from left to right. Every script's first three words are the same.
+-- Reads ARGV from left to right. Every script's first five words are the same.
 local args = {}
 local position = 0
 
@@ -26,15 +26,23 @@ function args.size()
     return {cpu = args.number(), memory = args.number(), disk = args.number()}
 end
 
--- What add_submission() wrote.
+-- What state_add_submission() wrote.
 function args.submission()
     return {
         id = args.text(),
         digest = args.text(),
+        generation = args.number(),
         queue = args.text(),
+        priority = args.text(),
         labels = args.text(),
+        sources = args.text(),
         template = args.text(),
         size = args.size(),
+        delay_ms = args.number(),
+        run_at_ms = args.number(),
+        expires_ms = args.number(),
+        at_most_once = args.flag(),
+        gate = {args.text(), args.number(), args.number(), args.number()},
     }
 end
 
@@ -45,6 +53,8 @@ end
 args.database = args.text()
 args.retention_ms = args.number()
 args.has_events = args.flag()
+args.parked_bytes = args.number()
+args.fleet = args.text()
 
 -- Redis's clock is the only one that the fleet compares.
 local time = redis.call('TIME')

@@ -1,36 +1,47 @@
 #!lua flags=allow-oom
--- Gives a worker the jobs that it has room for, taking the lines in turn.
--- ARGV: worker, token, lease in ms, most jobs, the worker's size, its free room, its room with
---       no jobs; then for each of its jobs that have run for a while: the ms so far, and its size.
--- Reply: for each job {project, id, token, attempt, template's digest, document}.
-local MAX_LINES = 256
+-- Gives a worker the jobs that it has room for: by priority, and taking the lines in turn.
+-- ARGV: worker, the run that it knows, token, lease in ms, most jobs, its queues as ",a,b," or "",
+--       its size, its free room, its room with no jobs; then for each of its jobs that have run for
+--       a while: the ms so far, and its size.
+-- Reply: {ms until it should ask again or -1, for each job {project, id, token, attempt,
+--        generation, failures so far, template's digest, document}}.
+local MAX_LINES = 1024
+local MAX_CHORES = 100 -- timers, and jobs that turn out to be expired or blocked
+local REJOIN_MS = 100
 
 -- Small jobs would take every gap for ever, so one worker makes room for a line this long unserved.
-local PATIENCE_US = 5000000
+local PATIENCE_US = {high = 0, normal = 5000000, low = 5000000}
 local HOLD_MS = 3000
 
-local worker, token, lease_ms, most = args.text(), args.text(), args.number(), args.number()
-local whole, room = args.size(), args.size()
-local all_room, elders = args.size(), {}
+local worker, known_run, token = args.text(), args.text(), args.text()
+local lease_ms, most, served = args.number(), args.number(), args.text()
+local whole, room, all_room, elders = args.size(), args.size(), args.size(), {}
 while args.remain() do
     table.insert(elders, {age_us = args.number() * 1000, size = args.size()})
 end
-local reply, names = {}, {}
+local claims, names, chores = {}, {}, 0
 
 local function hand_over(record)
-    redis.call('ZADD', keys.leases, args.now_ms + lease_ms, record.name)
-    local stored = cmsgpack.unpack(redis.call('GET', keys.document(record.name)))
-    table.insert(reply, {record.project, record.id, record.token, record.attempt, unpack(stored)})
+    table.insert(claims, {
+        record.project, record.id, record.token, record.attempt, record.generation, record.failures,
+        unpack(cmsgpack.unpack(redis.call('GET', keys.document(record.name)))),
+    })
 end
 
-local function start(record, size)
-    table.insert(names, record.name)
-    records.move(record, 'running')
-    record.token, record.attempt = token .. #names, record.attempt + 1
-    record.started_ms = args.now_ms
-    records.save(record)
-    hand_over(record)
-    sizes.subtract(room, size)
+local function serve(record, size)
+    if jobs.has_expired(record, args.now_ms) then
+        chores = chores + 1
+        jobs.expire(record)
+    elseif not gates.admits(record) then
+        chores = chores + 1
+        places.take(record)
+        places.block(record)
+    else
+        table.insert(names, record.name)
+        jobs.start(record, token .. #names, record.attempt + 1, lease_ms)
+        hand_over(record)
+        sizes.subtract(room, size)
+    end
 end
 
 -- A job that has run long is likely to go on, and waiting for it would idle the worker. What counts
@@ -45,9 +56,9 @@ local function could_soon_hold(size, waited_us)
     return sizes.fits(size, soon)
 end
 
-local function makes_room_for(line)
+local function makes_room_for(line, priority)
     local waited_us = args.now_us - line.turn_us
-    if waited_us < PATIENCE_US or not could_soon_hold(line.size, waited_us) then
+    if waited_us < PATIENCE_US[priority] or not could_soon_hold(line.size, waited_us) then
         return false
     end
     local holder = redis.call('GET', keys.held(line.name))
@@ -55,38 +66,49 @@ local function makes_room_for(line)
         and redis.call('SET', keys.held(line.name), worker, 'PX', HOLD_MS)
 end
 
+local function serves(line)
+    local _, queue = places.parse(line)
+    return (served == '' or served:find(',' .. queue:match(':(.*)') .. ',', 1, true))
+        and redis.call('SISMEMBER', keys.paused, queue) == 0
+end
+
 -- The lines that this worker could serve, the longest unserved first.
-local function candidates()
-    local lines, flat = {}, redis.call('ZRANGE', keys.lines, 0, MAX_LINES - 1, 'WITHSCORES')
+local function candidates(priority)
+    local flat = redis.call('ZRANGE', keys.lines(priority), 0, MAX_LINES - 1, 'WITHSCORES')
+    local lines = {}
     for position = 1, #flat, 2 do
-        local size = sizes.parse(flat[position])
-        if sizes.fits(size, whole) then
-            table.insert(lines,
-                {name = flat[position], size = size, turn_us = tonumber(flat[position + 1])})
+        local name, size = flat[position], sizes.parse(flat[position])
+        if sizes.fits(size, whole) and serves(name) then
+            table.insert(lines, {name = name, size = size, turn_us = tonumber(flat[position + 1])})
         end
     end
     return lines
 end
 
-local function take_turns(lines)
-    -- A line that is served and has more joins the end of this list, for the next round.
+-- False if lower priorities get nothing.
+local function take_turns(priority)
+    local lines = candidates(priority)
+    -- A line that is served joins the end of this list, for the next round.
     for position, line in ipairs(lines) do
-        if #names == most then
-            return
-        elseif sizes.fits(line.size, room) then
-            local record, more = queue.pop(line.name)
-            if record then
-                start(record, line.size)
-            end
-            if more then
-                line.turn_us = args.now_us + position
-                redis.call('ZADD', keys.lines, line.turn_us, line.name)
-                table.insert(lines, line)
-            end
-        elseif makes_room_for(line) then
-            return
+        if #names == most or chores == MAX_CHORES then
+            return false
+        end
+        local fits = sizes.fits(line.size, room)
+        local record = (fits or line.was_served) and places.first(keys.line(line.name))
+        if record and fits then
+            serve(record, line.size)
+            line.turn_us, line.was_served = args.now_us + position, true
+            redis.call('ZADD', keys.lines(priority), 'XX', line.turn_us, line.name)
+            table.insert(lines, line)
+        elseif not fits and (record or not line.was_served) and makes_room_for(line, priority) then
+            return false
         end
     end
+    return true
+end
+
+if server.run() ~= known_run then
+    return {REJOIN_MS, claims}
 end
 
 -- A worker that lost the reply asks again with the same token, and gets the same jobs.
@@ -96,14 +118,25 @@ if last and last[1] == token then
     for position, name in ipairs(last[2]) do
         local record = records.fenced(name, token .. position)
         if record then
+            redis.call('ZADD', keys.leases, args.now_ms + lease_ms, name)
             hand_over(record)
         end
     end
-    return reply
+    return {0, claims}
 end
 
-take_turns(candidates())
+local settling_ms = server.settling_ms()
+if settling_ms > 0 then
+    return {settling_ms, claims}
+end
+
+local again_ms = jobs.run_timers(MAX_CHORES)
+for _, priority in ipairs(places.PRIORITIES) do
+    if not take_turns(priority) then
+        break
+    end
+end
 if #names > 0 then
     redis.call('SET', keys.claim(worker), cmsgpack.pack({token, names}), 'PX', lease_ms)
 end
-return reply
+return {(#names == most or chores == MAX_CHORES) and 0 or again_ms, claims}

@@ -1,22 +1,25 @@
 #!lua flags=allow-oom
 -- Keeps the records of jobs that Kafka has taken, and puts the jobs in their batch.
--- ARGV: project, batch, ids.
+-- ARGV: project, batch; then for each job: id, generation, priority.
 local project, batch = args.text(), args.text()
 local checked = {}
 
 while args.remain() do
     local record = records.load(project .. ':' .. args.text())
+    local generation, priority = args.number(), args.text()
     if record and record.stage == 'reserved' then
         records.move(record, 'sent')
         records.join(record, batch)
         records.save(record)
-        -- A queue has a depth from its first admission on. Before that, its topic may be one that
-        -- the workers have not seen.
-        if not checked[record.queue] and not queue.is_known(project, record.queue) then
+        -- Before a lane's first admission, its topic may be one that the workers have not seen.
+        local lane = places.lane(project, {queue = record.queue, priority = priority})
+        if not checked[lane] and not places.depth(lane) then
             notices.tell_workers('topics')
         end
-        checked[record.queue] = true
+        checked[lane] = true
+    elseif record and record.generation < generation then
+        jobs.reopen(record, generation)
     elseif record and records.join(record, batch) then
-        records.save(record)
+        records.update(record)
     end
 end

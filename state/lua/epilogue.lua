@@ -1,4 +1,4 @@
 -- Follows every script, and writes what the modules have gathered.
-batches.flush()
+tallies.flush()
 notices.flush()
 return script_reply

@@ -1,23 +1,16 @@
 #!lua flags=allow-oom
 -- Ends attempts. One whose token no longer holds its job changes nothing, and so nor does a repeat.
--- ARGV: for each attempt: project, id, token, and one of
---       "finished", reason, exit code, outcome, end of stdout, end of stderr
---       "lost", cause
---       "unstarted"
+-- ARGV: for each attempt: project, id, token, verdict, the ms until the job's next try or -1, the
+--       reason or the cause, exit code, outcome, end of stdout, end of stderr.
 while args.remain() do
     local record, verdict = records.fenced(args.name(), args.text()), args.text()
-    if verdict == 'finished' then
-        local reason, exit_code = args.text(), args.number()
-        local ending = {args.text(), args.text(), args.text()}
-        if record then
-            records.finish(record, reason, exit_code, ending)
-        end
-    elseif verdict == 'lost' then
-        local cause = args.text()
-        if record then
-            queue.lose(record, cause)
-        end
+    local pause_ms, why, exit_code = args.number(), args.text(), args.number()
+    local ending = {args.text(), args.text(), args.text()}
+    if record and verdict == 'finished' then
+        jobs.end_attempt(record, why, exit_code, ending, pause_ms)
+    elseif record and verdict == 'unstarted' then
+        jobs.give_back(record, pause_ms)
     elseif record then
-        queue.give_back(record)
+        jobs.lose(record, why, verdict == 'lost')
     end
 end

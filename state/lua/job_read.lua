@@ -1,5 +1,5 @@
 #!lua flags=no-writes
 -- ARGV: project, id.
 -- Reply: the job's view, or {}.
-local record = records.load(args.name())
-return record and record.stage ~= 'reserved' and records.full_view(record) or {}
+local record = records.visible(args.name())
+return record and records.view(record, records.ending(record)) or {}

@@ -1,9 +1,19 @@
 -- Every key. A job's or a batch's `name` is "PROJECT:ID"; a project's name holds no colon.
+-- A lane is "PROJECT:QUEUE:PRIORITY", a line "LANE:SIZE", and a gate "PROJECT:CONCURRENCY KEY".
 local keys = {
-    lines = 'mf:lines', -- sorted set: the lines that hold jobs, by when each last had a turn
-    depths = 'mf:depths', -- hash: "PROJECT:QUEUE" to the weight of its ready jobs
+    fleet = 'mf:fleet', -- the id of the fleet that this Redis belongs to
+    run = 'mf:run', -- which run of Redis last saw this data: see server.lua
+    settling = 'mf:settling', -- there for a few seconds after that has changed
+    depths = 'mf:depths', -- hash: a lane to the weight of its ready jobs
+    parked = 'mf:parked', -- hash: a project to the bytes of its delayed and blocked jobs
+    timers = 'mf:timers', -- sorted set: "due JOB", "expiry JOB" and "gate GATE", by time
     leases = 'mf:leases', -- sorted set: running jobs, by when their lease ends
+    pins = 'mf:pins', -- hash: a job to how many unfinished jobs need its outputs
+    paused = 'mf:paused', -- set: "PROJECT:QUEUE"
     offsets = 'mf:offsets', -- hash: "TOPIC:PARTITION" to "NEXT OFFSET:TIME OF THE ONE BEFORE"
+    workers = 'mf:workers', -- hash: a worker to what it says of itself, as JSON
+    workers_seen = 'mf:workers:seen', -- sorted set: workers, by when they were last heard
+    sweep = 'mf:sweep', -- there until the next sweep is due
     sizes = 'mf:sizes', -- sorted set: the sizes of workers, by when each was last seen
     templates = 'mf:templates', -- hash: a template's name to its digest
     outbox = 'mf:outbox', -- stream: events on their way to Kafka
@@ -14,15 +24,23 @@ local keys = {
 -- Each of these is a function from a name to its key.
 for kind, prefix in pairs({
     record = 'mf:j:', -- by job: see records.lua
-    document = 'mf:d:', -- by job, from admission to the end: {template's digest, document}
+    document = 'mf:d:', -- by job, from admission until it succeeds: {template's digest, document}
     outcome = 'mf:o:', -- by job, once final: {outcome, end of stdout, end of stderr}
+    attempts = 'mf:a:', -- by job: see attempts.lua
     stdout = 'mf:stdout:', -- by job, while it runs: see log_append.lua
     stderr = 'mf:stderr:',
     batch = 'mf:b:', -- by batch: hash of counts by state
     batch_index = 'mf:bi:', -- by batch: stream of its jobs
     index = 'mf:index:', -- by project: stream of its jobs
     queues = 'mf:queues:', -- by project: set of its queues
-    line = 'mf:line:', -- by line: list of jobs
+    index_cursor = 'mf:index-cursor:', -- by project: how far upkeep has weeded its index
+    counts = 'mf:counts:', -- by "PROJECT:QUEUE": hash of its unfinished jobs' counts
+    open = 'mf:open:', -- by "TOPIC:PARTITION": sorted set of unfinished jobs, by offset
+    lines = 'mf:lines:', -- by priority: sorted set of lines with jobs, by their last turn
+    line = 'mf:line:', -- by line: sorted set of ready jobs, by when they were due
+    blocked = 'mf:blocked:', -- by gate: sorted set of the jobs that wait at it
+    inside = 'mf:inside:', -- by gate: how many of its jobs run
+    starts = 'mf:starts:', -- by gate: list of when its last jobs started, newest first
     held = 'mf:held:', -- by line: the worker that is making room for it
     claim = 'mf:claim:', -- by worker: its last claim
 }) do

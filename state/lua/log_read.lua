@@ -1,15 +1,18 @@
 #!lua flags=no-writes
--- Reads a job, and what log_append.lua stored of one of its logs.
--- ARGV: project, id, stream, the first byte wanted.
--- Reply: {the job's view, where the stored part starts, its bytes from the first wanted}, or {}.
-local HEADER_BYTES = 16
-
-local record, stream, offset = records.load(args.name()), args.text(), args.number()
-if not record or record.stage == 'reserved' then
+-- Reads an attempt, and what Redis has of one of its logs.
+-- ARGV: project, id, stream, the first byte wanted, the attempt or 0 for the latest, whether the
+--       reader will wait.
+-- Reply: {the attempt's number, its view or else the job's, 1 if it is the attempt's, where the
+--        part in Redis starts or -1, its bytes from the first wanted}, or {} for no such job.
+local record, stream = records.visible(args.name()), args.text()
+local offset, number, will_wait = args.number(), args.number(), args.flag()
+if not record then
     return {}
 end
 
-local key = keys[stream](record.name)
-local start = tonumber(redis.call('GETRANGE', key, 0, HEADER_BYTES - 1)) or 0
-local bytes = offset >= start and redis.call('GETRANGE', key, HEADER_BYTES + offset - start, -1)
-return {records.full_view(record), start, bytes or ''}
+if number == 0 then
+    number = record.attempt + (will_wait and records.state(record) == 'queued' and 1 or 0)
+end
+local view = attempts.view(record, number)
+local start, bytes = attempts.live_log(record, number, stream, offset)
+return {number, view or records.view(record), view and 1 or 0, start or -1, bytes or ''}

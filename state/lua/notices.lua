@@ -15,7 +15,8 @@ function notices.tell_dispatchers(subject)
     add('dispatchers', subject)
 end
 
--- "ready" (there is a job to claim), "room" (a full queue can admit again) or "topics".
+-- "ready" (there is a job to claim, or an earlier timer), "room" (a full queue can admit again),
+-- "cancel" (a running job is to stop) or "topics".
 function notices.tell_workers(subject)
     add('workers', subject)
 end

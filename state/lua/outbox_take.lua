@@ -2,9 +2,11 @@
 -- Drops the events that Kafka has taken, and hands out the next. One dispatcher at a time is
 -- served, so that an event is repeated only after a failure.
 -- ARGV: dispatcher, the receipt and the bytes of its last share ("" and 0 if there is none).
--- Reply: {receipt, bytes, for each event {project, kind, details}}, or {}.
+-- Reply: {receipt, bytes, events}, or {}. An event is {project, "rejected", details} or
+--        {project, "finished", the job's view, what restore.lua takes}.
 local MAX_EVENTS, MAX_BYTES = 256, 4 * 1024 * 1024
 local HOLD_MS = 3000
+local MAX_RECORD_BYTES = 768 * 1024
 
 local dispatcher, receipt, sent_bytes = args.text(), args.text(), args.number()
 
@@ -24,10 +26,22 @@ if #entries == 0 then
 end
 redis.call('SET', keys.outbox_holder, dispatcher, 'PX', HOLD_MS)
 
+local function unfold(project, kind, details)
+    if kind ~= 'finished' then
+        return {project, kind, details}
+    end
+    local id, packed, ending = unpack(details)
+    local view = records.view(records.unpack(project .. ':' .. id, packed), ending)
+    if #ending[1] > MAX_RECORD_BYTES then
+        ending = attempts.plain_ending('its list of outputs was lost with Redis')
+    end
+    return {project, kind, view, cmsgpack.pack(id, packed, ending)}
+end
+
 local events, bytes, last = {}, 0, nil
 for _, entry in ipairs(entries) do
     if bytes < MAX_BYTES then
-        table.insert(events, cmsgpack.unpack(entry[2][2]))
+        table.insert(events, unfold(unpack(cmsgpack.unpack(entry[2][2]))))
         bytes, last = bytes + #entry[2][2], entry[1]
     end
 end

@@ -1,58 +1,87 @@
--- A job's record, and the changes that every script makes to it in the same way.
+-- A job's record: how it is packed, counted, listed and kept.
 --
--- Its stage moves from "reserved" (the id is taken, Kafka has not answered) through "sent",
--- "ready" and "running" to "succeeded" or "failed". A lost attempt goes back to "ready".
+-- Its stage starts as "reserved" (the id is taken, Kafka has not answered) and then "sent". Once it
+-- is admitted it moves among "parked" (until it is due), "ready", "blocked" (at its gate) and
+-- "running", and ends as "succeeded", "failed" or "cancelled". A retry by hand makes it "sent".
 local records = {}
 
 local FORMAT = 1
 local RESERVATION_MS = 10 * 60 * 1000
 
--- A record is packed as a list in this order, after its format. New fields go at the end.
+-- A record is packed as a list in this order, after its format. Defaults at the end are left out,
+-- so what a job in Kafka needs comes first. New fields go last.
 local FIELDS = {
-    'stage', 'digest', 'queue', 'labels', 'created_ms', 'started_ms', 'finished_ms', 'attempt',
-    'reason', 'exit_code', 'token', 'losses', 'line', 'weight', 'batches',
+    'stage', 'digest', 'queue', 'created_ms', 'batches', 'labels', 'sources', 'attempt', 'token',
+    'started_ms', 'finished_ms', 'reason', 'exit_code', 'due_ms', 'line', 'bytes', 'partition',
+    'generation', 'failures', 'losses', 'expires_ms', 'at_most_once', 'gate', 'is_cancelled',
 }
-local QUEUED = {reserved = true, sent = true, ready = true}
+local WITH_DEFAULTS = {
+    __index = {
+        labels = '', sources = '', attempt = 0, token = '', started_ms = 0, finished_ms = 0,
+        reason = '', exit_code = -1, due_ms = 0, line = '', bytes = 0, partition = '',
+        generation = 0, failures = 0, losses = 0, expires_ms = 0, at_most_once = false,
+        gate = false, is_cancelled = false,
+    },
+}
+
+local KINDS = {
+    sent = 'waiting', ready = 'waiting', blocked = 'waiting', parked = 'delayed',
+    running = 'running',
+}
+local SHOWN = {running = true, succeeded = true, failed = true, cancelled = true}
 
 function records.state(record)
-    return QUEUED[record.stage] and 'queued' or record.stage
+    return SHOWN[record.stage] and record.stage or 'queued'
 end
 
 function records.is_final(record)
     return record.finished_ms > 0
 end
 
-function records.is_admitted(record)
-    return record.stage ~= 'reserved' and record.stage ~= 'sent'
-end
-
 local function identify(record, name)
     record.name = name
     record.project, record.id = name:match('^([^:]*):(.*)$')
-    return record
+    return setmetatable(record, WITH_DEFAULTS)
 end
 
-function records.new(project, job)
+function records.new(project, job, created_ms)
     return identify({
-        stage = 'reserved', digest = job.digest, queue = job.queue, labels = job.labels,
-        created_ms = args.now_ms, started_ms = 0, finished_ms = 0, attempt = 0, reason = '',
-        exit_code = -1, token = '', losses = 0, line = '', weight = 0, batches = {},
+        stage = 'reserved', digest = job.digest, queue = job.queue, created_ms = created_ms,
+        batches = {}, labels = job.labels, sources = job.sources, generation = job.generation,
     }, project .. ':' .. job.id)
 end
 
-function records.load(name)
-    local packed = redis.call('GET', keys.record(name))
-    if not packed then
-        return nil
-    end
+function records.unpack(name, packed)
     local values, record = cmsgpack.unpack(packed), {}
     if values[1] > FORMAT then
         error('the record of job ' .. name .. ' was written by a newer mayfly')
     end
-    for position, field in ipairs(FIELDS) do
-        record[field] = values[position + 1]
+    for position = 2, #values do
+        record[FIELDS[position - 1]] = values[position]
     end
     return identify(record, name)
+end
+
+function records.pack(record)
+    local values, last = {FORMAT}, #FIELDS
+    while record[FIELDS[last]] == WITH_DEFAULTS.__index[FIELDS[last]] do
+        last = last - 1
+    end
+    for position = 1, last do
+        values[position + 1] = record[FIELDS[position]]
+    end
+    return cmsgpack.pack(values)
+end
+
+function records.load(name)
+    local packed = redis.call('GET', keys.record(name))
+    return packed and records.unpack(name, packed) or nil
+end
+
+-- As clients see it: a reservation is not a job yet.
+function records.visible(name)
+    local record = records.load(name)
+    return record and record.stage ~= 'reserved' and record or nil
 end
 
 -- The record that holds this id, if any. An unreadable message has no digest and holds nothing,
@@ -68,41 +97,66 @@ function records.fenced(name, token)
     return record and record.stage == 'running' and record.token == token and record or nil
 end
 
+-- A final record needs records.keep() after this.
 function records.save(record)
-    local values = {FORMAT}
-    for position, field in ipairs(FIELDS) do
-        values[position + 1] = record[field]
-    end
-    local key, packed = keys.record(record.name), cmsgpack.pack(values)
-    if records.is_final(record) then
-        redis.call('SET', key, packed, 'PX', args.retention_ms)
-    elseif record.stage == 'reserved' then
-        redis.call('SET', key, packed, 'PX', RESERVATION_MS)
+    if record.stage == 'reserved' then
+        redis.call('SET', keys.record(record.name), records.pack(record), 'PX', RESERVATION_MS)
     else
-        redis.call('SET', key, packed)
+        redis.call('SET', keys.record(record.name), records.pack(record))
     end
 end
 
--- The time of creation tells this job from a later one that reuses its id.
-local function add_to_index(key, record)
-    redis.call('XADD', key, '*', 'id', record.id, 'created', record.created_ms)
+function records.keys_of(name)
+    return {keys.record(name), keys.outcome(name), keys.document(name), keys.attempts(name)}
 end
 
--- The record that an index's entry stands for, unless it has expired.
+-- Lets all of a job expire a retention after `since_ms`; never if that is nil, or it is pinned.
+function records.keep(name, since_ms)
+    local expires = since_ms and redis.call('HEXISTS', keys.pins, name) == 0
+    for _, key in ipairs(records.keys_of(name)) do
+        if expires then
+            redis.call('PEXPIREAT', key, since_ms + args.retention_ms)
+        else
+            redis.call('PERSIST', key)
+        end
+    end
+end
+
+-- The jobs whose outputs are this one's inputs stay for as long as it is unfinished.
+local function pin_sources(record, change)
+    for id in record.sources:gmatch('%S+') do
+        local name = record.project .. ':' .. id
+        if redis.call('HINCRBY', keys.pins, name, change) <= 0 then
+            redis.call('HDEL', keys.pins, name)
+        end
+        local source = records.load(name)
+        if source and records.is_final(source) then
+            records.keep(name, source.finished_ms)
+        end
+    end
+end
+
+-- The record that an index's entry stands for, and not a later one that reuses the id.
 function records.listed(project, entry)
-    local record = records.load(project .. ':' .. entry[2][2])
-    return record and record.created_ms == tonumber(entry[2][4]) and record or nil
+    local record = records.visible(project .. ':' .. entry[2][2])
+    return record and record.created_ms <= tonumber(entry[1]:match('^%d+')) + 1 and record or nil
 end
 
 function records.move(record, stage)
-    if record.stage == 'reserved' then
-        add_to_index(keys.index(record.project), record)
+    local was, queue = record.stage, record.project .. ':' .. record.queue
+    if was == 'reserved' and not record.is_listed then
+        redis.call('XADD', keys.index(record.project), '*', 'id', record.id)
     end
-    local before = records.state(record)
+    if (KINDS[was] == nil) ~= (KINDS[stage] == nil) then
+        pin_sources(record, KINDS[stage] and 1 or -1)
+    end
+    tallies.count_in_queue(queue, KINDS[was], -1)
+    tallies.count_in_queue(queue, KINDS[stage], 1)
+    local state = records.state(record)
     record.stage = stage
     for _, batch in ipairs(record.batches) do
-        batches.count(record.project .. ':' .. batch, before, -1)
-        batches.count(record.project .. ':' .. batch, records.state(record), 1)
+        tallies.count_in_batch(record.project .. ':' .. batch, state, -1)
+        tallies.count_in_batch(record.project .. ':' .. batch, records.state(record), 1)
     end
 end
 
@@ -121,55 +175,28 @@ function records.join(record, batch)
         return false
     end
     table.insert(record.batches, batch)
-    batches.count(record.project .. ':' .. batch, records.state(record), 1)
-    add_to_index(keys.batch_index(record.project .. ':' .. batch), record)
+    tallies.count_in_batch(record.project .. ':' .. batch, records.state(record), 1)
+    redis.call('XADD', keys.batch_index(record.project .. ':' .. batch), '*', 'id', record.id)
     return true
+end
+
+-- Saves a record of any stage, and leaves its expiry as it is.
+function records.update(record)
+    redis.call('SET', keys.record(record.name), records.pack(record), 'KEEPTTL')
 end
 
 -- What stored_job_read() takes. `ending` is the value of the outcome's key, or nil to leave it out.
 function records.view(record, ending)
-    local view = {
+    return {
         record.id, records.state(record), record.reason, record.exit_code, record.attempt,
         record.queue, record.labels, record.created_ms, record.started_ms, record.finished_ms,
-        record.token,
+        record.stage == 'parked' and record.due_ms or 0, record.token, unpack(ending or {}),
     }
-    for _, part in ipairs(ending or {}) do
-        table.insert(view, part)
-    end
-    return view
 end
 
-function records.full_view(record)
+function records.ending(record)
     local packed = records.is_final(record) and redis.call('GET', keys.outcome(record.name))
-    return records.view(record, packed and cmsgpack.unpack(packed) or nil)
-end
-
--- Takes away the lease and the live logs.
-function records.end_attempt(record)
-    redis.call('ZREM', keys.leases, record.name)
-    redis.call('DEL', keys.stdout(record.name), keys.stderr(record.name))
-    notices.tell_dispatchers('job ' .. record.name)
-end
-
--- Makes the job final. An empty reason is success.
-function records.close(record, reason, exit_code, ending)
-    records.end_attempt(record)
-    records.move(record, reason == '' and 'succeeded' or 'failed')
-    record.reason, record.exit_code, record.finished_ms = reason, exit_code, args.now_ms
-    record.line = ''
-    records.save(record)
-    redis.call('DEL', keys.document(record.name))
-    redis.call('SET', keys.outcome(record.name), cmsgpack.pack(ending), 'PX', args.retention_ms)
-end
-
-function records.finish(record, reason, exit_code, ending)
-    records.close(record, reason, exit_code, ending)
-    outbox.add(record.project, 'finished', records.view(record, ending))
-end
-
--- The ending of a job that no worker saw to its end.
-function records.ending(message)
-    return {cmsgpack.pack({message = message}), '', ''}
+    return packed and cmsgpack.unpack(packed) or nil
 end
 
 return records

@@ -1,16 +1,18 @@
 #!lua flags=allow-oom
 -- Extends leases.
--- ARGV: lease in ms; then for each attempt: project, id, token.
--- Reply: the tokens that no longer hold their jobs.
-local lease_ms = args.number()
-local lost = {}
+-- ARGV: the run that the worker knows, lease in ms; then for each attempt: project, id, token.
+-- Reply: for each attempt "held", "cancelled" or "lost"; or {} until the worker has rejoined.
+local known_run, lease_ms = args.text(), args.number()
+local standings = {}
+if server.run() ~= known_run then
+    return standings
+end
 
 while args.remain() do
-    local name, token = args.name(), args.text()
-    if records.fenced(name, token) then
-        redis.call('ZADD', keys.leases, args.now_ms + lease_ms, name)
-    else
-        table.insert(lost, token)
+    local record = records.fenced(args.name(), args.text())
+    if record then
+        redis.call('ZADD', keys.leases, args.now_ms + lease_ms, record.name)
     end
+    table.insert(standings, not record and 'lost' or record.is_cancelled and 'cancelled' or 'held')
 end
-return lost
+return standings

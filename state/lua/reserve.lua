@@ -1,10 +1,11 @@
-#!lua
+#!lua flags=allow-oom
 -- Takes the ids of jobs that are about to be sent: all of them, or none.
 -- ARGV: project, batch, submissions.
 -- Reply: {"ok", for each job "new", "unsent" or "known"}, or {error's kind, index, field, message}.
 local MAX_BATCHES = 64
 
 local project, batch = args.text(), args.text()
+local is_full = server.is_full()
 
 local function refusal(job, record)
     if record and record.digest ~= job.digest then
@@ -16,10 +17,15 @@ local function refusal(job, record)
         return nil
     elseif #sizes.of_workers() == 0 then
         return 'unavailable', '', 'no worker has joined the fleet yet'
+    elseif is_full then
+        return 'unavailable', '', 'Redis is nearly full; try later, or give it more memory'
+    elseif math.max(job.delay_ms, job.run_at_ms - args.now_ms) > 0
+        and places.is_parking_full(project) then
+        return 'unavailable', '', 'too many jobs are delayed; try later, or raise `parked`'
     end
     local field, message = sizes.misfit(job.size)
     if not field then
-        field, message = 'queue', queue.open(project, job.queue)
+        field, message = 'queue', places.open_queue(project, job.queue)
     end
     return message and 'invalid', field, message
 end
@@ -33,12 +39,13 @@ while args.remain() do
         return {kind, #reply - 1, field, message}
     end
     if not record then
-        table.insert(fresh, records.new(project, job))
+        table.insert(fresh, records.new(project, job, args.now_ms))
     end
     table.insert(reply, not record and 'new' or record.stage == 'reserved' and 'unsent' or 'known')
 end
 
 for _, record in ipairs(fresh) do
+    redis.call('DEL', unpack(records.keys_of(record.name)))
     records.save(record)
 end
 return reply

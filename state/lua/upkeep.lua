@@ -1,55 +1,75 @@
 #!lua flags=allow-oom
 -- Announces a worker, and does a bounded share of the fleet's housework. Safe to run anywhere.
--- ARGV: project, the worker's size, the digest of the base template.
+-- ARGV: project, worker, what it says of itself ("" as it leaves), its size, the digest of the base
+--       template.
+-- Reply: {this run of Redis, 1 if there is more to do}.
 local SIZE_MEMORY_MS = 24 * 60 * 60 * 1000
+local WORKER_MEMORY_MS = 15000
 local SHARE = 200
 
-local project, size, base = args.text(), args.size(), args.text()
+local project, worker, report = args.text(), args.text(), args.text()
+local size, base = args.size(), args.text()
 
 local function announce()
     redis.call('HSETNX', keys.templates, 'base', base)
     redis.call('ZADD', keys.sizes, args.now_ms, sizes.format(size))
     redis.call('ZREMRANGEBYSCORE', keys.sizes, 0, args.now_ms - SIZE_MEMORY_MS)
+    redis.call('HSET', keys.workers, worker, report)
+    redis.call('ZADD', keys.workers_seen, report ~= '' and args.now_ms or 0, worker)
+    local silent = args.now_ms - WORKER_MEMORY_MS
+    for _, gone in ipairs(redis.call('ZRANGE', keys.workers_seen, 0, silent, 'BYSCORE')) do
+        redis.call('ZREM', keys.workers_seen, gone)
+        redis.call('HDEL', keys.workers, gone)
+    end
 end
 
 local function expire_leases()
     local names = redis.call('ZRANGE', keys.leases, 0, args.now_ms, 'BYSCORE', 'LIMIT', 0, SHARE)
     for _, name in ipairs(names) do
-        queue.lose(records.load(name), 'its lease ran out')
+        jobs.lose(records.load(name), 'its lease ran out', true)
     end
+    return #names == SHARE
 end
 
 -- The last worker that was large enough for these has been gone for a day.
-local function fail_misfits()
-    local budget = SHARE
-    for _, line in ipairs(redis.call('ZRANGE', keys.lines, 0, 7)) do
+local function fail_misfits(priority)
+    for _, line in ipairs(redis.call('ZRANGE', keys.lines(priority), 0, 7)) do
         local field, cause = sizes.misfit(sizes.parse(line))
-        local more = field
-        while more and budget > 0 do
-            local record
-            record, more = queue.pop(line)
-            records.finish(record, 'invalid', -1, records.ending(field .. ': ' .. cause))
-            budget = budget - 1
-        end
-    end
-end
-
--- Looks at one entry, and at more only while all have expired.
-local function trim_index()
-    local key, count = keys.index(project), 1
-    while count <= 4 * SHARE do
-        local entries = redis.call('XRANGE', key, '-', '+', 'COUNT', count)
-        for _, entry in ipairs(entries) do
-            if records.listed(project, entry) then
-                return redis.call('XTRIM', key, 'MINID', entry[1])
+        if field then
+            for _, name in ipairs(redis.call('ZRANGE', keys.line(line), 0, SHARE - 1)) do
+                jobs.fail(records.load(name), 'invalid', field .. ': ' .. cause)
             end
+            return
         end
-        redis.call('XTRIM', key, 'MAXLEN', redis.call('XLEN', key) - #entries)
-        count = count * 4
     end
 end
 
+-- Goes round the entries that are old enough for their jobs to have expired.
+local function weed_index()
+    local key, cursor = keys.index(project), keys.index_cursor(project)
+    local entries = redis.call('XRANGE', key, redis.call('GET', cursor) or '-',
+        math.max(args.now_ms - args.retention_ms, 0), 'COUNT', SHARE)
+    local weeded = 0
+    for _, entry in ipairs(entries) do
+        if not records.listed(project, entry) then
+            weeded = weeded + redis.call('XDEL', key, entry[1])
+        end
+    end
+    if #entries == SHARE then
+        redis.call('SET', cursor, '(' .. entries[SHARE][1])
+    else
+        redis.call('DEL', cursor)
+    end
+    return weeded > SHARE / 2
+end
+
+local run = server.run()
 announce()
-expire_leases()
-fail_misfits()
-trim_index()
+if server.settling_ms() > 0 then
+    return {run, 0}
+end
+for _, priority in ipairs(places.PRIORITIES) do
+    fail_misfits(priority)
+end
+local leases, timers, index = expire_leases(), jobs.run_timers(SHARE) == 0, weed_index()
+return {run, (leases or timers or index) and 1 or 0}

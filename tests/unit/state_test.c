@@ -2,6 +2,7 @@
 #include "lib/base/array.h"
 #include "state/admission.h"
 #include "state/attempts.h"
+#include "state/keeping.h"
 #include "state/lookup.h"
 #include "tests/unit/expect.h"
 
@@ -27,6 +28,7 @@ struct walk {
     struct modelled jobs[JOBS];
     struct modelled *job; /* the one that this step is about */
     int64_t offset;
+    char run[80];
     struct claim_request claim;
     size_t claimed;
     bool is_answered;
@@ -67,8 +69,8 @@ static void check_offset(struct walk *walk, const struct redis_reply *reply)
 static void admit(struct walk *walk)
 {
     bool is_next = pick(walk, 4) > 0;
-    struct partition_position position = {DEFAULT_PROJECT, "q0", "topic", 0,
-                                          walk->offset + !is_next};
+    struct partition_position position = {
+        DEFAULT_PROJECT, "topic", {"q0", PRIORITY_NORMAL}, 0, walk->offset + !is_next};
     struct arrival arrival = {position.offset, 0, "all", NULL, walk->job->submission};
     state_admit(walk->state, &position, JOBS, &arrival, 1, on_reply, walk);
     walk->offset += is_next;
@@ -89,6 +91,7 @@ static struct modelled *job_of(struct walk *walk, struct claim claim)
 static void check_claims(struct walk *walk, const struct redis_reply *reply)
 {
     struct size room = walk->claim.room;
+    reply = state_claim_reply(reply).claims;
     walk->claimed = redis_count(reply);
     for (size_t i = 0; i < walk->claimed; i++) {
         struct claim claim = state_claim_read(redis_at(reply, i));
@@ -105,6 +108,7 @@ static void check_claims(struct walk *walk, const struct redis_reply *reply)
 
 static void check_same_claims(struct walk *walk, const struct redis_reply *reply)
 {
+    reply = state_claim_reply(reply).claims;
     assert_int_equal(redis_count(reply), walk->claimed);
     for (size_t i = 0; i < walk->claimed; i++) {
         struct claim claim = state_claim_read(redis_at(reply, i));
@@ -145,6 +149,7 @@ static void end(struct walk *walk)
     struct ending ending = {
         {DEFAULT_PROJECT, job->submission.id, is_holder ? job->token : job->stale_token},
         verdicts[pick(walk, ARRAY_LENGTH(verdicts))],
+        -1,
         "a test",
         .reason = pick(walk, 2) ? REASON_NONE : REASON_EXIT};
     state_finish(walk->state, (struct ending[]){ending, ending}, 2, on_reply, walk);
@@ -171,6 +176,12 @@ static void check_batch(struct walk *walk, const struct redis_reply *reply)
         modelled.counts[walk->jobs[i].state] += walk->jobs[i].is_in;
     }
     assert_memory_equal(stored.counts, modelled.counts, sizeof stored.counts);
+}
+
+static void note_run(struct walk *walk, const struct redis_reply *reply)
+{
+    g_strlcpy(walk->run, state_upkeep_read(reply).run, sizeof walk->run);
+    walk->claim.run = walk->run;
 }
 
 static void make_job(struct walk *walk, int number)
@@ -201,13 +212,16 @@ static void take_walk(struct event_base *base, const char *url, guint32 seed)
 {
     static void (*const steps[])(struct walk *) = {admit, claim, end, end, end};
     struct walk walk = {base,
-                        {.retention_ms = HOUR_MS, .redis = {url}},
+                        {.retention_ms = HOUR_MS, .parked_bytes = GIB, .redis = {url}},
                         .random = g_rand_new_with_seed(seed),
                         .claim = {id_new(), .lease_ms = HOUR_MS, .most_jobs = 4, .whole = whole}};
     empty_database(&walk);
     walk.state = state_new(base, &walk.settings, &(struct error){0});
-    state_upkeep(walk.state, whole, "digest", on_reply, &walk);
+    state_found_first(walk.state, "fleet", on_reply, &walk);
     await(&walk, NULL);
+    state_upkeep(walk.state, &(struct announcement){"worker", "{}", whole, "digest"}, on_reply,
+                 &walk);
+    await(&walk, note_run);
     for (int number = 0; number < JOBS; number++) {
         make_job(&walk, number);
     }

@@ -31,7 +31,7 @@ struct run {
     void (*ended)(void *context);
     void *context;
     struct job *job;
-    int64_t number;
+    struct claim claim; /* owns its template; its attempt is the ending's, and it has no document */
     struct ending ending; /* owns its members */
 
     struct sandbox *sandbox;
@@ -69,6 +69,8 @@ static void after(struct run *run, int64_t delay_ms, void (*step)(struct run *ru
 static void report_end(struct run *run)
 {
     if (run->calls_out == 0) {
+        g_clear_pointer(&run->inputs, inputs_free);
+        harvest_clear(&run->harvest);
         run->ended(run->context);
     }
 }
@@ -94,13 +96,20 @@ static bool call_returned(struct run *run)
     return !run->is_concluded;
 }
 
-void run_abandon(struct run *run, const char *cause)
+void run_abandon(struct run *run, enum verdict verdict, const char *cause)
 {
     if (!run->is_concluded) {
         log_warning("job %s goes back to the queue: %s", run->ending.attempt.id, cause);
         run->ending.cause = g_strdup(cause);
-        conclude(run, run->has_started ? VERDICT_LOST : VERDICT_UNSTARTED);
+        conclude(run, run->has_started ? verdict : VERDICT_UNSTARTED);
     }
+}
+
+/* For what may be the job's doing, unless the host's disk is full. */
+static void abandon(struct run *run, const char *cause)
+{
+    run_abandon(run, host_disk_is_full(run->services->host) ? VERDICT_RETURNED : VERDICT_LOST,
+                cause);
 }
 
 static void finish(struct run *run)
@@ -122,6 +131,10 @@ static void finish(struct run *run)
     }
     run->ending.reason = run->judgement.reason;
     run->ending.exit_code = run->judgement.exit_code;
+    run->ending.pause_ms =
+        run->job ? retry_pause_ms(&run->job->retry, run->claim.earlier_failures, run->ending.reason,
+                                  run->ending.exit_code, g_random_double())
+                 : -1;
     run->ending.outcome = outcome_pack(&outcome);
     conclude(run, VERDICT_FINISHED);
 }
@@ -203,7 +216,7 @@ static void on_outputs(struct run *run, const struct error *err)
         return;
     }
     if (err && !is_jobs_fault(err)) {
-        run_abandon(run, err->message);
+        abandon(run, err->message);
         return;
     }
     if (err) {
@@ -224,7 +237,7 @@ static void collect_outputs(struct run *run)
     struct error err;
     int fd = sandbox_pack(run->sandbox, &bounds, on_task_done, run, &err);
     if (fd < 0) {
-        run_abandon(run, err.message);
+        abandon(run, err.message);
         return;
     }
     harvest_clear(&run->harvest);
@@ -297,7 +310,8 @@ static void on_output(void *context, enum output_stream from, const void *data, 
 static void time_out(struct run *run)
 {
     if (run->inputs && inputs_stdin_was_held_up(run->inputs)) {
-        run_abandon(run, "the object store held up its stdin until its time was over");
+        run_abandon(run, VERDICT_RETURNED,
+                    "the object store held up its stdin until its time was over");
         return;
     }
     run->is_timed = false;
@@ -319,7 +333,7 @@ static void on_stdin_fed(void *context)
     struct run *run = context;
     /* Before the pipe is closed, or the command would take half its input for the whole. */
     if (run->transfer.thread_failed) {
-        run_abandon(run, run->transfer.thread_error.message);
+        abandon(run, run->transfer.thread_error.message);
     }
     on_thread_done(run);
 }
@@ -328,7 +342,8 @@ static void start_command(struct run *run)
 {
     static const struct command_events events = {on_output, on_exited};
     const struct source *input = &run->job->standard_input;
-    CLEANUP(invocation_clear) struct invocation invocation = invocation_of(run->job, run->number);
+    CLEANUP(invocation_clear)
+    struct invocation invocation = invocation_of(run->job, run->claim.number);
     run->transfer =
         (struct transfer){.fd = -1, .reports_due = input->blob ? 2 : 1, .then = measure};
     struct command command = {
@@ -340,7 +355,7 @@ static void start_command(struct run *run)
     };
     struct error err;
     if (!sandbox_exec(run->sandbox, &command, &events, run, &err)) {
-        run_abandon(run, err.message);
+        abandon(run, err.message);
         return;
     }
     run->has_started = run->is_timed = true;
@@ -368,7 +383,9 @@ static void on_inputs(struct run *run, const struct error *err)
         judgement_add(&run->judgement, REASON_INPUT_FAILED, "%s", err->message);
         finish(run);
     } else {
-        run_abandon(run, err->message);
+        /* An outage of the store is no reason to keep the worker from jobs that do not need it. */
+        run->ending.pause_ms = err == &run->transfer.task_error ? 0 : STORE_RETRY_MS;
+        abandon(run, err->message);
     }
 }
 
@@ -386,7 +403,7 @@ static void bring_inputs(struct run *run)
     struct error err;
     int fd = sandbox_unpack(run->sandbox, on_task_done, run, &err);
     if (fd < 0) {
-        run_abandon(run, err.message);
+        abandon(run, err.message);
     } else {
         start_transfer(run, fd, send_inputs, on_inputs);
     }
@@ -433,7 +450,7 @@ static void on_out_of_memory(void *context)
 
 static void on_lost(void *context, bool lease_expired, const struct error *err)
 {
-    run_abandon(context, lease_expired ? "its lease ran out" : err->message);
+    abandon(context, lease_expired ? "its lease ran out" : err->message);
 }
 
 struct run *run_start(const struct worker_services *services, const struct claim *claim,
@@ -446,9 +463,12 @@ struct run *run_start(const struct worker_services *services, const struct claim
     run->services = services;
     run->ended = ended;
     run->context = context;
-    run->number = claim->number;
+    run->claim = *claim;
+    run->claim.template = g_strdup(claim->template);
+    run->claim.document = NULL;
     run->ending.attempt = (struct attempt){g_strdup(attempt->project), g_strdup(attempt->id),
                                            g_strdup(attempt->token)};
+    run->claim.attempt = run->ending.attempt;
     run->alarm = alarm_new(services->base, on_alarm, run);
     run->judgement = (struct judgement){REASON_NONE, FIELD_NONE, FIELD_NONE, NULL};
     run->job = job_unpack(claim->document, claim->document_size, &err);
@@ -470,13 +490,12 @@ void run_free(struct run *run)
     g_free((char *)ending->attempt.id);
     g_free((char *)ending->attempt.token);
     g_free((char *)ending->cause);
+    g_free((char *)run->claim.template);
     g_bytes_unref(ending->outcome);
     g_bytes_unref(ending->tails[LOG_STDOUT]);
     g_bytes_unref(ending->tails[LOG_STDERR]);
-    harvest_clear(&run->harvest);
     g_free(run->judgement.message);
     alarm_free(run->alarm);
-    inputs_free(run->inputs);
     job_free(run->job);
     g_free(run);
 }
@@ -496,4 +515,44 @@ void run_renew(struct run *run, int64_t deadline_ms)
     if (run->sandbox) {
         sandbox_renew(run->sandbox, deadline_ms);
     }
+}
+
+static void kill_command(struct run *run)
+{
+    sandbox_kill(run->sandbox);
+}
+
+void run_cancel(struct run *run)
+{
+    if (!run->has_started && !run->is_concluded) {
+        run->ending.pause_ms = 1;
+        conclude(run, VERDICT_UNSTARTED);
+    } else if (run->is_timed && !run->is_concluded) {
+        run->is_timed = false;
+        sandbox_terminate(run->sandbox);
+        after(run, run->services->settings->worker.cancel_grace_ms, kill_command);
+    }
+}
+
+bool run_reclaim(const struct run *run, struct reclaim *reclaim)
+{
+    if (!run->job || (run->is_concluded && run->ending.verdict == VERDICT_UNSTARTED) ||
+        !submission_init(&reclaim->job, run->job, &(struct error){0})) {
+        return false;
+    }
+    reclaim->claim = run->claim;
+    reclaim->job.generation = run->claim.generation;
+    return true;
+}
+
+size_t run_weight(const struct run *run)
+{
+    /* The document is held as a tree, which is some times larger. */
+    size_t weight = sizeof *run + 4 * run->claim.document_size;
+    GBytes *parts[] = {run->ending.outcome, run->ending.tails[LOG_STDOUT],
+                       run->ending.tails[LOG_STDERR]};
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        weight += parts[i] ? g_bytes_get_size(parts[i]) : 0;
+    }
+    return weight;
 }

@@ -24,5 +24,17 @@ const struct ending *run_ending(const struct run *run);
 
 void run_renew(struct run *run, int64_t deadline_ms);
 
-/* Kills the sandbox and ends the attempt with no result. Does nothing if it has one. */
-void run_abandon(struct run *run, const char *cause);
+/*
+ * Kills the sandbox and ends the attempt with no result, as VERDICT_LOST or VERDICT_RETURNED, or
+ * as unstarted if it is. Does nothing if it has ended.
+ */
+void run_abandon(struct run *run, enum verdict verdict, const char *cause);
+
+/* Sends the command SIGTERM, and kills it after the grace time. May be repeated. */
+void run_cancel(struct run *run);
+
+/* Fills in the claim and the job, which the caller clears. False if the attempt does not count. */
+bool run_reclaim(const struct run *run, struct reclaim *reclaim);
+
+/* Roughly the memory that it holds, once it has ended. */
+size_t run_weight(const struct run *run);

@@ -191,6 +191,14 @@ void sandbox_pause_output(struct sandbox *sandbox, enum output_stream stream, bo
     }
 }
 
+void sandbox_terminate(struct sandbox *sandbox)
+{
+    if (sandbox->task.kind == FRAME_EXEC) {
+        channel_send(&sandbox->channel, FRAME_TERMINATE, sandbox->task.id, NULL, 0);
+        sandbox_flush(sandbox);
+    }
+}
+
 void sandbox_kill(struct sandbox *sandbox)
 {
     struct task *task = &sandbox->task;

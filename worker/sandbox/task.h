@@ -53,6 +53,9 @@ bool sandbox_exec(struct sandbox *sandbox, const struct command *command,
  */
 void sandbox_pause_output(struct sandbox *sandbox, enum output_stream stream, bool paused);
 
+/* SIGTERM to every process of the running command, if there is one. */
+void sandbox_terminate(struct sandbox *sandbox);
+
 /* SIGKILL to every process of the running task, if any. Its final callback still fires. */
 void sandbox_kill(struct sandbox *sandbox);
 

@@ -8,15 +8,25 @@
 
 struct claims;
 
-/* `whole` is the largest job that the worker takes; CPU is overcommitted on top of it. */
-struct claims *claims_new(const struct worker_services *services, struct layers *layers,
-                          struct size whole);
+/* Claims nothing until claims_meet_run(). */
+struct claims *claims_new(const struct worker_services *services, struct layers *layers);
 
 /* Once claims_are_settled(), and after the state has been freed. Accepts NULL. */
 void claims_free(struct claims *claims);
 
 /* There may be a job to claim. */
 void claims_wake(struct claims *claims);
+
+/* One of the running jobs may have been cancelled. */
+void claims_look_for_cancels(struct claims *claims);
+
+/* Says which run of Redis has just answered. A new one is sent all that it may have forgotten. */
+void claims_meet_run(struct claims *claims, const char *run);
+
+const char *claims_worker_id(const struct claims *claims);
+
+/* The worker as the API shows it: JSON, to be freed. */
+char *claims_report(const struct claims *claims);
 
 /* Claims no more. Jobs that still run after `grace_ms` go back to the queue. May be repeated. */
 void claims_drain(struct claims *claims, int64_t grace_ms);

@@ -1,0 +1,5 @@
+#include "schemas/reason.h"
+
+const char *const reason_names[] = {"exit",      "signal",       "timeout",      "out_of_memory",
+                                    "disk_full", "start_failed", "input_failed", "output_failed",
+                                    "expired",   "worker_lost",  "invalid",      NULL};

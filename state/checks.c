@@ -1,0 +1,117 @@
+#include "state/checks.h"
+
+#include <string.h>
+
+#include "lib/base/array.h"
+#include "lib/kafka/producer.h"
+#include "state/keeping.h"
+#include "state/objects.h"
+#include "state/topics.h"
+
+struct answer {
+    bool has_come, is_good;
+    struct error *err;
+    const struct settings *settings;
+    struct id *fleet;
+};
+
+static bool await(struct event_base *base, const struct answer *answer)
+{
+    while (!answer->has_come) {
+        event_base_loop(base, EVLOOP_ONCE);
+    }
+    return answer->is_good;
+}
+
+static void on_answer(void *context, const struct error *err)
+{
+    struct answer *answer = context;
+    answer->has_come = true;
+    answer->is_good = !err;
+    if (err) {
+        *answer->err = *err;
+    }
+}
+
+static void on_probed(void *context, const struct redis_reply *reply, const struct error *failure)
+{
+    struct error err;
+    on_answer(context, failure
+                           ?: state_probe_keeps_jobs(
+                                  reply, &((struct answer *)context)->settings->redis, &err)
+                              ? NULL
+                              : &err);
+}
+
+bool check_redis(struct event_base *base, const struct settings *settings, struct error *err)
+{
+    struct state *state = state_new(base, settings, err);
+    if (!state) {
+        return false;
+    }
+    struct answer answer = {.err = err, .settings = settings};
+    state_probe(state, on_probed, &answer);
+    bool is_good = await(base, &answer);
+    state_free(state);
+    return is_good;
+}
+
+bool check_kafka(struct event_base *base, const struct settings *settings, struct error *err)
+{
+    const struct kafka_settings *kafka = &settings->kafka;
+    struct kafka_producer *producer = kafka_producer_new(base, kafka, err);
+    if (!producer) {
+        return false;
+    }
+    g_autofree char *jobs =
+        topic_of_jobs(kafka->prefix, DEFAULT_PROJECT, "default", PRIORITY_NORMAL);
+    g_autofree char *events = topic_of_events(kafka->prefix, DEFAULT_PROJECT);
+    g_autofree char *cancels = topic_of_cancels(kafka->prefix, DEFAULT_PROJECT);
+    /* These too, or the first urgent job would wait for the workers to find its topic. */
+    g_autofree char *high = topic_of_jobs(kafka->prefix, DEFAULT_PROJECT, "default", PRIORITY_HIGH);
+    g_autofree char *low = topic_of_jobs(kafka->prefix, DEFAULT_PROJECT, "default", PRIORITY_LOW);
+    struct kafka_message topics[] = {{jobs, .keep_forever = true},
+                                     {high, .keep_forever = true},
+                                     {low, .keep_forever = true},
+                                     {events, .keep_forever = true},
+                                     {cancels, .keep_forever = true}};
+    struct answer answer = {.err = err};
+    kafka_send(producer, topics, ARRAY_LENGTH(topics), on_answer, &answer);
+    bool is_good = await(base, &answer);
+    kafka_producer_free(producer);
+    return is_good;
+}
+
+static void on_fleet_named(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    struct id *fleet = ((struct answer *)context)->fleet;
+    g_strlcpy(fleet->text, redis_text(reply), sizeof fleet->text);
+    on_answer(context, err);
+}
+
+bool check_fleet(struct event_base *base, struct state *state, struct blob_store *store,
+                 struct id *fleet, struct error *err)
+{
+    g_autoptr(GBytes) stored = blob_get(store, FLEET_KEY, ID_LENGTH, err);
+    if (!stored && err->kind != ERROR_NOT_FOUND) {
+        return false;
+    }
+    struct answer answer = {.err = err, .fleet = fleet};
+    if (!stored) {
+        /* Redis first, which settles it among workers that start together. */
+        state_found_first(state, id_new().text, on_fleet_named, &answer);
+        return await(base, &answer) &&
+               blob_put(store, FLEET_KEY, fleet->text, strlen(fleet->text), err);
+    }
+    state_fleet(state, on_fleet_named, &answer);
+    if (!await(base, &answer)) {
+        return false;
+    }
+    g_autoptr(GBytes) found = g_bytes_new(fleet->text, strlen(fleet->text));
+    return g_bytes_equal(found, stored) ||
+           error_set(err, ERROR_UNAVAILABLE,
+                     *fleet->text ? "Redis belongs to another fleet than the object store does; "
+                                    "mend redis.url or s3.bucket"
+                                  : "Redis was emptied or replaced, since the object store has had "
+                                    "another; run `mayfly recover`");
+}

@@ -1,0 +1,203 @@
+-- The turns in a job's life.
+local jobs = {}
+
+-- A job that takes its workers down with it must not do so for ever.
+local MAX_LOSSES = 3
+
+-- Takes the job out of its place, or its attempt's lease and live logs away.
+local function detach(record)
+    if record.stage ~= 'running' then
+        return places.take(record)
+    end
+    redis.call('ZREM', keys.leases, record.name)
+    redis.call('DEL', keys.stdout(record.name), keys.stderr(record.name))
+    notices.tell_dispatchers('log ' .. record.name)
+    gates.leave(record)
+end
+
+local function stop_tracking(record)
+    if record.partition ~= '' then
+        redis.call('ZREM', keys.open(record.partition), record.name)
+        record.partition = ''
+    end
+end
+
+-- Keeps the job's message in Kafka until the job has ended. The caller saves the record.
+function jobs.track(record, partition, offset)
+    record.partition = partition
+    redis.call('ZADD', keys.open(partition), offset, record.name)
+end
+
+-- Makes the job final, with no event. An empty reason is success, unless it was cancelled.
+function jobs.close(record, reason, exit_code, ending)
+    detach(record)
+    stop_tracking(record)
+    local stage = record.is_cancelled and 'cancelled' or reason == '' and 'succeeded' or 'failed'
+    records.move(record, stage)
+    record.reason, record.exit_code = stage == 'failed' and reason or '', exit_code
+    record.finished_ms, record.due_ms, record.line, record.bytes = args.now_ms, 0, '', 0
+    records.save(record)
+    redis.call('SET', keys.outcome(record.name), cmsgpack.pack(ending))
+    if stage == 'succeeded' then
+        redis.call('DEL', keys.document(record.name))
+    end
+    records.keep(record.name, args.now_ms)
+    notices.tell_dispatchers('job ' .. record.name)
+end
+
+local function finish(record, reason, exit_code, ending)
+    jobs.close(record, reason, exit_code, ending)
+    outbox.add(record.project, 'finished', {record.id, records.pack(record), ending})
+end
+
+-- For a job that is not running.
+function jobs.fail(record, reason, message)
+    finish(record, reason, -1, attempts.plain_ending(message))
+end
+
+function jobs.has_expired(record, at_ms)
+    return record.expires_ms > 0 and at_ms >= record.expires_ms
+end
+
+function jobs.expire(record)
+    jobs.fail(record, 'expired', 'it did not start in time; raise expires')
+end
+
+local function shelve(record, reason, exit_code, ending)
+    local as = {stage = 'failed', reason = reason, exit_code = exit_code, finished_ms = args.now_ms}
+    attempts.shelve(record, as, ending)
+    detach(record)
+end
+
+-- `pause_ms` is how long until the job is tried again, or negative if it is not.
+function jobs.end_attempt(record, reason, exit_code, ending, pause_ms)
+    local due_ms = args.now_ms + pause_ms
+    if pause_ms < 0 or record.is_cancelled or jobs.has_expired(record, due_ms) then
+        return finish(record, reason, exit_code, ending)
+    end
+    shelve(record, reason, exit_code, ending)
+    record.failures, record.due_ms = record.failures + 1, due_ms
+    places.put(record)
+end
+
+-- `counts` unless the worker handed the job back in good order.
+function jobs.lose(record, cause, counts)
+    record.losses = record.losses + (counts and 1 or 0)
+    if record.losses >= MAX_LOSSES then
+        cause = string.format('lost its worker %d times; last: %s', record.losses, cause)
+    end
+    local ending = attempts.lost_ending(record, cause)
+    if record.losses >= MAX_LOSSES or record.at_most_once or record.is_cancelled then
+        return finish(record, 'worker_lost', -1, ending)
+    end
+    shelve(record, 'worker_lost', -1, ending)
+    places.put(record)
+end
+
+-- For an attempt that never started its command, and so is not on record.
+function jobs.give_back(record, pause_ms)
+    record.attempt, record.token, record.started_ms = record.attempt - 1, '', 0
+    if record.is_cancelled then
+        return jobs.fail(record, '', 'cancelled')
+    end
+    detach(record)
+    record.due_ms = pause_ms > 0 and args.now_ms + pause_ms or record.due_ms
+    places.put(record)
+end
+
+-- Takes the job out of wherever it is. An attempt that it has is put on record.
+local function uproot(record)
+    if record.stage == 'running' then
+        shelve(record, 'worker_lost', -1, attempts.lost_ending(record, 'Redis lost its result'))
+    else
+        detach(record)
+    end
+end
+
+function jobs.start(record, token, number, lease_ms)
+    uproot(record)
+    records.move(record, 'running')
+    record.token, record.attempt, record.started_ms = token, number, args.now_ms
+    records.save(record)
+    redis.call('ZADD', keys.leases, args.now_ms + lease_ms, record.name)
+    gates.enter(record)
+end
+
+function jobs.cancel(record)
+    record.is_cancelled = true
+    if record.stage == 'running' then
+        records.save(record)
+        notices.tell_workers('cancel')
+    else
+        jobs.fail(record, '', 'cancelled')
+    end
+end
+
+-- A retry by hand. The job is final, unless Redis has lost its last seconds.
+function jobs.reopen(record, generation)
+    if records.is_final(record) and record.token ~= '' then
+        attempts.shelve(record, {}, records.ending(record))
+    end
+    uproot(record)
+    stop_tracking(record)
+    records.move(record, 'sent')
+    record.generation, record.failures, record.losses = generation, 0, 0
+    record.reason, record.exit_code, record.finished_ms = '', -1, 0
+    record.is_cancelled, record.expires_ms = false, 0
+    records.save(record)
+    redis.call('DEL', keys.outcome(record.name))
+    records.keep(record.name, nil)
+end
+
+-- Gives a job that was sent its place. `sent_ms` matters for a retry by hand, which has no delay.
+function jobs.admit(record, job, template, document, sent_ms)
+    record.due_ms = record.generation > 0 and sent_ms
+        or math.max(record.created_ms + job.delay_ms + math.min(job.delay_ms, 1), job.run_at_ms)
+    record.expires_ms = job.expires_ms > 0 and record.due_ms + job.expires_ms or 0
+    record.at_most_once, record.gate = job.at_most_once, job.gate[1] ~= '' and job.gate
+    record.line = places.lane(record.project, job) .. ':' .. sizes.format(job.size)
+    record.bytes = #document
+    redis.call('SET', keys.document(record.name), cmsgpack.pack({template, document}))
+    places.put(record)
+end
+
+-- `order` is what prepare.lua made. It may be applied many times, and after a loss of data.
+function jobs.obey_cancel(project, order)
+    local id, packed = cmsgpack.unpack(order)
+    local named = records.unpack(project .. ':' .. id, packed)
+    local record = records.holder(project, id) or records.new(project, named, named.created_ms)
+    if record.digest ~= named.digest
+        or record.created_ms > named.created_ms + args.retention_ms then
+        return -- Another job has the id by now.
+    end
+    if record.generation < named.generation then
+        jobs.reopen(record, named.generation)
+    end
+    if record.generation == named.generation and not records.is_final(record) then
+        jobs.cancel(record)
+    end
+end
+
+-- Acts on up to `most` timers. Returns the ms until the next, or -1 if there is none.
+function jobs.run_timers(most)
+    for _ = 1, most do
+        local timer, at_ms = unpack(redis.call('ZRANGE', keys.timers, 0, 0, 'WITHSCORES'))
+        if not timer or tonumber(at_ms) > args.now_ms then
+            return timer and at_ms - args.now_ms or -1
+        end
+        redis.call('ZREM', keys.timers, timer)
+        local kind, name = timer:match('^(%a+) (.*)$')
+        local record = kind ~= 'gate' and records.load(name)
+        if kind == 'gate' then
+            gates.wake(name)
+        elseif record and kind == 'expiry' then
+            jobs.expire(record)
+        elseif record then
+            places.take(record)
+            places.put(record)
+        end
+    end
+    return 0
+end
+
+return jobs

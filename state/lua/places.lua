@@ -1,0 +1,135 @@
+-- Where an admitted job waits: ready in a line, parked until it is due, or blocked at its gate.
+-- Jobs of one lane and size share a line, so a line's name says which workers can take its jobs.
+local places = {}
+
+places.PRIORITIES = {'high', 'normal', 'low'}
+
+local MAX_QUEUES = 256
+
+-- A ready job weighs 1, and 1 more for each of these in its document.
+local BYTES_PER_WEIGHT = 4096
+
+-- What a parked or blocked job takes of Redis besides its document.
+local OVERHEAD_BYTES = 600
+
+-- Blocked jobs go by priority first.
+local RANKS = {high = -2 ^ 44, normal = 0, low = 2 ^ 44}
+
+local sequence = 0
+
+-- Registers the queue if it is new. Returns why it cannot be, or nothing.
+function places.open_queue(project, name)
+    local key = keys.queues(project)
+    if redis.call('SISMEMBER', key, name) == 1 then
+        return nil
+    end
+    if redis.call('SCARD', key) >= MAX_QUEUES then
+        return 'the project already has ' .. MAX_QUEUES .. ' queues, which is the limit'
+    end
+    redis.call('SADD', key, name)
+end
+
+function places.lane(project, job)
+    return project .. ':' .. job.queue .. ':' .. job.priority
+end
+
+-- A line's lane, its queue as "PROJECT:QUEUE", and its priority.
+function places.parse(line)
+    return line:match('^(([^:]*:[^:]*):([^:]*)):')
+end
+
+-- The weight of a lane's ready jobs; nil before its first admission.
+function places.depth(lane)
+    return tonumber(redis.call('HGET', keys.depths, lane))
+end
+
+function places.is_parking_full(project)
+    return tonumber(redis.call('HGET', keys.parked, project) or 0) >= args.parked_bytes
+end
+
+-- Never puts a timer off. Workers sleep until the earliest, so they hear of a new one.
+function places.set_timer(timer, at_ms)
+    if redis.call('ZADD', keys.timers, 'LT', 'CH', at_ms, timer) == 1
+        and redis.call('ZRANK', keys.timers, timer) == 0 then
+        notices.tell_workers('ready')
+    end
+end
+
+function places.gate_of(record)
+    return record.project .. ':' .. record.gate[1]
+end
+
+local function weigh(record, sign)
+    local weight = 1 + math.floor(record.bytes / BYTES_PER_WEIGHT)
+    local depth = redis.call('HINCRBY', keys.depths, (places.parse(record.line)), sign * weight)
+    -- Admission that stopped at a full lane looks again every so often on the way down.
+    if sign < 0 and depth % 64 < weight then
+        notices.tell_workers('room')
+    end
+end
+
+local function charge_parking(record, sign)
+    redis.call('HINCRBY', keys.parked, record.project, sign * (record.bytes + OVERHEAD_BYTES))
+end
+
+local function settle(record, stage)
+    records.move(record, stage)
+    records.save(record)
+    if record.expires_ms > 0 then
+        places.set_timer('expiry ' .. record.name, record.expires_ms)
+    end
+end
+
+-- Ready if it is due, and parked if not. A job that comes back has its old place in the line.
+function places.put(record)
+    if record.due_ms > args.now_ms then
+        charge_parking(record, 1)
+        places.set_timer('due ' .. record.name, record.due_ms)
+        return settle(record, 'parked')
+    end
+    local key, _, _, priority = keys.line(record.line), places.parse(record.line)
+    sequence = math.min(sequence + 1, 999)
+    weigh(record, 1)
+    redis.call('ZADD', key, record.due_ms * 1000 + sequence, record.name)
+    if redis.call('ZADD', keys.lines(priority), 'NX', args.now_us, record.line) == 1 then
+        notices.tell_workers('ready')
+    end
+    settle(record, 'ready')
+end
+
+function places.block(record)
+    local _, _, priority = places.parse(record.line)
+    charge_parking(record, 1)
+    redis.call('ZADD', keys.blocked(places.gate_of(record)), RANKS[priority] + record.due_ms,
+        record.name)
+    settle(record, 'blocked')
+end
+
+-- Takes a job out of wherever it waits. The caller gives it its next stage.
+function places.take(record)
+    if record.stage == 'ready' then
+        local key, _, _, priority = keys.line(record.line), places.parse(record.line)
+        weigh(record, -1)
+        redis.call('ZREM', key, record.name)
+        if redis.call('EXISTS', key) == 0 then
+            redis.call('ZREM', keys.lines(priority), record.line)
+        end
+    elseif record.stage == 'parked' then
+        charge_parking(record, -1)
+        redis.call('ZREM', keys.timers, 'due ' .. record.name)
+    elseif record.stage == 'blocked' then
+        charge_parking(record, -1)
+        redis.call('ZREM', keys.blocked(places.gate_of(record)), record.name)
+    end
+    if record.expires_ms > 0 then
+        redis.call('ZREM', keys.timers, 'expiry ' .. record.name)
+    end
+end
+
+-- The record of the first job in a sorted set, if it has any.
+function places.first(key)
+    local name = redis.call('ZRANGE', key, 0, 0)[1]
+    return name and records.load(name)
+end
+
+return places

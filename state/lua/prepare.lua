@@ -1,0 +1,38 @@
+#!lua flags=no-writes
+-- Gives what has to be written to Kafka before jobs are cancelled or retried.
+-- ARGV: project, "cancel" or "retry", ids.
+-- Reply: for the first jobs, or all: {"ok", the order or the document, the next generation},
+--        {"absent"}, {"settled"} if there is nothing to do, or {"refused", why}.
+local MAX_BYTES = 4 * 1024 * 1024
+
+local project, is_cancel = args.text(), args.text() == 'cancel'
+
+local function prepare_cancel(record)
+    if records.is_final(record) or record.is_cancelled then
+        return {'settled', ''}
+    end
+    return {'ok', cmsgpack.pack(record.id, records.pack(record))}
+end
+
+local function prepare_retry(record)
+    local state = records.state(record)
+    if state ~= 'failed' and state ~= 'cancelled' then
+        return {'refused', 'it is ' .. state .. ', and not failed or cancelled'}
+    end
+    local stored = redis.call('GET', keys.document(record.name))
+    if not stored then
+        return {'refused', record.reason == 'invalid' and 'it is invalid; send it again, mended'
+            or 'Redis does not have its document; try again once a worker has read it from Kafka'}
+    end
+    return {'ok', cmsgpack.unpack(stored)[2], record.generation + 1}
+end
+
+local reply, bytes = {}, 0
+while args.remain() and bytes < MAX_BYTES do
+    local record = records.visible(project .. ':' .. args.text())
+    local item = not record and {'absent', ''}
+        or (is_cancel and prepare_cancel or prepare_retry)(record)
+    table.insert(reply, item)
+    bytes = bytes + #item[2]
+end
+return reply

@@ -1,0 +1,39 @@
+#!lua
+-- Puts finished jobs back into a Redis that was emptied. Of two for one id, the later stays.
+-- ARGV: project, what outbox_take.lua gave for each.
+local project = args.text()
+if redis.call('EXISTS', keys.fleet) == 1 then
+    return redis.error_reply('ERR this Redis belongs to a fleet, and needs no recovery')
+end
+
+local function restore(record, ending, earlier)
+    local stage, batches = record.stage, record.batches
+    for _, batch in ipairs(earlier and earlier.batches or {}) do
+        tallies.count_in_batch(project .. ':' .. batch, earlier.stage, -1)
+    end
+    record.is_listed = earlier and earlier.created_ms == record.created_ms
+    record.stage, record.batches = 'reserved', {}
+    records.move(record, stage)
+    for _, batch in ipairs(batches) do
+        if earlier and records.is_in(earlier, batch) then
+            table.insert(record.batches, batch)
+            tallies.count_in_batch(project .. ':' .. batch, stage, 1)
+        else
+            records.join(record, batch)
+        end
+    end
+    places.open_queue(project, record.queue)
+    records.save(record)
+    redis.call('SET', keys.outcome(record.name), cmsgpack.pack(ending))
+    -- From now, since it has to be here when its message is read again.
+    records.keep(record.name, args.now_ms)
+end
+
+while args.remain() do
+    local id, packed, ending = cmsgpack.unpack(args.text())
+    local record = records.unpack(project .. ':' .. id, packed)
+    local earlier = records.load(record.name)
+    if not earlier or earlier.finished_ms < record.finished_ms then
+        restore(record, ending, earlier)
+    end
+end

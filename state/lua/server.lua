@@ -1,0 +1,40 @@
+-- What Redis says of itself.
+local server = {}
+
+-- Long enough for every worker to notice a new run, and to send its claims and results again.
+local SETTLE_MS = 3000
+
+local FULL_SHARE = 0.85
+
+local function run_id()
+    return redis.call('INFO', 'server'):match('run_id:(%x+)')
+end
+
+-- Names this run of the data. A restart or a failover may have lost its last seconds.
+function server.begin_run(settles)
+    local run = string.format('%s:%d', run_id(), args.now_ms)
+    redis.call('SET', keys.run, run)
+    if settles then
+        redis.call('SET', keys.settling, 1, 'PX', SETTLE_MS)
+    end
+    return run
+end
+
+function server.run()
+    local run = redis.call('GET', keys.run) or ''
+    return run:match('^%x+') == run_id() and run or server.begin_run(true)
+end
+
+-- For how much longer nothing may be claimed, and no lease may run out. Call server.run() first.
+function server.settling_ms()
+    return math.max(redis.call('PTTL', keys.settling), 0)
+end
+
+-- What is left is for the results of the jobs that are already in.
+function server.is_full()
+    local info = redis.call('INFO', 'memory')
+    local most = tonumber(info:match('\nmaxmemory:(%d+)'))
+    return most > 0 and tonumber(info:match('used_memory:(%d+)')) > most * FULL_SHARE
+end
+
+return server

@@ -1,0 +1,223 @@
+#include "lib/base/clock.h"
+#include "worker/claims/holdings.h"
+
+#define MOST_PER_CLAIM 32
+
+static void change_room(struct claims *claims, const struct run *run, int sign)
+{
+    struct size size = run_size(run);
+    claims->request.room.cpu_millis += sign * size.cpu_millis;
+    claims->request.room.memory_bytes += sign * size.memory_bytes;
+    claims->request.room.disk_bytes += sign * size.disk_bytes;
+}
+
+/* The pump runs after the loop's other callbacks, so whatever they bring goes in one batch. */
+void claims_wake(struct claims *claims)
+{
+    claims->may_find_work = true;
+    alarm_set(claims->pump, 0);
+}
+
+static void on_due(void *context)
+{
+    claims_wake(context);
+}
+
+static void on_run_ended(void *context)
+{
+    struct holding *holding = context;
+    struct claims *claims = holding->claims;
+    g_queue_unlink(&claims->running, &holding->link);
+    g_queue_push_tail_link(&claims->ended, &holding->link);
+    change_room(claims, holding->run, +1);
+    /* If the job was put off, the trouble was its own. Otherwise it may be this worker's. */
+    const struct ending *ending = run_ending(holding->run);
+    if (ending->verdict != VERDICT_FINISHED && ending->pause_ms <= 0) {
+        claims->claims_resume_ms = clock_boot_ms() + PAUSE_MS;
+    }
+    claims_wake(claims);
+}
+
+static void hold(struct claims *claims, struct claim claim)
+{
+    struct holding *holding = g_new0(struct holding, 1);
+    holding->claims = claims;
+    holding->link.data = holding;
+    holding->claimed_ms = claims->claim_sent_ms;
+    holding->deadline_ms = claims->claim_sent_ms + claims->request.lease_ms;
+    holding->run = run_start(claims->services, &claim, holding->deadline_ms, on_run_ended, holding);
+    g_queue_push_tail_link(&claims->running, &holding->link);
+    change_room(claims, holding->run, -1);
+    if (claims->is_draining) {
+        run_abandon(holding->run, VERDICT_RETURNED, "the worker is stopping");
+    } else if (!layers_have(claims->layers, claim.template)) {
+        run_abandon(holding->run, VERDICT_RETURNED, "its template has to be fetched first");
+        layers_fetch(claims->layers, claim.template);
+    }
+}
+
+static void on_claimed(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    struct claims *claims = context;
+    struct claim_reply answer = state_claim_reply(reply);
+    claims->is_claiming = false;
+    claims->must_repeat_claim = err || (claims->must_repeat_claim && answer.again_ms > 0 &&
+                                        redis_count(answer.claims) == 0);
+    for (size_t i = 0; i < redis_count(answer.claims); i++) {
+        hold(claims, state_claim_read(redis_at(answer.claims, i)));
+    }
+    if (err) {
+        claims->claims_resume_ms = clock_boot_ms() + PAUSE_MS;
+    } else if (answer.again_ms >= 0) {
+        alarm_set(claims->due, MIN(answer.again_ms, MINUTE_MS));
+    }
+    alarm_set(claims->pump, 0);
+}
+
+static GArray *list_elders(const struct claims *claims)
+{
+    GArray *elders = g_array_new(false, false, sizeof(struct elder));
+    for (GList *at = claims->running.head; at; at = at->next) {
+        const struct holding *holding = at->data;
+        struct elder elder = {claims->claim_sent_ms - holding->claimed_ms, run_size(holding->run)};
+        g_array_append_vals(elders, &elder, elder.age_ms >= ELDER_AGE_MS);
+    }
+    return elders;
+}
+
+static void claim_more(struct claims *claims)
+{
+    struct claim_request *request = &claims->request;
+    request->most_jobs = MIN(MOST_PER_CLAIM, CLAIMS_MAX_RUNS - (int64_t)claims->running.length -
+                                                 (int64_t)claims->ended.length);
+    if (!claims->may_find_work || claims->is_claiming || claims->is_draining ||
+        request->most_jobs <= 0 || request->room.cpu_millis <= 0 ||
+        clock_boot_ms() < claims->claims_resume_ms || layers_are_busy(claims->layers) ||
+        host_disk_is_full(claims->services->host)) {
+        return;
+    }
+    if (!claims->must_repeat_claim) {
+        request->token = id_new_secret();
+    }
+    claims->may_find_work = false;
+    claims->is_claiming = true;
+    claims->claim_sent_ms = clock_boot_ms();
+    g_autoptr(GArray) elders = list_elders(claims);
+    request->elders = (void *)elders->data;
+    request->elder_count = elders->len;
+    state_claim(claims->services->state, request, on_claimed, claims);
+}
+
+static void pump(void *context)
+{
+    struct claims *claims = context;
+    reports_send(claims);
+    /* Not during a claim: the notice of a cancel can overtake the job that it is about. */
+    if (claims->must_renew_all && !claims->is_claiming) {
+        leases_renew(claims);
+    }
+    claim_more(claims);
+}
+
+static void tick(void *context)
+{
+    struct claims *claims = context;
+    alarm_set(claims->tick, MIN(PAUSE_MS, claims->request.lease_ms / 8));
+    leases_renew(claims);
+    claims_wake(claims);
+}
+
+static void end_grace(void *context)
+{
+    struct claims *claims = context;
+    claims->is_out_of_grace = true;
+    for (GList *at = claims->running.head; at; at = at->next) {
+        run_abandon(((struct holding *)at->data)->run, VERDICT_RETURNED, "its worker was stopped");
+    }
+    alarm_set(claims->pump, 0);
+}
+
+static GStrv served_queues(const struct worker_settings *settings)
+{
+    return settings->queues ? g_regex_split_simple("[, ]+", settings->queues, 0, 0) : NULL;
+}
+
+struct claims *claims_new(const struct worker_services *services, struct layers *layers)
+{
+    const struct worker_settings *settings = &services->settings->worker;
+    struct size whole = services->host->size;
+    struct size room = {whole.cpu_millis * settings->cpu_overcommit, whole.memory_bytes,
+                        whole.disk_bytes};
+    g_auto(GStrv) queues = served_queues(settings);
+    g_autofree char *list = queues ? g_strjoinv(",", queues) : NULL;
+    struct claims *claims = g_new(struct claims, 1);
+    *claims = (struct claims){
+        .services = services,
+        .layers = layers,
+        .request = {id_new(), .queues = list ? g_strconcat(",", list, ",", NULL) : NULL,
+                    .lease_ms = settings->lease_ms, .whole = whole, .room = room, .all_room = room},
+        .pump = alarm_new(services->base, pump, claims),
+        .tick = alarm_new(services->base, tick, claims),
+        .grace = alarm_new(services->base, end_grace, claims),
+        .due = alarm_new(services->base, on_due, claims),
+    };
+    alarm_set(claims->tick, 0);
+    return claims;
+}
+
+void claims_free(struct claims *claims)
+{
+    if (!claims) {
+        return;
+    }
+    reports_repeat(claims);
+    while (claims->ended.head) {
+        struct holding *holding = g_queue_pop_head_link(&claims->ended)->data;
+        run_free(holding->run);
+        g_free(holding);
+    }
+    alarm_free(claims->pump);
+    alarm_free(claims->tick);
+    alarm_free(claims->grace);
+    alarm_free(claims->due);
+    g_free((char *)claims->request.queues);
+    g_free((char *)claims->request.run);
+    g_free(claims);
+}
+
+void claims_drain(struct claims *claims, int64_t grace_ms)
+{
+    claims->is_draining = true;
+    alarm_set(claims->grace, grace_ms);
+}
+
+bool claims_are_settled(const struct claims *claims)
+{
+    return claims->is_draining && !claims->is_claiming && claims->running.length == 0 &&
+           claims->ended.length == 0;
+}
+
+const char *claims_worker_id(const struct claims *claims)
+{
+    return claims->request.worker.text;
+}
+
+static json_t *size_document(struct size size)
+{
+    return json_pack("{sf sI sI}", "cpu", (double)size.cpu_millis / 1000, "memory_bytes",
+                     (json_int_t)size.memory_bytes, "disk_bytes", (json_int_t)size.disk_bytes);
+}
+
+char *claims_report(const struct claims *claims)
+{
+    g_auto(GStrv) names = served_queues(&claims->services->settings->worker);
+    json_t *queues = names ? json_array() : json_null();
+    for (char **name = names; name && *name && **name; name++) {
+        json_array_append_new(queues, json_string(*name));
+    }
+    json_auto_t *report = json_pack(
+        "{ss ss so sb si so so}", "id", claims_worker_id(claims), "host", g_get_host_name(),
+        "queues", queues, "draining", claims->is_draining, "running", (int)claims->running.length,
+        "size", size_document(claims->request.whole), "free", size_document(claims->request.room));
+    return json_dumps(report, JSON_COMPACT);
+}

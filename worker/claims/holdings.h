@@ -1,0 +1,56 @@
+/* What the three parts of claims share: claiming, keeping leases, and reporting. */
+#pragma once
+
+#include "lib/loop/alarm.h"
+#include "worker/claims/claims.h"
+#include "worker/run/run.h"
+
+/* After Redis or this worker has failed, so that neither is tried in a tight loop. */
+#define PAUSE_MS (SECOND_MS / 2)
+
+/* A job that this worker holds, or has just held. */
+struct holding {
+    struct claims *claims;
+    struct run *run;
+    GList link; /* in `running`, then `ended`, then `recent` */
+    int64_t claimed_ms, deadline_ms, reported_ms;
+    size_t place_in_renewal; /* from 1; 0 if it is not in the one that is under way */
+};
+
+struct claims {
+    const struct worker_services *services;
+    struct layers *layers;
+    GQueue running, ended, recent;
+    struct alarm *pump, *tick, *grace, *due;
+    bool is_draining, is_out_of_grace;
+
+    /* Claiming */
+    struct claim_request request; /* owns its text */
+    bool may_find_work, is_claiming;
+    bool must_repeat_claim; /* its reply was lost */
+    int64_t claim_sent_ms, claims_resume_ms;
+
+    /* Leases */
+    bool is_renewing, must_renew_all;
+    int64_t renewal_sent_ms;
+    char *joining_run; /* while claims are being sent to it */
+    size_t joining_calls;
+    bool has_joining_failed;
+
+    /* Reports */
+    size_t finishing; /* how many of `ended` are on their way to Redis */
+    size_t recent_bytes;
+    int64_t finishes_resume_ms;
+};
+
+/* Renews the leases that are a quarter spent, or all if that was asked for. */
+void leases_renew(struct claims *claims);
+
+/* Sends the endings that have gathered. */
+void reports_send(struct claims *claims);
+
+/* Forgets the reports that Redis has had since before `before_ms`. */
+void reports_forget(struct claims *claims, int64_t before_ms);
+
+/* Has the recent ones sent once more. */
+void reports_repeat(struct claims *claims);

@@ -1,0 +1,74 @@
+/* Tells Redis how attempts ended, and remembers that for a while in case Redis does not. */
+#include "lib/base/clock.h"
+#include "worker/claims/holdings.h"
+
+#define MOST_PER_FINISH 32
+
+/* Ten seconds of the smallest jobs on a large worker. */
+#define MOST_RECENT_BYTES (48 * MIB)
+
+static void forget(struct holding *holding)
+{
+    run_free(holding->run);
+    g_free(holding);
+}
+
+void reports_forget(struct claims *claims, int64_t before_ms)
+{
+    while (claims->recent.head) {
+        struct holding *holding = claims->recent.head->data;
+        if (holding->reported_ms >= before_ms && claims->recent_bytes <= MOST_RECENT_BYTES) {
+            return;
+        }
+        g_queue_pop_head_link(&claims->recent);
+        claims->recent_bytes -= run_weight(holding->run);
+        forget(holding);
+    }
+}
+
+void reports_repeat(struct claims *claims)
+{
+    while (claims->recent.head) {
+        g_queue_push_tail_link(&claims->ended, g_queue_pop_head_link(&claims->recent));
+    }
+    claims->recent_bytes = 0;
+}
+
+static void remember(struct claims *claims, struct holding *holding)
+{
+    holding->reported_ms = clock_boot_ms();
+    claims->recent_bytes += run_weight(holding->run);
+    g_queue_push_tail_link(&claims->recent, &holding->link);
+    reports_forget(claims, 0);
+}
+
+static void on_finished(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    (void)reply;
+    struct claims *claims = context;
+    if (err) {
+        log_debug("report %zu results: %s", claims->finishing, err->message);
+        claims->finishes_resume_ms = clock_boot_ms() + PAUSE_MS;
+    }
+    for (; claims->finishing > 0; claims->finishing--) {
+        if (!err) {
+            remember(claims, g_queue_pop_head_link(&claims->ended)->data);
+        } else if (claims->is_out_of_grace) {
+            forget(g_queue_pop_head_link(&claims->ended)->data);
+        }
+    }
+    alarm_set(claims->pump, 0);
+}
+
+void reports_send(struct claims *claims)
+{
+    if (claims->finishing > 0 || claims->ended.length == 0 ||
+        (clock_boot_ms() < claims->finishes_resume_ms && !claims->is_out_of_grace)) {
+        return;
+    }
+    struct ending endings[MOST_PER_FINISH];
+    for (GList *at = claims->ended.head; at && claims->finishing < MOST_PER_FINISH; at = at->next) {
+        endings[claims->finishing++] = *run_ending(((struct holding *)at->data)->run);
+    }
+    state_finish(claims->services->state, endings, claims->finishing, on_finished, claims);
+}
