@@ -98,6 +98,7 @@ static void add_ending(GPtrArray *words, const struct ending *ending)
     g_autofree char *cause = g_utf8_make_valid(ending->cause ?: "", -1);
     state_add_attempt(words, ending->attempt);
     redis_add_text(words, verdicts[ending->verdict]);
+    redis_add_number(words, ending->was_cancelled);
     redis_add_number(words, ending->pause_ms);
     redis_add_text(words, ending->verdict == VERDICT_FINISHED ? reason : cause);
     redis_add_number(words, ending->exit_code);

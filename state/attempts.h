@@ -85,8 +85,9 @@ enum verdict {
 struct ending {
     struct attempt attempt;
     enum verdict verdict;
-    int64_t pause_ms;  /* before the job is tried again; -1 if one that finished is not */
-    const char *cause; /* of a loss */
+    bool was_cancelled; /* which Redis may have forgotten */
+    int64_t pause_ms;   /* before the job is tried again; -1 if one that finished is not */
+    const char *cause;  /* of a loss */
     enum reason reason;
     int64_t exit_code;
     GBytes *outcome;

@@ -1,9 +1,12 @@
 #!lua flags=allow-oom
 -- Ends attempts. One whose token no longer holds its job changes nothing, and so nor does a repeat.
--- ARGV: for each attempt: project, id, token, verdict, the ms until the job's next try or -1, the
---       reason or the cause, exit code, outcome, end of stdout, end of stderr.
+-- ARGV: for each attempt: project, id, token, verdict, whether it was cancelled, the ms until the
+--       job's next try or -1, the reason or the cause, exit code, outcome, the two logs' ends.
 while args.remain() do
     local record, verdict = records.fenced(args.name(), args.text()), args.text()
+    if args.flag() and record then
+        record.is_cancelled = true
+    end
     local pause_ms, why, exit_code = args.number(), args.text(), args.number()
     local ending = {args.text(), args.text(), args.text()}
     if record and verdict == 'finished' then

@@ -4,11 +4,13 @@
 #include "state/attempts.h"
 #include "state/keeping.h"
 #include "state/lookup.h"
+#include "state/steering.h"
 #include "tests/unit/expect.h"
 
 #define JOBS 24
-#define STEPS 1500
+#define STEPS 2500
 #define MAX_LOSSES 3
+#define GATE_LIMIT 2
 
 static const struct size whole = {4000, 4 * GIB, 8 * GIB};
 
@@ -16,6 +18,7 @@ struct modelled {
     struct submission submission;
     bool is_in;
     enum job_state state;
+    bool is_cancelled;
     int64_t attempt, losses;
     char token[64], stale_token[64];
 };
@@ -31,6 +34,7 @@ struct walk {
     char run[80];
     struct claim_request claim;
     size_t claimed;
+    GBytes *order;
     bool is_answered;
     void (*check)(struct walk *walk, const struct redis_reply *reply);
 };
@@ -88,6 +92,15 @@ static struct modelled *job_of(struct walk *walk, struct claim claim)
     return &walk->jobs[g_ascii_strtoll(claim.attempt.id, NULL, 10)];
 }
 
+static int count_inside_gate(const struct walk *walk)
+{
+    int count = 0;
+    for (size_t i = 0; i < JOBS; i++) {
+        count += walk->jobs[i].state == JOB_RUNNING && walk->jobs[i].submission.concurrency.key;
+    }
+    return count;
+}
+
 static void check_claims(struct walk *walk, const struct redis_reply *reply)
 {
     struct size room = walk->claim.room;
@@ -100,6 +113,7 @@ static void check_claims(struct walk *walk, const struct redis_reply *reply)
         assert_int_equal(claim.number, ++job->attempt);
         assert_bytes_equal(job->submission.document, claim.document, claim.document_size);
         job->state = JOB_RUNNING;
+        assert_true(count_inside_gate(walk) <= GATE_LIMIT);
         g_strlcpy(job->token, claim.attempt.token, sizeof job->token);
         room.cpu_millis -= job->submission.size.cpu_millis;
         room.memory_bytes -= job->submission.size.memory_bytes;
@@ -128,13 +142,15 @@ static void claim(struct walk *walk)
 
 static void model_ending(struct modelled *job, const struct ending *ending)
 {
-    if (ending->verdict == VERDICT_FINISHED) {
+    job->state = JOB_QUEUED;
+    job->attempt -= ending->verdict == VERDICT_UNSTARTED;
+    job->losses += ending->verdict == VERDICT_LOST;
+    if (job->is_cancelled) {
+        job->state = JOB_CANCELLED;
+    } else if (ending->verdict == VERDICT_FINISHED && ending->pause_ms < 0) {
         job->state = ending->reason == REASON_NONE ? JOB_SUCCEEDED : JOB_FAILED;
-    } else if (ending->verdict == VERDICT_LOST) {
-        job->state = ++job->losses == MAX_LOSSES ? JOB_FAILED : JOB_QUEUED;
-    } else {
-        job->state = JOB_QUEUED;
-        job->attempt--;
+    } else if (job->losses == MAX_LOSSES) {
+        job->state = JOB_FAILED;
     }
     g_strlcpy(job->stale_token, job->token, sizeof job->stale_token);
 }
@@ -143,7 +159,7 @@ static void model_ending(struct modelled *job, const struct ending *ending)
 static void end(struct walk *walk)
 {
     static const enum verdict verdicts[] = {VERDICT_FINISHED, VERDICT_LOST, VERDICT_LOST,
-                                            VERDICT_UNSTARTED};
+                                            VERDICT_RETURNED, VERDICT_UNSTARTED};
     struct modelled *job = walk->job;
     bool is_holder = job->state == JOB_RUNNING && pick(walk, 3) > 0;
     struct ending ending = {
@@ -152,11 +168,73 @@ static void end(struct walk *walk)
         -1,
         "a test",
         .reason = pick(walk, 2) ? REASON_NONE : REASON_EXIT};
+    ending.pause_ms = ending.reason == REASON_EXIT && pick(walk, 2) ? 0 : -1;
     state_finish(walk->state, (struct ending[]){ending, ending}, 2, on_reply, walk);
     await(walk, NULL);
     if (is_holder) {
         model_ending(job, &ending);
     }
+}
+
+static void note_order(struct walk *walk, const struct redis_reply *reply)
+{
+    struct preparation preparation;
+    preparation_read(redis_at(reply, 0), "", &preparation, &(struct error){0});
+    walk->order = preparation.message;
+}
+
+/* Now and then; and always twice, as the order also comes through Kafka. */
+static void cancel(struct walk *walk)
+{
+    struct modelled *job = walk->job;
+    if (pick(walk, 8) > 0) {
+        return;
+    }
+    state_prepare(walk->state, DEFAULT_PROJECT, INTERVENTION_CANCEL, &job->submission.id, 1,
+                  on_reply, walk);
+    await(walk, note_order);
+    g_autoptr(GBytes) order = g_steal_pointer(&walk->order);
+    assert_int_equal(order != NULL,
+                     job->is_in && !job_state_is_final(job->state) && !job->is_cancelled);
+    if (order) {
+        state_cancel(walk->state, DEFAULT_PROJECT, (GBytes *[]){order, order}, 2, on_reply, walk);
+        await(walk, NULL);
+        job->is_cancelled = true;
+        job->state = job->state == JOB_RUNNING ? JOB_RUNNING : JOB_CANCELLED;
+    }
+}
+
+static void retry_by_hand(struct walk *walk)
+{
+    struct modelled *job = walk->job;
+    if ((job->state == JOB_FAILED || job->state == JOB_CANCELLED) && pick(walk, 8) == 0) {
+        job->submission.generation++;
+        state_admit_directly(walk->state,
+                             (struct submissions){DEFAULT_PROJECT, NULL, &job->submission, 1},
+                             on_reply, walk);
+        await(walk, NULL);
+        job->state = JOB_QUEUED;
+        job->is_cancelled = false;
+        job->losses = 0;
+    }
+}
+
+static void check_queues(struct walk *walk, const struct redis_reply *reply)
+{
+    json_auto_t *queues = overview_queues(reply);
+    json_int_t surplus[] = {[JOB_QUEUED] = 0, [JOB_RUNNING] = 0};
+    for (size_t i = 0; i < json_array_size(queues); i++) {
+        surplus[JOB_QUEUED] +=
+            json_integer_value(json_object_get(json_array_get(queues, i), "waiting"));
+        surplus[JOB_RUNNING] +=
+            json_integer_value(json_object_get(json_array_get(queues, i), "running"));
+    }
+    for (size_t i = 0; i < JOBS; i++) {
+        if (walk->jobs[i].is_in && !job_state_is_final(walk->jobs[i].state)) {
+            surplus[walk->jobs[i].state]--;
+        }
+    }
+    assert_true(surplus[JOB_QUEUED] == 0 && surplus[JOB_RUNNING] == 0);
 }
 
 static void check_job(struct walk *walk, const struct redis_reply *reply)
@@ -191,6 +269,11 @@ static void make_job(struct walk *walk, int number)
         json_pack("{ss ss ss+ s{si sI}}", "id", id, "command", "true", "queue", "q",
                   pick(walk, 2) ? "0" : "1", "limits", "cpu", 1 + pick(walk, 2), "memory",
                   (json_int_t)GIB << pick(walk, 3));
+    json_object_set_new(document, "priority", json_string(priority_names[pick(walk, 3)]));
+    if (pick(walk, 2)) {
+        json_object_set_new(document, "concurrency",
+                            json_pack("{ss si}", "key", "k", "limit", GATE_LIMIT));
+    }
     struct error err;
     CLEANUP(job_drop) struct job *job = job_read(document, TYPING_STRICT, &err);
     assert_ok(job && submission_init(&walk->jobs[number].submission, job, &err));
@@ -210,7 +293,8 @@ static void empty_database(struct walk *walk)
 
 static void take_walk(struct event_base *base, const char *url, guint32 seed)
 {
-    static void (*const steps[])(struct walk *) = {admit, claim, end, end, end};
+    static void (*const steps[])(struct walk *) = {admit, claim,  end,          end,
+                                                   end,   cancel, retry_by_hand};
     struct walk walk = {base,
                         {.retention_ms = HOUR_MS, .parked_bytes = GIB, .redis = {url}},
                         .random = g_rand_new_with_seed(seed),
@@ -232,6 +316,8 @@ static void take_walk(struct event_base *base, const char *url, guint32 seed)
         await(&walk, check_job);
         state_batch(walk.state, DEFAULT_PROJECT, "all", on_reply, &walk);
         await(&walk, check_batch);
+        state_overview(walk.state, DEFAULT_PROJECT, on_reply, &walk);
+        await(&walk, check_queues);
     }
     int ended = 0;
     for (int number = 0; number < JOBS; number++) {
@@ -249,7 +335,7 @@ TEST(jobs_and_batches_follow_the_model_through_repeats_and_stale_tokens)
     assert_non_null(shared);
     g_autofree char *url = g_strdup_printf("%.*s/1", (int)(strrchr(shared, '/') - shared), shared);
     struct event_base *base = event_base_new();
-    for (guint32 seed = 1; seed <= 8; seed++) {
+    for (guint32 seed = 1; seed <= 5; seed++) {
         take_walk(base, url, seed);
     }
     event_base_free(base);

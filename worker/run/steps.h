@@ -1,0 +1,70 @@
+/*
+ * A run's insides. It goes from its inputs (transfers.c) through its command (command.c) to its
+ * outputs. Any step may conclude it, which releases the sandbox; it has ended once the threads and
+ * the calls to Redis are back as well.
+ */
+#pragma once
+
+#include "worker/run/inputs.h"
+#include "worker/run/log.h"
+#include "worker/run/outputs.h"
+#include "worker/run/run.h"
+#include "worker/run/verdict.h"
+
+/* A transfer has two ends, a thread here and a task in the sandbox, and both report. */
+struct transfer {
+    int fd;
+    int reports_due;
+    bool thread_failed, task_failed;
+    bool thread_was_cut_off; /* so its error only echoes the task's */
+    struct error thread_error, task_error;
+    void (*then)(struct run *run, const struct error *err);
+};
+
+struct run {
+    const struct worker_services *services;
+    void (*ended)(void *context);
+    void *context;
+    struct job *job;
+    struct claim claim; /* owns its template; its attempt is the ending's, and it has no document */
+    struct ending ending; /* owns its members */
+
+    struct sandbox *sandbox;
+    struct inputs *inputs;
+    struct transfer transfer;
+    struct job_log *logs[LOG_STREAMS]; /* made with their first byte */
+    struct alarm *alarm;
+    void (*on_alarm)(struct run *run);
+    int calls_out; /* to threads and Redis, which cannot be cancelled */
+    int parts_due; /* logs and outputs that are not stored yet */
+    bool has_started, is_concluded;
+
+    bool is_timed; /* the command runs, and has not been killed for time */
+    int backed_up_logs;
+    int64_t started_ms, timeout_ms, held_since_ms, wall_ms;
+    struct observation seen;
+    struct judgement judgement;
+    struct harvest harvest;
+};
+
+void run_bring_inputs(struct run *run);
+void run_start_command(struct run *run);
+void run_collect_outputs(struct run *run);
+
+/* Counts a log or the outputs as stored, and finishes after the last. */
+void run_part_stored(void *context);
+
+/* Concludes the run with its judgement. */
+void run_finish(struct run *run);
+
+/* Concludes it with none, for a fault that may be the job's doing. */
+void run_break_off(struct run *run, const char *cause);
+
+/* Replaces whatever step was put off before. */
+void run_after(struct run *run, int64_t delay_ms, void (*step)(struct run *run));
+
+/* Counts a call as back. False if the run was concluded meanwhile. */
+bool run_call_returned(struct run *run);
+
+void transfer_count_report(struct run *run);
+void transfer_thread_done(void *context);
