@@ -5,7 +5,7 @@ WORKERS ?= 2
 MAKEFLAGS += --no-print-directory
 SUBMAKE = $(MAKE) -j$(shell nproc)
 
-.PHONY: all run fleet fleet-stop test bench lint format schemas clean
+.PHONY: all run fleet fleet-stop test chaos bench lint format schemas clean
 
 all:
 	@scripts/install-packages build
@@ -26,6 +26,10 @@ test: all
 	@scripts/install-packages run fleet test
 	@$(SUBMAKE) -f build.mk OUT=build/asan SANITIZE=1 programs unit-tests
 	@scripts/test
+
+chaos: all
+	@scripts/install-packages run fleet test
+	@scripts/chaos $(if $(SEED),--seed $(SEED))
 
 bench: all
 	@scripts/install-packages run fleet bench

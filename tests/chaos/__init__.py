@@ -1,0 +1,1 @@
+"""Runs jobs on a fleet while its parts fail, and checks what the clients and the jobs saw."""

@@ -1,0 +1,12 @@
+"""Runs the system's tools."""
+
+import subprocess
+from pathlib import Path
+
+from services.process import ServiceError
+
+
+def run(*command: str | Path, stdin: str = "") -> None:
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise ServiceError(f"{' '.join(map(str, command))}: {done.stderr.strip()}")

@@ -1,0 +1,68 @@
+"""What the faults have to work with."""
+
+import contextlib
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterator
+
+from chaos.clients import Clients
+from chaos.cluster import Cluster, HostedWorker
+from chaos.history import History, Job, Outage
+from chaos.plan import Plan
+from chaos.witness import Hold, Witness
+from harness.waiting import wait_until
+
+PATIENCE_S = 120
+_HELD_JOBS = 4
+
+# A worker's troubles outlast their cause: it reconnects, and finds out which leases it has lost.
+_AFTERMATH_S = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    name: str
+    seconds: float
+    target_s: float
+
+
+class Stage:
+    def __init__(self, cluster: Cluster, plan: Plan) -> None:
+        self.cluster = cluster
+        self.plan = plan
+        self.history = History()
+        self.clients = Clients(cluster.apis, self.history)
+        self.witness = Witness(self.history.starts)
+        self._extras = itertools.count()
+
+    def worker(self, victim: int) -> HostedWorker:
+        return self.cluster.workers[victim % len(self.cluster.workers)]
+
+    def extra_job(self, file_bytes: int = 0) -> Job:
+        return Job(f"extra-{next(self._extras)}", file_bytes=file_bytes)
+
+    @contextlib.contextmanager
+    def busy(self, worker: HostedWorker) -> Iterator[Hold]:
+        """Yields once the worker runs jobs that will not end before the block does."""
+
+        def has_enough() -> bool:
+            if len(hold.caught) < hold.wanted:
+                self.clients.submit([self.extra_job(), self.extra_job(100)])
+                time.sleep(0.1)
+            return len(hold.caught) == hold.wanted
+
+        with self.witness.holding(worker.name, _HELD_JOBS) as hold:
+            wait_until(has_enough, f"{worker.name} to take jobs", PATIENCE_S)
+            yield hold
+
+    def excuse(self, worker: HostedWorker, begin: float) -> None:
+        """Tells the checker that the worker was troubled from then until now."""
+        self.history.outages.append(Outage(worker.name, begin, time.monotonic() + _AFTERMATH_S))
+
+    def time_resumption(self, service: str) -> list[Figure]:
+        """From now until a new job has been submitted and run, and its file has been fetched."""
+        begin, job = time.monotonic(), self.extra_job(100)
+        self.clients.submit([job])
+        self.clients.await_final(job)
+        return [Figure(f"Work resumes after {service}", time.monotonic() - begin, 5)]
