@@ -34,6 +34,7 @@ chaos: all
 bench: all
 	@scripts/install-packages run fleet bench
 	@scripts/bench
+	@scripts/bench-bounds
 
 lint:
 	@scripts/install-packages build lint

@@ -12,6 +12,7 @@ from bench.bullmq_system import BullmqSystem
 from bench.celery_system import CelerySystem
 from bench.mayfly_system import MayflySystem
 from bench.measure import Round, check_exit_code, measure_round
+from bench.options import positive
 from bench.report import describe_machine, format_ratios, format_table, summarise
 from bench.system import BenchError, System
 from services.process import ServiceError
@@ -24,12 +25,6 @@ _SYSTEMS: dict[str, Callable[[Path, contextlib.ExitStack], System]] = {
 }
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
-    return int(text)
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bench")
     parser.add_argument(
@@ -40,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
         ("--jobs", 2000, "jobs in a round's burst"),
         ("--singles", 200, "jobs that a round runs one by one"),
     ):
-        parser.add_argument(name, type=_positive, default=default, help=f"{meaning} ({default})")
+        parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
     return parser
 
 

@@ -89,7 +89,7 @@ class Clients:
     def _read(self, job: Job, **query: str) -> Final | None:
         """None also for a job that is unknown, as it is for a moment after Redis has gone back."""
         path = f"/v1/jobs/{job.id}"
-        result = self._call("GET", path, **query).expect(200, 404).json()
+        result = self._call("GET", path, None, **query).expect(200, 404).json()
         if result.get("state") not in FINAL_STATES:
             return None
         file = self._digest(f"{path}/outputs/data") if job.file_bytes else None
@@ -102,7 +102,7 @@ class Clients:
         return final_of(result)
 
     def _digest(self, path: str, **query: str) -> str:
-        answer = self._call("GET", path, **query)
+        answer = self._call("GET", path, None, **query)
         if answer.status != HTTPStatus.OK:
             return f"HTTP {answer.status}"
         return hashlib.sha256(answer.body).hexdigest()

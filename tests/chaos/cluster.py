@@ -47,6 +47,8 @@ class Cluster:
         self.backends = Backends(folder)
         # Workers come over their links, and nothing else can reach the run's network.
         self.backends.redis.command += ["--protected-mode", "no"]
+        # A killed broker cannot come back until its session has ended.
+        self.backends.kafka.command += ["--override", "broker.session.timeout.ms=3000"]
         self.sanitizers = Sanitizers(folder / "sanitizers")
         key = secrets.token_hex(16)
         settings = {

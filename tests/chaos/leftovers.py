@@ -47,7 +47,9 @@ def stop_fleet(cluster: Cluster, mounts_before: set[str]) -> list[Violation]:
         worker.disk.unmount()
     return found + _lasting(
         "loop device or mount",
-        lambda: [f"on the disk of {each.name}" for each in cluster.workers if each.disk.is_attached()],
+        lambda: [
+            f"on the disk of {each.name}" for each in cluster.workers if each.disk.is_attached()
+        ],
     )
 
 

@@ -79,7 +79,7 @@ def make_plan(seed: int, form: Form, faults: list[Fault]) -> Plan:
 def _mixed_groups(rng: random.Random, faults: list[Fault]) -> list[list[Fault]]:
     """Each spares a worker. A rollback is alone: with a lost worker, a job may end twice."""
     shuffled = rng.sample(faults, len(faults))
-    mixed = [fault for fault in shuffled if fault is not Fault.ROLL_BACK_REDIS]
+    mixed: list[Fault] = [fault for fault in shuffled if fault is not Fault.ROLL_BACK_REDIS]
     mixed.sort(key=lambda fault: fault not in _OF_WORKERS)
     rest = [fault for fault in shuffled if fault not in mixed]
     return [group for group in (mixed[0::3], mixed[1::3], mixed[2::3], rest) if group]

@@ -81,7 +81,11 @@ def test_a_result_must_list_all_that_was_written(change):
 
 @pytest.mark.parametrize(
     "change",
-    [{"file": "HTTP 404"}, {"file": workload.digest(SECOND, 100)}, {"log": workload.digest(FIRST, 49)}],
+    [
+        {"file": "HTTP 404"},
+        {"file": workload.digest(SECOND, 100)},
+        {"log": workload.digest(FIRST, 49)},
+    ],
 )
 def test_every_download_must_be_whole_and_of_the_same_attempt(change):
     history = history_of(FIRST)

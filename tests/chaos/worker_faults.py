@@ -93,7 +93,9 @@ def _silence(
 def _time_takeover(stage: Stage, worker: HostedWorker, hold: Hold, death: float) -> list[Figure]:
     services = stage.cluster.backends.services
     with redis.Redis.from_url(services.redis_url) as store:
-        scores = {each.job: store.zscore("mf:leases", f"default:{each.job}") for each in hold.caught}
+        scores = {
+            each.job: store.zscore("mf:leases", f"default:{each.job}") for each in hold.caught
+        }
     to_monotonic = time.monotonic() - time.time()
     lease_ends = {job: ms / 1000 + to_monotonic for job, ms in scores.items() if ms}
 

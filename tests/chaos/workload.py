@@ -11,7 +11,7 @@ _SCRIPT = Path(__file__).with_name("job.sh").read_text()
 _MIB = 1 << 20
 _EXIT_CODES = {Kind.FAILS: (3, 3), Kind.FLAKY: (0, 75)}  # later attempts', and the first's
 
-# Each value with its weight. The largest file is uploaded in parts, and the largest log in segments.
+# Each value with its weight. The largest file and the largest log are stored in parts.
 _KINDS = {Kind.PLAIN: 85, Kind.FAILS: 5, Kind.FLAKY: 5, Kind.AT_MOST_ONCE: 5}
 _FILE_BYTES = {0: 700, 100: 200, 200_000: 97, 9 * _MIB: 3}
 _LOG_BYTES = {0: 950, 20_000: 45, _MIB + 1000: 5}

@@ -1,0 +1,67 @@
+"""The command line behind scripts/bench-bounds."""
+
+import argparse
+import contextlib
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.bounds.backlog import SHALLOW, measure_backlog
+from bench.bounds.promptness import measure_delay, measure_overtaking
+from bench.bounds.rig import Rig
+from bench.options import positive
+from bench.report import describe_machine
+from bench.system import BenchError
+from services.process import ServiceError
+from services.scratch import scratch_folder
+
+_MEASURES = ("backlog", "delay", "overtake")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="bench-bounds")
+    parser.add_argument(
+        "--only", nargs="+", choices=_MEASURES, default=_MEASURES, help="what to measure"
+    )
+    for name, default, meaning in (
+        ("--waiting", 1_000_000, f"the backlog that is compared with one of {SHALLOW}"),
+        ("--rounds", 5, "rounds of that comparison, after the warm-up"),
+        ("--overtaken", 100_000, "the backlog that urgent jobs overtake"),
+    ):
+        parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
+    return parser
+
+
+def _measure(folder: Path, args: argparse.Namespace) -> Iterator[str]:
+    yield describe_machine()
+    if "backlog" in args.only:
+        with contextlib.ExitStack() as stack:
+            shallow, deep = Rig(folder / "shallow", stack), Rig(folder / "deep", stack)
+            yield from measure_backlog(shallow, deep, args.waiting, args.rounds)
+    if "delay" in args.only or "overtake" in args.only:
+        with contextlib.ExitStack() as stack:
+            rig = Rig(folder / "prompt", stack)
+            if "delay" in args.only:
+                yield from measure_delay(rig)
+            if "overtake" in args.only:
+                yield from measure_overtaking(rig, args.overtaken)
+
+
+def main() -> int:
+    args = _parser().parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with scratch_folder("bounds") as folder:
+            for line in _measure(folder, args):
+                print(line, flush=True)
+    except (BenchError, ServiceError, OSError) as error:
+        print(f"bench: {error}\nThe servers' logs are in build/logs/bounds", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

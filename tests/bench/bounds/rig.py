@@ -1,0 +1,84 @@
+"""A fleet on services of its own, with a backlog of no-op jobs."""
+
+import contextlib
+import re
+import time
+from pathlib import Path
+
+import redis
+
+from bench.system import TIMEOUT_S, BenchError
+from harness.api import Api, Json
+from harness.waiting import wait_until
+from services.backends import running_backends
+from services.fleet import Fleet, settings_from_env
+from services.paths import RELEASE_BIN
+
+NO_OP = ["/bin/true"]
+
+_WORKERS = 2
+_CHUNK = 10_000
+_BATCH = "backlog"
+_QUEUE = "/v1/queues/default"
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
+
+
+class Rig:
+    """Starts when made, with its files beneath `folder`, and stops when `stack` closes."""
+
+    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
+        services = stack.enter_context(running_backends(folder)).services
+        self._fleet = Fleet(folder, RELEASE_BIN, services, _WORKERS, **settings_from_env())
+        stack.callback(self._fleet.stop)
+        self._fleet.start()
+        self._redis = stack.enter_context(redis.Redis.from_url(services.redis_url))
+        self.api = Api(self._fleet.url, self._fleet.api_key)
+        self.last_id = self.run_one(NO_OP)["id"]
+
+    def run_one(self, command: list[str], **fields: object) -> Json:
+        result = self.api.run(command, f"{TIMEOUT_S // 3}s", **fields)
+        if result["state"] != "succeeded":
+            raise BenchError(f"a job did not succeed: {result}")
+        return result
+
+    def pause(self) -> None:
+        self.api.post(f"{_QUEUE}/pause").expect(200)
+        wait_until(lambda: self.api.get(_QUEUE).json()["running"] == 0, "running jobs to end")
+
+    def resume(self) -> None:
+        self.api.post(f"{_QUEUE}/resume").expect(200)
+
+    def waiting(self) -> int:
+        return int(self.api.get(_QUEUE).expect(200).json()["waiting"])
+
+    def fill(self, depth: int) -> None:
+        """Submits jobs until the paused queue has that many waiting."""
+        for missing in range(depth - self.waiting(), 0, -_CHUNK):
+            batch = self.api.submit_batch([{"command": NO_OP}] * min(missing, _CHUNK), id=_BATCH)
+            self.last_id = batch["jobs"][-1]["id"]
+        if (counted := self.waiting()) != depth:
+            raise BenchError(f"{depth} jobs wait, and the queue counts {counted}")
+
+    def succeeded(self) -> int:
+        counts = self.api.get(f"/v1/batches/{_BATCH}").expect(200).json()["counts"]
+        if counts["failed"]:
+            raise BenchError(f"{counts['failed']} no-op jobs failed")
+        return int(counts["succeeded"])
+
+    def redis_bytes(self) -> int:
+        """Once admission has had time to stop, and the append-only file is not being rewritten."""
+        time.sleep(1)
+        wait_until(
+            lambda: not self._redis.info("persistence")["aof_rewrite_in_progress"],
+            "Redis to rewrite its file",
+            TIMEOUT_S,
+        )
+        return int(self._redis.info("memory")["used_memory"])
+
+    def worker_bytes(self) -> int:
+        """The resident memory of the larger worker."""
+        texts = (Path(f"/proc/{each.pid}/status").read_text() for each in self._fleet.workers)
+        return max(int(kib) for text in texts for kib in re.findall(r"VmRSS:\s*(\d+)", text)) << 10
