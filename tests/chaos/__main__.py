@@ -50,10 +50,12 @@ def _run(plan: Plan, folder: Path, cgroup: Cgroup) -> int:
     director = Director(stage)
     director.play()
     print("", *report.describe_run(stage.history), sep="\n")
-    print(f"Uploads left for the sweeper: {len(leftovers.unfinished_uploads(cluster))}")
-    violations = check(stage.history) + leftovers.sweep_uploads(cluster)
+    print(f"Uploads cut short: {stage.uploads_cut_short}")
+    violations = check(stage.history) + leftovers.await_sweep(cluster, plan.lease_s)
     violations += leftovers.stop_fleet(cluster, mounts)
-    violations += [Violation("sanitizer", "a", text) for text in cluster.sanitizers.take_reports()]
+    violations += [
+        Violation("sanitizer", "found", text) for text in cluster.sanitizers.take_reports()
+    ]
     print(*report.describe_figures(director.figures), sep="\n")
     print(*report.describe_violations(violations), sep="\n")
     return 1 if violations else 0

@@ -1,5 +1,6 @@
 """The fleet under test: its services, two dispatchers, and three workers on hosts of their own."""
 
+import glob
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -53,6 +54,7 @@ class Cluster:
         key = secrets.token_hex(16)
         settings = {
             "api_key": key,
+            "sweep": f"{plan.lease_s / 2}s",
             "worker_base_tar": base_tar,
             "worker_lease": f"{plan.lease_s}s",
             "worker_drain": "60s",
@@ -76,3 +78,8 @@ class Cluster:
     def start(self) -> None:
         start_all(self.backends.processes)
         start_all(self.programs)
+
+    def unfinished_uploads(self) -> list[str]:
+        """From MinIO's own folder, so as not to rely on the listing that the sweeper uses."""
+        folder = self.backends.minio.folder / "data" / ".minio.sys" / "multipart"
+        return glob.glob("*/*/xl.meta", root_dir=folder)

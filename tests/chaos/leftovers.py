@@ -8,7 +8,6 @@ from pathlib import Path
 
 from chaos.checker import Violation
 from chaos.cluster import Cluster
-from services.fleet import settings_env
 
 _PATIENCE_S = 20
 
@@ -17,19 +16,8 @@ def mount_points() -> set[str]:
     return {line.split()[4] for line in Path("/proc/self/mountinfo").read_text().splitlines()}
 
 
-def unfinished_uploads(cluster: Cluster) -> list[str]:
-    """From MinIO's own folder, since its listing of uploads is not complete."""
-    folder = cluster.backends.minio.folder / "data" / ".minio.sys" / "multipart"
-    return [path.parent.name for path in folder.glob("*/*/xl.meta")]
-
-
-def sweep_uploads(cluster: Cluster) -> list[Violation]:
-    """Lets a dispatcher take everything for old, which also deletes the results."""
-    dispatcher = cluster.dispatchers[0]
-    dispatcher.stop()
-    dispatcher.env |= settings_env({"sweep": "1s", "retention": "1s"})
-    dispatcher.start()
-    return _lasting("unfinished upload", lambda: unfinished_uploads(cluster))
+def await_sweep(cluster: Cluster, lease_s: int) -> list[Violation]:
+    return _lasting("unfinished upload", cluster.unfinished_uploads, 2 * lease_s + _PATIENCE_S)
 
 
 def stop_fleet(cluster: Cluster, mounts_before: set[str]) -> list[Violation]:
@@ -63,8 +51,10 @@ def _processes() -> list[str]:
     return found
 
 
-def _lasting(kind: str, find: Callable[[], list[str]]) -> list[Violation]:
-    deadline = time.monotonic() + _PATIENCE_S
+def _lasting(
+    kind: str, find: Callable[[], list[str]], wait_s: float = _PATIENCE_S
+) -> list[Violation]:
+    deadline = time.monotonic() + wait_s
     while (found := find()) and time.monotonic() < deadline:
         time.sleep(0.05)
     return [Violation("left behind", kind, each) for each in found]

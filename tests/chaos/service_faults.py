@@ -1,7 +1,6 @@
 """Faults that strike a dispatcher or a service. Each returns once that is back."""
 
 import contextlib
-import http.client
 import shutil
 import signal
 import time
@@ -19,16 +18,7 @@ _RESEND_S = 4
 
 
 def kill_dispatcher(stage: Stage, victim: int, _: bool) -> list[Figure]:
-    """In the middle of an upload, which is then left unfinished."""
-    number = victim % len(stage.cluster.dispatchers)
-    dispatcher = stage.cluster.dispatchers[number]
-
-    def blob() -> Iterator[bytes]:
-        yield from [bytes(1 << 20)] * 32
-        dispatcher.kill()
-
-    with contextlib.suppress(OSError, http.client.HTTPException):
-        stage.cluster.apis[number].request("PUT", "/v1/blobs", blob())
+    dispatcher = stage.cluster.dispatchers[victim % len(stage.cluster.dispatchers)]
     dispatcher.kill()
     time.sleep(1)
     dispatcher.start()

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from chaos.clients import Clients
 from chaos.cluster import Cluster, HostedWorker
@@ -34,26 +34,32 @@ class Stage:
         self.history = History()
         self.clients = Clients(cluster.apis, self.history)
         self.witness = Witness(self.history.starts)
+        self.uploads_cut_short = 0
         self._extras = itertools.count()
 
     def worker(self, victim: int) -> HostedWorker:
         return self.cluster.workers[victim % len(self.cluster.workers)]
 
-    def extra_job(self, file_bytes: int = 0) -> Job:
-        return Job(f"extra-{next(self._extras)}", file_bytes=file_bytes)
+    def extra_job(self, file_bytes: int = 0, prefix: str = "extra") -> Job:
+        return Job(f"{prefix}-{next(self._extras)}", file_bytes=file_bytes)
+
+    def busy(self, worker: HostedWorker) -> contextlib.AbstractContextManager[Hold]:
+        """Enters once the worker runs jobs that will not end before the block does."""
+        hold = Hold(worker.name, _HELD_JOBS)
+        return self.holding(hold, lambda: [self.extra_job(), self.extra_job(100)])
 
     @contextlib.contextmanager
-    def busy(self, worker: HostedWorker) -> Iterator[Hold]:
-        """Yields once the worker runs jobs that will not end before the block does."""
+    def holding(self, hold: Hold, bait: Callable[[], list[Job]]) -> Iterator[Hold]:
+        """Submits `bait` until the hold has caught what it wants."""
 
         def has_enough() -> bool:
             if len(hold.caught) < hold.wanted:
-                self.clients.submit([self.extra_job(), self.extra_job(100)])
+                self.clients.submit(bait())
                 time.sleep(0.1)
             return len(hold.caught) == hold.wanted
 
-        with self.witness.holding(worker.name, _HELD_JOBS) as hold:
-            wait_until(has_enough, f"{worker.name} to take jobs", PATIENCE_S)
+        with self.witness.holding(hold):
+            wait_until(has_enough, f"{hold.worker} to take jobs", PATIENCE_S)
             yield hold
 
     def excuse(self, worker: HostedWorker, begin: float) -> None:

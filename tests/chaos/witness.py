@@ -27,11 +27,13 @@ class Hold:
 
     worker: str
     wanted: int
+    prefix: str = ""  # of the jobs' ids
     caught: list[Start] = dataclasses.field(default_factory=list)
     released: set[str] = dataclasses.field(default_factory=set)  # nonces
 
     def offer(self, start: Start) -> None:
-        if start.worker == self.worker and len(self.caught) < self.wanted:
+        is_wanted = start.worker == self.worker and start.job.startswith(self.prefix)
+        if is_wanted and len(self.caught) < self.wanted:
             self.caught.append(start)
 
     def keeps(self, start: Start) -> bool:
@@ -63,11 +65,10 @@ class Witness:
             self._let_go()
 
     @contextlib.contextmanager
-    def holding(self, worker: str, wanted: int) -> Iterator[Hold]:
-        hold = Hold(worker, wanted)
+    def holding(self, hold: Hold) -> Iterator[None]:
         self._holds.append(hold)
         try:
-            yield hold
+            yield
         finally:
             self._holds.remove(hold)
 

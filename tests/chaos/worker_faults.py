@@ -18,12 +18,20 @@ from harness.waiting import wait_until
 # For the lease's expiry to be noticed, and for a worker that is back to send what it has kept.
 _MARGIN_S = 2
 
+_LARGE_BYTES = 12 << 20
+
 
 def kill_worker(stage: Stage, victim: int, is_timed: bool) -> list[Figure]:
     worker = stage.worker(victim)
-    with stage.busy(worker) as hold:
+    large = Hold(worker.name, 1, "large")
+    with (
+        stage.holding(large, lambda: [stage.extra_job(_LARGE_BYTES, large.prefix)]),
+        stage.busy(worker) as hold,
+    ):
+        uploads = _begin_upload(stage, large)
         begin = time.monotonic()
         worker.kill()
+        stage.uploads_cut_short += len(uploads.intersection(stage.cluster.unfinished_uploads()))
         figures = _time_takeover(stage, worker, hold, begin) if is_timed else []
     stage.excuse(worker, begin)
     worker.start()
@@ -64,6 +72,18 @@ def fill_disk(stage: Stage, victim: int, _: bool) -> list[Figure]:
             time.sleep(stage.plan.outage_s + 1)
     stage.excuse(worker, begin)
     return []
+
+
+def _begin_upload(stage: Stage, large: Hold) -> set[str]:
+    """Lets a job with a large file end. Its upload does not begin if another fault prevents it."""
+    before = set(stage.cluster.unfinished_uploads())
+    large.released.add(large.caught[0].nonce)
+    deadline = time.monotonic() + 2
+    while True:
+        begun = set(stage.cluster.unfinished_uploads()) - before
+        if begun or time.monotonic() > deadline:
+            return begun
+        time.sleep(0.005)
 
 
 @contextlib.contextmanager
