@@ -27,6 +27,7 @@ static void conclude(struct delivery *delivery, const struct error *err)
     for (size_t i = 0; i < delivery->message_count; i++) {
         g_free((char *)delivery->messages[i].topic);
         g_free((char *)delivery->messages[i].headers[2].value);
+        g_free((char *)delivery->messages[i].headers[3].value);
     }
     g_free(delivery->messages);
     g_free(delivery->reservations);
@@ -78,6 +79,25 @@ static void on_sent(void *context, const struct error *err)
     }
 }
 
+/* Owns its topic and the values of its last two headers. */
+static struct kafka_message message_of(const char *prefix, const struct submissions *all,
+                                       const struct submission *job)
+{
+    char *generation = job->generation > 0 ? g_strdup_printf("%" PRId64, job->generation) : NULL;
+    char *digest =
+        g_base64_encode(g_bytes_get_data(job->digest, NULL), g_bytes_get_size(job->digest));
+    return (struct kafka_message){
+        .topic = topic_of_jobs(prefix, all->project, job->queue, job->priority),
+        .keep_forever = true,
+        .key = job->id,
+        .value = job->document,
+        .headers = {{HEADER_FORMAT, MESSAGE_FORMAT},
+                    {HEADER_BATCH, all->batch},
+                    {HEADER_GENERATION, generation},
+                    {HEADER_DIGEST, digest}},
+    };
+}
+
 static void send_all(struct delivery *delivery)
 {
     struct services *services = delivery->services;
@@ -87,18 +107,8 @@ static void send_all(struct delivery *delivery)
     for (size_t i = 0; services->producer && i < all->count; i++) {
         const struct submission *job = &all->jobs[i];
         if (delivery->reservations[i] != RESERVATION_KNOWN) {
-            delivery->messages[delivery->message_count++] = (struct kafka_message){
-                .topic = topic_of_jobs(services->settings->kafka.prefix, all->project, job->queue,
-                                       job->priority),
-                .keep_forever = true,
-                .key = job->id,
-                .value = job->document,
-                .headers = {{HEADER_FORMAT, MESSAGE_FORMAT},
-                            {HEADER_BATCH, all->batch},
-                            {HEADER_GENERATION, job->generation > 0
-                                                    ? g_strdup_printf("%" PRId64, job->generation)
-                                                    : NULL}},
-            };
+            delivery->messages[delivery->message_count++] =
+                message_of(services->settings->kafka.prefix, all, job);
         }
     }
     if (delivery->message_count > 0) {

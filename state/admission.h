@@ -17,7 +17,7 @@ struct submission {
     bool at_most_once;
     struct concurrency concurrency;
     GBytes *document;
-    GBytes *digest; /* of the document; NULL for a message that is no job */
+    GBytes *digest; /* of the document; may be NULL for a message that is no job */
 };
 
 /* job->id must be set. */

@@ -42,9 +42,10 @@ struct claim state_claim_read(const struct redis_reply *item)
         .number = redis_number(redis_at(item, 3)),
         .generation = redis_number(redis_at(item, 4)),
         .earlier_failures = redis_number(redis_at(item, 5)),
-        .template = redis_text(redis_at(item, 6)),
-        .document = redis_text(redis_at(item, 7)),
-        .document_size = redis_size(redis_at(item, 7)),
+        .serial = redis_number(redis_at(item, 6)),
+        .template = redis_text(redis_at(item, 7)),
+        .document = redis_text(redis_at(item, 8)),
+        .document_size = redis_size(redis_at(item, 8)),
     };
 }
 
@@ -80,6 +81,7 @@ void state_rejoin(struct state *state, const struct reclaim *reclaims, size_t co
         redis_add_text(words, claim->attempt.token);
         redis_add_number(words, claim->number);
         redis_add_number(words, claim->earlier_failures);
+        redis_add_number(words, claim->serial);
         redis_add_number(words, reclaims[i].age_ms);
         redis_add_text(words, claim->template);
         redis_add_bytes(words, reclaims[i].job.document);

@@ -7,7 +7,9 @@
 #define HEADER_FORMAT "mayfly-format"
 #define MESSAGE_FORMAT "1"
 
-#define HEADER_BATCH "mayfly-batch"           /* the id of the job's batch */
+#define HEADER_BATCH "mayfly-batch"   /* the id of the job's batch */
+#define HEADER_DIGEST "mayfly-digest" /* of the document that the dispatcher accepted, in base64 \
+                                       */
 #define HEADER_GENERATION "mayfly-generation" /* how often the job has been retried by hand */
 #define HEADER_RECORD "mayfly-record"         /* of an event: what restores its job, in base64 */
 #define HEADER_CAUSE "mayfly-cause"           /* why a message was set aside */

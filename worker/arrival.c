@@ -104,6 +104,12 @@ struct arrival arrival_read(const struct partition_position *position,
     if (arrival.batch && !is_id(arrival.batch, &err)) {
         g_clear_pointer(&arrival.batch, g_free);
     }
+    const char *digest = kafka_partition_header(partition, HEADER_DIGEST);
+    if (digest) {
+        size_t size = 0;
+        void *bytes = g_base64_decode(digest, &size);
+        arrival.job.digest = g_bytes_new_take(bytes, size);
+    }
     arrival.job.queue = g_strdup(position->lane.queue);
     arrival.job.document = g_bytes_new(record->value, MIN(record->size, MOST_SET_ASIDE_BYTES));
     return arrival;

@@ -5,6 +5,10 @@
 --       message: offset, timestamp, batch, fault, document, submission. With no topic nothing is
 --       compared. With no queue, each document is an order to cancel.
 -- Reply: {the next offset to admit, the timestamp of the message before it, 1 to pause}.
+
+-- In a new run of Redis, cancels come after the results that workers repeat, and before any claim.
+local CANCELS_LEAD_MS = 1500
+
 local project = args.text()
 local lane = {queue = args.text(), priority = args.text()}
 local bound, topic, number, expected = args.number(), args.text(), args.number(), args.number()
@@ -13,11 +17,17 @@ local is_redis_full
 
 local function reject(message, job, record, cause)
     if job.id ~= '' and not record then
-        record = records.new(project, job, args.now_ms)
-        record.digest = ''
-        jobs.close(record, 'invalid', -1, attempts.plain_ending(cause))
+        local stand_in = records.new(project, job, args.now_ms)
+        stand_in.digest = ''
+        jobs.close(stand_in, 'invalid', -1, attempts.plain_ending(cause))
     end
-    if message.batch ~= '' then
+    -- The dispatcher accepted what this worker cannot read: the two are of different versions.
+    if record and record.digest == job.digest then
+        if record.stage == 'reserved' or record.stage == 'sent' then
+            records.join(record, message.batch)
+            jobs.fail(record, 'invalid', cause)
+        end
+    elseif message.batch ~= '' then
         tallies.count_in_batch(project .. ':' .. message.batch, 'failed', 1)
     end
     outbox.add(project, 'rejected',
@@ -67,6 +77,10 @@ local function admit(message, job, record)
         jobs.track(record, partition, topic ~= '' and message.offset or record.created_ms)
         has_changed = true
     end
+    if is_current and record.awaits_message then
+        jobs.see_message(record)
+        has_changed = true
+    end
     local template = redis.call('HGET', keys.templates, job.template)
     if is_current and (record.stage == 'reserved' or record.stage == 'sent') then
         return jobs.admit(record, job, template, message.document, message.sent_ms)
@@ -75,9 +89,9 @@ local function admit(message, job, record)
     end
     -- It was cancelled on its way here, or recovered. A retry by hand needs the document.
     if records.is_final(record) and record.stage ~= 'succeeded' then
-        local key = keys.document(record.name)
-        redis.call('SET', key, cmsgpack.pack({template, message.document}), 'NX')
-        redis.call('PEXPIRE', key, math.max(redis.call('PTTL', keys.record(record.name)), 1))
+        local packed = cmsgpack.pack({template, message.document})
+        redis.call('SET', keys.document(record.name), packed, 'NX')
+        records.keep(record.name, args.now_ms)
     end
 end
 
@@ -86,13 +100,18 @@ local function must_wait(job, record)
     if not record and is_redis_full == nil then
         is_redis_full = server.is_full()
     end
-    local may_park = job.gate[1] ~= '' or not record and job.delay_ms + job.run_at_ms > 0
+    local gate = project .. ':' .. job.gate[1]
+    local may_park = not record and job.delay_ms + job.run_at_ms > 0
+        or job.gate[1] ~= '' and redis.call('EXISTS', keys.blocked(gate)) == 1
     return not record and is_redis_full or may_park and places.is_parking_full(project)
 end
 
 -- False if the message has to wait.
 local function take(message, job)
     if topic ~= '' and lane.queue == '' then
+        if server.run() and server.settling_ms() > CANCELS_LEAD_MS then
+            return false
+        end
         local is_read, cause = pcall(jobs.obey_cancel, project, message.document)
         if not is_read then
             reject(message, job, nil, 'not an order to cancel: ' .. tostring(cause))

@@ -4,8 +4,8 @@
 --       its size, its free room, its room with no jobs; then for each of its jobs that have run for
 --       a while: the ms so far, and its size.
 -- Reply: {ms until it should ask again or -1, for each job {project, id, token, attempt,
---        generation, failures so far, template's digest, document}}.
-local MAX_LINES = 1024
+--        generation, failures so far, claims so far, template's digest, document}}.
+local MAX_LINES = 256
 local MAX_CHORES = 100 -- timers, and jobs that turn out to be expired or blocked
 local REJOIN_MS = 100
 
@@ -24,7 +24,7 @@ local claims, names, chores = {}, {}, 0
 local function hand_over(record)
     table.insert(claims, {
         record.project, record.id, record.token, record.attempt, record.generation, record.failures,
-        unpack(cmsgpack.unpack(redis.call('GET', keys.document(record.name)))),
+        record.claims, unpack(cmsgpack.unpack(redis.call('GET', keys.document(record.name)))),
     })
 end
 
@@ -38,7 +38,7 @@ local function serve(record, size)
         places.block(record)
     else
         table.insert(names, record.name)
-        jobs.start(record, token .. #names, record.attempt + 1, lease_ms)
+        jobs.start(record, token .. #names, record.attempt + 1, record.claims + 1, lease_ms)
         hand_over(record)
         sizes.subtract(room, size)
     end
@@ -69,12 +69,12 @@ end
 local function serves(line)
     local _, queue = places.parse(line)
     return (served == '' or served:find(',' .. queue:match(':(.*)') .. ',', 1, true))
-        and redis.call('SISMEMBER', keys.paused, queue) == 0
+        and not places.is_paused(line)
 end
 
 -- The lines that this worker could serve, the longest unserved first.
 local function candidates(priority)
-    local flat = redis.call('ZRANGE', keys.lines(priority), 0, MAX_LINES - 1, 'WITHSCORES')
+    local flat = places.some_lines(priority, MAX_LINES)
     local lines = {}
     for position = 1, #flat, 2 do
         local name, size = flat[position], sizes.parse(flat[position])

@@ -3,7 +3,7 @@
 -- end, by a timer, and by the start of the one before.
 local gates = {}
 
--- A woken job may never come to the gate, say if its queue is paused. The next must not wait on it.
+-- A woken job may never come to the gate, say if no worker serves it. The next must not wait on it.
 local RETRY_MS = 1000
 
 -- When the job could pass: now, later, or math.huge if that takes another job's end.
@@ -27,9 +27,10 @@ end
 function gates.wake(gate)
     local record = places.first(keys.blocked(gate))
     if record and is_open(record) then
+        local retry_ms = places.is_paused(record.line) and 0 or RETRY_MS
         places.take(record)
         places.put(record)
-        places.set_timer('gate ' .. gate, args.now_ms + RETRY_MS)
+        places.set_timer('gate ' .. gate, args.now_ms + retry_ms)
     end
 end
 

@@ -30,6 +30,11 @@ end
 
 -- Makes the job final, with no event. An empty reason is success, unless it was cancelled.
 function jobs.close(record, reason, exit_code, ending)
+    -- With no record, a message that is still in Kafka would be taken for a new job.
+    if record.is_cancelled and (record.stage == 'sent' or record.stage == 'reserved') then
+        record.awaits_message = true
+        records.pin(record.name, 1)
+    end
     detach(record)
     stop_tracking(record)
     local stage = record.is_cancelled and 'cancelled' or reason == '' and 'succeeded' or 'failed'
@@ -45,6 +50,14 @@ function jobs.close(record, reason, exit_code, ending)
     notices.tell_dispatchers('job ' .. record.name)
 end
 
+-- The caller saves the record, and sets its expiry.
+function jobs.see_message(record)
+    if record.awaits_message then
+        record.awaits_message = false
+        records.pin(record.name, -1)
+    end
+end
+
 local function finish(record, reason, exit_code, ending)
     jobs.close(record, reason, exit_code, ending)
     outbox.add(record.project, 'finished', {record.id, records.pack(record), ending})
@@ -55,8 +68,9 @@ function jobs.fail(record, reason, message)
     finish(record, reason, -1, attempts.plain_ending(message))
 end
 
+-- An attempt that takes the place of a lost one has started in time.
 function jobs.has_expired(record, at_ms)
-    return record.expires_ms > 0 and at_ms >= record.expires_ms
+    return record.expires_ms > 0 and not record.is_resuming and at_ms >= record.expires_ms
 end
 
 function jobs.expire(record)
@@ -72,6 +86,7 @@ end
 -- `pause_ms` is how long until the job is tried again, or negative if it is not.
 function jobs.end_attempt(record, reason, exit_code, ending, pause_ms)
     local due_ms = args.now_ms + pause_ms
+    record.is_resuming = false
     if pause_ms < 0 or record.is_cancelled or jobs.has_expired(record, due_ms) then
         return finish(record, reason, exit_code, ending)
     end
@@ -91,6 +106,7 @@ function jobs.lose(record, cause, counts)
         return finish(record, 'worker_lost', -1, ending)
     end
     shelve(record, 'worker_lost', -1, ending)
+    record.is_resuming = true
     places.put(record)
 end
 
@@ -114,10 +130,12 @@ local function uproot(record)
     end
 end
 
-function jobs.start(record, token, number, lease_ms)
+-- `claims` counts every claim of the job, and `number` only those that are attempts.
+function jobs.start(record, token, number, claims, lease_ms)
     uproot(record)
     records.move(record, 'running')
     record.token, record.attempt, record.started_ms = token, number, args.now_ms
+    record.claims = claims
     records.save(record)
     redis.call('ZADD', keys.leases, args.now_ms + lease_ms, record.name)
     gates.enter(record)
@@ -139,11 +157,12 @@ function jobs.reopen(record, generation)
         attempts.shelve(record, {}, records.ending(record))
     end
     uproot(record)
+    jobs.see_message(record)
     stop_tracking(record)
     records.move(record, 'sent')
     record.generation, record.failures, record.losses = generation, 0, 0
     record.reason, record.exit_code, record.finished_ms = '', -1, 0
-    record.is_cancelled, record.expires_ms = false, 0
+    record.is_cancelled, record.is_resuming, record.expires_ms = false, false, 0
     records.save(record)
     redis.call('DEL', keys.outcome(record.name))
     records.keep(record.name, nil)

@@ -38,6 +38,25 @@ function places.parse(line)
     return line:match('^(([^:]*:[^:]*):([^:]*)):')
 end
 
+-- Lines and when each last had a turn, by turns: the `count` longest unserved and, since those may
+-- be lines that nobody can serve, as many from a stretch that changes with each call.
+function places.some_lines(priority, count)
+    local key = keys.lines(priority)
+    local flat = redis.call('ZRANGE', key, 0, count - 1, 'WITHSCORES')
+    local stretches = #flat == 2 * count and math.ceil(redis.call('ZCARD', key) / count) - 1 or 0
+    if stretches > 0 then
+        local from = count * (1 + args.now_us % stretches)
+        for _, item in ipairs(redis.call('ZRANGE', key, from, from + count - 1, 'WITHSCORES')) do
+            table.insert(flat, item)
+        end
+    end
+    return flat
+end
+
+function places.is_paused(line)
+    return redis.call('SISMEMBER', keys.paused, (select(2, places.parse(line)))) == 1
+end
+
 -- The weight of a lane's ready jobs; nil before its first admission.
 function places.depth(lane)
     return tonumber(redis.call('HGET', keys.depths, lane))
@@ -75,7 +94,7 @@ end
 local function settle(record, stage)
     records.move(record, stage)
     records.save(record)
-    if record.expires_ms > 0 then
+    if record.expires_ms > 0 and not record.is_resuming then
         places.set_timer('expiry ' .. record.name, record.expires_ms)
     end
 end

@@ -14,13 +14,15 @@ local FIELDS = {
     'stage', 'digest', 'queue', 'created_ms', 'batches', 'labels', 'sources', 'attempt', 'token',
     'started_ms', 'finished_ms', 'reason', 'exit_code', 'due_ms', 'line', 'bytes', 'partition',
     'generation', 'failures', 'losses', 'expires_ms', 'at_most_once', 'gate', 'is_cancelled',
+    'claims', 'is_resuming', 'awaits_message',
 }
 local WITH_DEFAULTS = {
     __index = {
         labels = '', sources = '', attempt = 0, token = '', started_ms = 0, finished_ms = 0,
         reason = '', exit_code = -1, due_ms = 0, line = '', bytes = 0, partition = '',
         generation = 0, failures = 0, losses = 0, expires_ms = 0, at_most_once = false,
-        gate = false, is_cancelled = false,
+        gate = false, is_cancelled = false, claims = 0, is_resuming = false,
+        awaits_message = false,
     },
 }
 
@@ -122,13 +124,18 @@ function records.keep(name, since_ms)
     end
 end
 
+-- A final job does not expire while it has pins. Call records.keep() after this.
+function records.pin(name, change)
+    if redis.call('HINCRBY', keys.pins, name, change) <= 0 then
+        redis.call('HDEL', keys.pins, name)
+    end
+end
+
 -- The jobs whose outputs are this one's inputs stay for as long as it is unfinished.
 local function pin_sources(record, change)
     for id in record.sources:gmatch('%S+') do
         local name = record.project .. ':' .. id
-        if redis.call('HINCRBY', keys.pins, name, change) <= 0 then
-            redis.call('HDEL', keys.pins, name)
-        end
+        records.pin(name, change)
         local source = records.load(name)
         if source and records.is_final(source) then
             records.keep(name, source.finished_ms)

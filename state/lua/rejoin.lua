@@ -1,12 +1,13 @@
 #!lua flags=allow-oom
 -- Claims again what a worker runs or has just run, for a Redis that may have forgotten it.
--- ARGV: lease in ms; then for each attempt: project, token, attempt, failures so far, age in ms,
---       template's digest, document, submission.
+-- ARGV: lease in ms; then for each attempt: project, token, attempt, failures and claims so far,
+--       age in ms, template's digest, document, submission.
 local lease_ms = args.number()
 
 while args.remain() do
     local project, token, number, failures = args.text(), args.text(), args.number(), args.number()
-    local started_ms, template, document = args.now_ms - args.number(), args.text(), args.text()
+    local claims, started_ms = args.number(), args.now_ms - args.number()
+    local template, document = args.text(), args.text()
     local job = args.submission()
     local record = records.holder(project, job.id) or records.new(project, job, started_ms)
     local is_same = record.digest == job.digest
@@ -17,8 +18,8 @@ while args.remain() do
         if record.stage == 'reserved' or record.stage == 'sent' then
             jobs.admit(record, job, template, document, started_ms)
         end
-        if record.attempt < number then
-            jobs.start(record, token, number, lease_ms)
+        if record.claims < claims then
+            jobs.start(record, token, number, claims, lease_ms)
             record.failures, record.started_ms = failures, started_ms
             record.due_ms = math.min(record.due_ms, started_ms)
             records.save(record)

@@ -12,7 +12,7 @@ local function restore(record, ending, earlier)
         tallies.count_in_batch(project .. ':' .. batch, earlier.stage, -1)
     end
     record.is_listed = earlier and earlier.created_ms == record.created_ms
-    record.stage, record.batches = 'reserved', {}
+    record.stage, record.batches, record.awaits_message = 'reserved', {}, false
     records.move(record, stage)
     for _, batch in ipairs(batches) do
         if earlier and records.is_in(earlier, batch) then

@@ -33,7 +33,9 @@ end
 
 -- The last worker that was large enough for these has been gone for a day.
 local function fail_misfits(priority)
-    for _, line in ipairs(redis.call('ZRANGE', keys.lines(priority), 0, 7)) do
+    local flat = places.some_lines(priority, 16)
+    for position = 1, #flat, 2 do
+        local line = flat[position]
         local field, cause = sizes.misfit(sizes.parse(line))
         if field then
             for _, name in ipairs(redis.call('ZRANGE', keys.line(line), 0, SHARE - 1)) do

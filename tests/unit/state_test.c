@@ -165,6 +165,7 @@ static void end(struct walk *walk)
     struct ending ending = {
         {DEFAULT_PROJECT, job->submission.id, is_holder ? job->token : job->stale_token},
         verdicts[pick(walk, ARRAY_LENGTH(verdicts))],
+        false,
         -1,
         "a test",
         .reason = pick(walk, 2) ? REASON_NONE : REASON_EXIT};

@@ -112,7 +112,6 @@ static void pump(void *context)
 {
     struct claims *claims = context;
     reports_send(claims);
-    /* Not during a claim: the notice of a cancel can overtake the job that it is about. */
     if (claims->must_renew_all && !claims->is_claiming) {
         leases_renew(claims);
     }

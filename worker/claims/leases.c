@@ -54,7 +54,8 @@ void leases_renew(struct claims *claims)
             holding->place_in_renewal = attempts->len;
         }
     }
-    claims->must_renew_all = false;
+    /* The notice of a cancel can overtake the claim that brings its job. */
+    claims->must_renew_all &= claims->is_claiming;
     claims->is_renewing = attempts->len > 0;
     if (claims->is_renewing) {
         state_renew(claims->services->state, claims->request.run, (void *)attempts->data,
