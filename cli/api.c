@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/member.h"
+#include "config/pem.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
@@ -18,9 +19,25 @@
 struct api {
     char *url;
     char *authorization; /* the whole header */
+    char *ca;            /* NULL: the system's authorities */
     struct http_client *client;
     bool has_answered;
 };
+
+static bool read_ca(const char *url, char **ca, struct error *err)
+{
+    const char *path = g_getenv("MAYFLY_CA_FILE");
+    if (!path || !*path) {
+        return true;
+    }
+    /* Whoever set it expects the key to travel under TLS. */
+    if (!g_str_has_prefix(url, "https://")) {
+        return error_set(err, ERROR_INVALID,
+                         "MAYFLY_CA_FILE needs an https:// address in MAYFLY_URL");
+    }
+    *ca = pem_read_certificates(path, err);
+    return *ca || error_wrap(err, "MAYFLY_CA_FILE");
+}
 
 static struct api *api_open(const char *url, const char *key, struct error *err)
 {
@@ -36,7 +53,12 @@ static struct api *api_open(const char *url, const char *key, struct error *err)
         error_record(err, ERROR_INVALID, "MAYFLY_URL or MAYFLY_API_KEY has a space or a line end");
         return NULL;
     }
+    char *ca = NULL;
+    if (!read_ca(url, &ca, err)) {
+        return NULL;
+    }
     struct api *api = g_new0(struct api, 1);
+    api->ca = ca;
     api->url = g_strndup(url, strlen(url) - (g_str_has_suffix(url, "/") ? 1 : 0));
     api->authorization = g_strconcat("Authorization: Bearer ", key, NULL);
     api->client = http_client_new();
@@ -71,6 +93,7 @@ struct api *api_copy(const struct api *api)
     struct api *copy = g_memdup2(api, sizeof *api);
     copy->url = g_strdup(api->url);
     copy->authorization = g_strdup(api->authorization);
+    copy->ca = g_strdup(api->ca);
     copy->client = http_client_new();
     return copy;
 }
@@ -80,6 +103,7 @@ void api_free(struct api *api)
     if (api) {
         http_client_free(api->client);
         g_free(api->authorization);
+        g_free(api->ca);
         g_free(api->url);
         g_free(api);
     }
@@ -176,10 +200,16 @@ struct http_client *api_start(struct api *api, const struct http_call *call, str
     g_autofree char *url = g_strconcat(api->url, call->url, NULL);
     struct http_call whole = *call;
     whole.url = url;
+    whole.ca = api->ca;
     whole.headers = (const char *const *)headers->pdata;
     if (!http_client_start(api->client, &whole, err)) {
         if (err->kind == ERROR_UNAVAILABLE) {
             error_record_context(err, "cannot reach %s", api->url);
+        } else if (err->kind == ERROR_UNAUTHORIZED) {
+            error_record_context(err,
+                                 "the certificate of %s must be signed by MAYFLY_CA_FILE, and name "
+                                 "the host in MAYFLY_URL",
+                                 api->url);
         }
         return NULL;
     }

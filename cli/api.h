@@ -11,6 +11,7 @@ struct api;
 
 /*
  * Takes MAYFLY_URL and MAYFLY_API_KEY from the environment, or else from API_DEFAULT_CLIENT_ENV.
+ * Trusts MAYFLY_CA_FILE, if that is set, in place of the system's authorities.
  * Makes no request. Fails with ERROR_NOT_FOUND if neither place names a server.
  */
 struct api *api_new(struct error *err);

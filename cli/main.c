@@ -40,7 +40,7 @@ static void print_help(FILE *to)
         }
         fprintf(to, "  %-12s%s\n", commands[i].name, commands[i].summary);
     }
-    fputs("\nMAYFLY_URL and MAYFLY_API_KEY name the server.\n"
+    fputs("\nMAYFLY_URL and MAYFLY_API_KEY name the server, and MAYFLY_CA_FILE its authority.\n"
           "See `mayfly COMMAND --help`, and `mayfly --version`.\n",
           to);
 }

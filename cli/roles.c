@@ -11,6 +11,7 @@ static bool start_dispatcher(struct daemon *daemon, struct error *err)
 {
     /* A Redis that is down may yet come up, and /readyz says so meanwhile. */
     if (!settings_require(daemon->settings.api_key, "api_key", err) ||
+        !pem_files_read(&daemon->settings.tls, "tls", err) ||
         (!check_redis(daemon->base, &daemon->settings, err) && err->kind != ERROR_UNAVAILABLE) ||
         !daemon_start_dispatcher(daemon, err)) {
         return false;
@@ -22,6 +23,7 @@ static bool start_dispatcher(struct daemon *daemon, struct error *err)
 static bool start_worker(struct daemon *daemon, struct error *err)
 {
     return host_open(&daemon->host, &daemon->settings.worker, err) &&
+           kept_file_keep_access(daemon->settings.s3.credentials, err) &&
            account_become(daemon->host.account, err) && daemon_start_worker(daemon, err);
 }
 

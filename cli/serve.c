@@ -46,7 +46,8 @@ static bool prepare_as_root(struct server *server, const char *data, struct erro
 {
     struct daemon *daemon = &server->daemon;
     struct settings *settings = &daemon->settings;
-    if (!host_require_root(err) || !data_folder_open(&server->folder, data, err)) {
+    if (!host_require_root(err) || !pem_files_read(&settings->tls, "tls", err) ||
+        !data_folder_open(&server->folder, data, err)) {
         return false;
     }
     settings->worker.data = server->folder.worker_path;
@@ -66,11 +67,13 @@ static bool prepare_as_root(struct server *server, const char *data, struct erro
 }
 
 /* Where a client on this machine finds the address that is listened on. */
-static char *local_url(const char *listen, unsigned port)
+static char *local_url(const struct settings *settings, unsigned port)
 {
+    const char *listen = settings->listen;
     g_autofree char *host = g_strndup(listen, (size_t)(strrchr(listen, ':') - listen));
     bool is_any = *host == '\0' || g_str_equal(host, "0.0.0.0") || g_str_equal(host, "[::]");
-    return g_strdup_printf("http://%s:%u", is_any ? "localhost" : host, port);
+    return g_strdup_printf("%s://%s:%u", settings->tls.cert ? "https" : "http",
+                           is_any ? "localhost" : host, port);
 }
 
 static bool start(struct server *server, struct error *err)
@@ -86,7 +89,7 @@ static bool start(struct server *server, struct error *err)
     if (!daemon_start_dispatcher(daemon, err)) {
         return false;
     }
-    g_autofree char *url = local_url(daemon->settings.listen, dispatcher_port(daemon->dispatcher));
+    g_autofree char *url = local_url(&daemon->settings, dispatcher_port(daemon->dispatcher));
     if (!data_folder_write_client_env(&server->folder, url, server->key, err) ||
         !daemon_start_worker(daemon, err)) {
         return false;

@@ -22,6 +22,14 @@
 # Room in Redis for a project's delayed jobs and those that wait for a concurrency key.
 #parked: "256MiB"
 
+# HTTPS, for a dispatcher or serve.
+tls:
+  # The API's certificate, then any intermediate ones, as PEM. Turns plain HTTP off.
+  #cert_file:
+
+  # Its key, as PEM.
+  #key_file:
+
 # Where accepted jobs wait.
 kafka:
   # HOST:PORT, with commas between several.
@@ -39,10 +47,40 @@ kafka:
   # How long messages and events stay, at least. Those of unfinished jobs always do.
   #retention: "7d"
 
+  # Use TLS, and verify each broker's name.
+  #tls:
+
+  # The authorities that may vouch for a broker, as PEM. By default, the system's.
+  #ca_file:
+
+  # A client certificate, as PEM, if the brokers ask for one.
+  #cert_file:
+
+  # Its key, as PEM.
+  #key_file:
+
+  # none, plain, scram-sha-256 or scram-sha-512.
+  #sasl: "none"
+
+  # For SASL.
+  #user:
+
+  # For SASL.
+  #password:
+
 # Claims and results.
 redis:
-  # redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or unix:///PATH.
+  # redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], rediss://... for TLS, or unix:///PATH.
   #url:
+
+  # The authorities that may vouch for Redis, as PEM. By default, the system's.
+  #ca_file:
+
+  # A client certificate, as PEM, if Redis asks for one.
+  #cert_file:
+
+  # Its key, as PEM.
+  #key_file:
 
   # Accept a Redis with no append-only file, for a service that is durable by other means.
   #trust_persistence:
@@ -63,6 +101,21 @@ s3:
 
   # The key's secret.
   #secret_key:
+
+  # The token of a temporary key.
+  #session_token:
+
+  # In place of those three, a file in AWS's format. It is read again when it changes.
+  #credentials_file:
+
+  # The section of that file to use.
+  #profile: "default"
+
+  # Where a URL names the bucket: path (HOST/BUCKET) or host (BUCKET.HOST).
+  #style: "path"
+
+  # The authorities that may vouch for the store, as PEM. By default, the system's.
+  #ca_file:
 
 # Read by workers only.
 worker:

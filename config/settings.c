@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "config/connections.h"
 #include "lib/base/units.h"
 
 #define FILE_MAX_BYTES MIB
@@ -66,7 +67,7 @@ bool settings_load(struct settings *settings, const char *path, struct error *er
     }
     apply_variables(&settings_table, "", settings->document);
     if (table_read(&settings_table, settings->document, TYPING_LOOSE, settings, err)) {
-        return true;
+        return connections_load(settings, err);
     }
     if (!path || variable_value(err->field)) {
         g_autofree char *name = settings_variable(err->field);
@@ -78,6 +79,7 @@ bool settings_load(struct settings *settings, const char *path, struct error *er
 
 void settings_clear(struct settings *settings)
 {
+    connections_clear(settings);
     json_decref(settings->document);
     *settings = (struct settings){0};
 }

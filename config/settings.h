@@ -1,8 +1,21 @@
 /* The daemons' settings, from a YAML file and from MAYFLY_* variables, which win. */
 #pragma once
 
+#include "config/kept_file.h"
+#include "config/pem.h"
 #include "lib/base/log.h"
 #include "schemas/field.h"
+
+enum sasl {
+    SASL_NONE,
+    SASL_PLAIN,
+    SASL_SCRAM_SHA_256,
+    SASL_SCRAM_SHA_512
+};
+enum s3_style {
+    S3_STYLE_PATH,
+    S3_STYLE_HOST
+};
 
 struct kafka_settings {
     const char *brokers; /* NULL: no Kafka */
@@ -10,15 +23,24 @@ struct kafka_settings {
     int64_t partitions;
     int64_t replicas; /* 0: the broker's default */
     int64_t retention_ms;
+    bool tls;
+    struct pem_files pem;
+    enum sasl sasl;
+    const char *user, *password;
 };
 
 struct redis_settings {
     const char *url;
     bool trust_persistence;
+    struct pem_files pem;
 };
 
 struct s3_settings {
-    const char *endpoint, *bucket, *region, *access_key, *secret_key;
+    const char *endpoint, *bucket, *region, *access_key, *secret_key, *session_token;
+    const char *credentials_file, *profile;
+    struct kept_file *credentials; /* owned; NULL with no credentials_file */
+    enum s3_style style;
+    struct pem_files pem;
 };
 
 struct worker_settings {
@@ -38,6 +60,7 @@ struct settings {
     json_t *document; /* owned; the other members borrow from it */
     const char *api_key;
     const char *listen;
+    struct pem_files tls; /* read only by those who listen, since a worker has no use for the key */
     enum log_level log_level;
     int64_t retention_ms, blob_retention_ms, sweep_ms;
     int64_t parked_bytes;
@@ -49,7 +72,10 @@ struct settings {
 
 extern const struct table settings_table;
 
-/* `path` may be NULL. An error names the file and line, or the variable. */
+/*
+ * `path` may be NULL. Also reads the certificates and keys for Kafka, Redis and S3. An error names
+ * the file and line, the variable, or the setting.
+ */
 bool settings_load(struct settings *settings, const char *path, struct error *err);
 void settings_clear(struct settings *settings);
 

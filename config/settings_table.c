@@ -33,13 +33,30 @@ static const struct field kafka_fields[] = {
     {FIELD_AS("retention", duration, kafka_settings, retention_ms), .fallback = 7 * DAY_MS,
      .min = SECOND_MS, .max = 3650 * DAY_MS,
      .help = "How long messages and events stay, at least. Those of unfinished jobs always do."},
+    {FIELD(flag, kafka_settings, tls), .help = "Use TLS, and verify each broker's name."},
+    {FIELD_AS("ca_file", text, kafka_settings, pem.ca_file),
+     .help = "The authorities that may vouch for a broker, as PEM. By default, the system's."},
+    {FIELD_AS("cert_file", text, kafka_settings, pem.cert_file),
+     .help = "A client certificate, as PEM, if the brokers ask for one."},
+    {FIELD_AS("key_file", text, kafka_settings, pem.key_file), .help = "Its key, as PEM."},
+    {FIELD(choice, kafka_settings, sasl),
+     .choices = (const char *const[]){"none", "plain", "scram-sha-256", "scram-sha-512", NULL},
+     .help = "none, plain, scram-sha-256 or scram-sha-512."},
+    {FIELD(text, kafka_settings, user), .help = "For SASL."},
+    {FIELD(text, kafka_settings, password), .help = "For SASL."},
     {0},
 };
 static const struct table kafka_table = {kafka_fields, sizeof(struct kafka_settings), NULL};
 
 static const struct field redis_fields[] = {
     {FIELD(text, redis_settings, url),
-     .help = "redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or unix:///PATH."},
+     .help =
+         "redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], rediss://... for TLS, or unix:///PATH."},
+    {FIELD_AS("ca_file", text, redis_settings, pem.ca_file),
+     .help = "The authorities that may vouch for Redis, as PEM. By default, the system's."},
+    {FIELD_AS("cert_file", text, redis_settings, pem.cert_file),
+     .help = "A client certificate, as PEM, if Redis asks for one."},
+    {FIELD_AS("key_file", text, redis_settings, pem.key_file), .help = "Its key, as PEM."},
     {FIELD(flag, redis_settings, trust_persistence),
      .help =
          "Accept a Redis with no append-only file, for a service that is durable by other means."},
@@ -54,9 +71,26 @@ static const struct field s3_fields[] = {
      .help = "The region that requests are signed for."},
     {FIELD(text, s3_settings, access_key), .help = "The key's id."},
     {FIELD(text, s3_settings, secret_key), .help = "The key's secret."},
+    {FIELD(text, s3_settings, session_token), .help = "The token of a temporary key."},
+    {FIELD(text, s3_settings, credentials_file),
+     .help = "In place of those three, a file in AWS's format. It is read again when it changes."},
+    {FIELD(text, s3_settings, profile), .fallback_text = "default",
+     .help = "The section of that file to use."},
+    {FIELD(choice, s3_settings, style), .choices = (const char *const[]){"path", "host", NULL},
+     .help = "Where a URL names the bucket: path (HOST/BUCKET) or host (BUCKET.HOST)."},
+    {FIELD_AS("ca_file", text, s3_settings, pem.ca_file),
+     .help = "The authorities that may vouch for the store, as PEM. By default, the system's."},
     {0},
 };
 static const struct table s3_table = {s3_fields, sizeof(struct s3_settings), NULL};
+
+static const struct field tls_fields[] = {
+    {FIELD(text, pem_files, cert_file),
+     .help = "The API's certificate, then any intermediate ones, as PEM. Turns plain HTTP off."},
+    {FIELD(text, pem_files, key_file), .help = "Its key, as PEM."},
+    {0},
+};
+static const struct table tls_table = {tls_fields, sizeof(struct pem_files), NULL};
 
 static const struct field worker_fields[] = {
     {FIELD(text, worker_settings, data), .fallback_text = "/var/lib/mayfly/worker",
@@ -111,6 +145,8 @@ static const struct field settings_fields[] = {
      .max = TIB,
      .help =
          "Room in Redis for a project's delayed jobs and those that wait for a concurrency key."},
+    {FIELD(object, settings, tls), .table = &tls_table,
+     .help = "HTTPS, for a dispatcher or serve."},
     {FIELD(object, settings, kafka), .table = &kafka_table, .help = "Where accepted jobs wait."},
     {FIELD(object, settings, redis), .table = &redis_table, .help = "Claims and results."},
     {FIELD(object, settings, s3), .table = &s3_table, .help = "Files, logs and templates."},

@@ -52,8 +52,11 @@ static bool start(struct dispatcher *dispatcher, struct error *err)
         return false;
     }
     state_listen(services->state, AUDIENCE_DISPATCHERS, on_notice, dispatcher);
-    struct http_server_options options = {
-        .listen = settings->listen, .handler = routes_handle, .context = services};
+    struct http_server_options options = {.listen = settings->listen,
+                                          .handler = routes_handle,
+                                          .context = services,
+                                          .cert = settings->tls.cert,
+                                          .key = settings->tls.key};
     dispatcher->server = http_server_new(services->base, &options, err);
     return dispatcher->server != NULL;
 }

@@ -14,13 +14,15 @@ struct blob_store *objects_open(const struct settings *settings, struct error *e
 {
     const struct s3_settings *s3 = &settings->s3;
     if (!settings_require(s3->endpoint, "s3.endpoint", err) ||
-        !settings_require(s3->access_key, "s3.access_key", err) ||
-        !settings_require(s3->secret_key, "s3.secret_key", err)) {
+        !settings_require(s3->credentials_file ?: s3->access_key, "s3.access_key", err) ||
+        !settings_require(s3->credentials_file ?: s3->secret_key, "s3.secret_key", err)) {
         return NULL;
     }
-    return blob_store_new_s3(
-        &(struct s3_options){s3->endpoint, s3->region, s3->bucket, s3->access_key, s3->secret_key},
-        err);
+    return blob_store_new_s3(&(struct s3_options){s3->endpoint, s3->region, s3->bucket,
+                                                  s3->access_key, s3->secret_key, s3->session_token,
+                                                  s3->credentials, s3->profile,
+                                                  s3->style == S3_STYLE_HOST, s3->pem.ca},
+                             err);
 }
 
 static char *attempt_key(struct attempt attempt, const char *file)

@@ -73,6 +73,7 @@ void state_listen(struct state *state, enum audience audience, redis_heard *hear
     g_autofree char *channel =
         g_strdup_printf("mf:%d:%s", redis_database(redis), audience_names[audience]);
     redis_listen(redis, channel, on_notices, &state->listeners[audience]);
+    redis_follow(redis, state->redis);
 }
 
 GPtrArray *state_words(const struct state *state)

@@ -13,6 +13,7 @@
 #include <glib.h>
 #include <stdint.h>
 
+#include "config/kept_file.h"
 #include "lib/base/error.h"
 
 struct blob_store;
@@ -20,11 +21,16 @@ struct blob_reader;
 struct blob_writer;
 
 struct s3_options {
-    const char *endpoint; /* "https://s3.example.com[:PORT]"; buckets are addressed by path */
+    const char *endpoint; /* "https://s3.example.com[:PORT]" */
     const char *region;   /* NULL or "" means us-east-1 */
     const char *bucket;
     const char *access_key;
     const char *secret_key;
+    const char *session_token;     /* or NULL */
+    struct kept_file *credentials; /* in place of those three, if set; borrowed for good */
+    const char *profile;           /* in that file; NULL means "default" */
+    bool host_style;               /* the bucket is named in the host, and not in the path */
+    const char *ca; /* the only authorities to trust, as PEM; NULL for the system's */
 };
 
 /* Checks and copies the options. Makes no request and starts no thread. */

@@ -266,9 +266,9 @@ static bool make_bucket(struct s3 *s3, struct error *err)
     g_autofree char *place =
         g_markup_printf_escaped("<CreateBucketConfiguration><LocationConstraint>%s"
                                 "</LocationConstraint></CreateBucketConfiguration>",
-                                s3->credentials.region);
+                                s3->region);
     /* AWS refuses to be told its default region. */
-    bool by_default = g_str_equal(s3->credentials.region, DEFAULT_REGION);
+    bool by_default = g_str_equal(s3->region, DEFAULT_REGION);
     struct s3_call call = {s3, "PUT", .body = place, .body_size = by_default ? 0 : strlen(place)};
     AUTO_REPLY struct s3_reply reply = {0};
     return s3_call(&call, &reply, err) || s3_reply_is(&reply, "BucketAlreadyOwnedByYou") ||
@@ -292,6 +292,7 @@ static void s3_free(struct blob_store *store)
         http_client_free(client);
     }
     g_async_queue_unref(s3->idle_clients);
+    s3_keys_free(s3->keys);
     g_string_chunk_free(s3->texts);
     g_free(s3);
 }
@@ -330,21 +331,30 @@ static bool check_options(const struct s3_options *options, struct error *err)
     if (options->region && !matches("^[\\w-]*$", options->region)) {
         return error_set(err, ERROR_INVALID, "the S3 region must look like " DEFAULT_REGION);
     }
-    if (!matches("^[!-~]+$", options->access_key) || !matches("^.+$", options->secret_key)) {
+    if (options->host_style && matches("//(\\[|[\\d.]+(:|/|$))", options->endpoint)) {
         return error_set(err, ERROR_INVALID,
-                         "S3 needs an access key and a secret key, each on one line");
+                         "s3.style host needs a name in s3.endpoint, not an address");
     }
     return true;
 }
 
+static const char *keep_origin(GStringChunk *texts, const struct s3_options *options)
+{
+    g_auto(GStrv) parts = g_strsplit(options->endpoint, "/", -1); /* "https:", "", "host:port" */
+    g_autofree char *origin =
+        options->host_style ? g_strdup_printf("%s//%s.%s", parts[0], options->bucket, parts[2])
+                            : g_strdup_printf("%s//%s", parts[0], parts[2]);
+    return g_string_chunk_insert(texts, origin);
+}
+
 struct blob_store *blob_store_new_s3(const struct s3_options *options, struct error *err)
 {
-    if (!check_options(options, err)) {
+    struct s3_keys *keys = check_options(options, err) ? s3_keys_new(options, err) : NULL;
+    if (!keys) {
         return NULL;
     }
     GStringChunk *texts = g_string_chunk_new(256);
-    size_t length = strlen(options->endpoint) - (size_t)g_str_has_suffix(options->endpoint, "/");
-    const char *origin = g_string_chunk_insert_len(texts, options->endpoint, (gssize)length);
+    const char *origin = keep_origin(texts, options);
     bool has_region = options->region && *options->region;
     struct s3 *s3 = g_new(struct s3, 1);
     *s3 = (struct s3){
@@ -353,10 +363,10 @@ struct blob_store *blob_store_new_s3(const struct s3_options *options, struct er
         .origin = origin,
         .host = strrchr(origin, '/') + 1,
         .bucket = g_string_chunk_insert(texts, options->bucket),
-        .credentials.access_key = g_string_chunk_insert(texts, options->access_key),
-        .credentials.secret_key = g_string_chunk_insert(texts, options->secret_key),
-        .credentials.region =
-            has_region ? g_string_chunk_insert(texts, options->region) : DEFAULT_REGION,
+        .host_style = options->host_style,
+        .region = has_region ? g_string_chunk_insert(texts, options->region) : DEFAULT_REGION,
+        .ca = options->ca ? g_string_chunk_insert(texts, options->ca) : NULL,
+        .keys = keys,
         .idle_clients = g_async_queue_new(),
     };
     return &s3->base;

@@ -1,5 +1,6 @@
 #include "lib/blob/s3_call.h"
 
+#include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 
@@ -13,6 +14,11 @@
 static const char *const passing_codes[] = {
     "InternalError", "SlowDown",       "ServiceUnavailable", "OperationAborted",
     "NoSuchUpload",  "RequestTimeout", "IncompleteBody",     NULL,
+};
+
+/* MinIO and AWS give a 403 for most faults of a key, and a 400 for these. */
+static const char *const token_codes[] = {
+    "ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired", NULL,
 };
 
 struct search {
@@ -62,11 +68,25 @@ void s3_reply_clear(struct s3_reply *reply)
     *reply = (struct s3_reply){0};
 }
 
-static bool send_signed(const struct s3_call *call, struct digest payload,
+static bool explain_unreached(const struct s3 *s3, struct error *err)
+{
+    if (err->kind != ERROR_UNAUTHORIZED) {
+        return error_wrap(err, "reach S3 at %s (s3.endpoint)", s3->origin);
+    }
+    /* It is not the API's client who lacks authority. */
+    err->kind = ERROR_SYSTEM;
+    return error_wrap(err,
+                      "the certificate of S3 at %s must be signed by s3.ca_file, and name that "
+                      "host (s3.endpoint, s3.style)",
+                      s3->origin);
+}
+
+static bool send_signed(const struct s3_call *call, struct digest payload, const struct s3_key *key,
                         struct http_client *client, struct error *err)
 {
     const struct s3 *s3 = call->s3;
-    g_autofree char *path = g_strjoin("/", "", s3->bucket, call->key, NULL);
+    g_autofree char *path = s3->host_style ? g_strconcat("/", call->key, NULL)
+                                           : g_strjoin("/", "", s3->bucket, call->key, NULL);
     struct sigv4_request request = {
         .method = call->method,
         .host = s3->host,
@@ -76,7 +96,9 @@ static bool send_signed(const struct s3_call *call, struct digest payload,
         .payload = payload,
         .wall_ms = clock_wall_ms(),
     };
-    g_auto(GStrv) headers = sigv4_sign(&request, &s3->credentials);
+    struct sigv4_credentials credentials = {key->access_key, key->secret_key, s3->region,
+                                            key->session_token};
+    g_auto(GStrv) headers = sigv4_sign(&request, &credentials);
     g_autofree char *target = sigv4_target(&request);
     g_autofree char *url = g_strconcat(s3->origin, target, NULL);
     struct http_call http = {
@@ -86,8 +108,9 @@ static bool send_signed(const struct s3_call *call, struct digest payload,
         .body = call->body,
         .body_size = (int64_t)call->body_size,
         .silence_ms = SILENCE_MS,
+        .ca = s3->ca,
     };
-    return http_client_start(client, &http, err) || error_wrap(err, "reach S3 at %s", s3->origin);
+    return http_client_start(client, &http, err) || explain_unreached(s3, err);
 }
 
 static enum error_kind kind_of(const struct s3_reply *reply)
@@ -108,13 +131,13 @@ static bool explain(const struct s3_reply *reply, struct error *err)
                      message ? ": " : "", message ? message : "");
 }
 
-static bool attempt(const struct s3_call *call, struct digest payload, struct s3_reply *reply,
-                    struct error *err)
+static bool attempt(const struct s3_call *call, struct digest payload, const struct s3_key *key,
+                    struct s3_reply *reply, struct error *err)
 {
     s3_reply_clear(reply);
     reply->s3 = call->s3;
     reply->client = g_async_queue_try_pop(call->s3->idle_clients) ?: http_client_new();
-    if (!send_signed(call, payload, reply->client, err)) {
+    if (!send_signed(call, payload, key, reply->client, err)) {
         return false;
     }
     reply->status = http_client_status(reply->client);
@@ -142,13 +165,25 @@ bool s3_should_retry(int failures, const struct error *err)
     return true;
 }
 
+static bool refuses_key(const struct s3_reply *reply)
+{
+    return reply->status == 403 || (reply->code && g_strv_contains(token_codes, reply->code));
+}
+
 bool s3_call(const struct s3_call *call, struct s3_reply *reply, struct error *err)
 {
     struct digest payload = digest_of(call->body, call->body_size);
-    for (int failures = 1; !attempt(call, payload, reply, err); failures++) {
-        if (!s3_should_retry(failures, err)) {
+    CLEANUP(s3_key_clear) struct s3_key key = {0};
+    for (int failures = 1;; failures++) {
+        s3_keys_get(call->s3->keys, &key);
+        if (attempt(call, payload, &key, reply, err)) {
+            return true;
+        }
+        bool may_pass = refuses_key(reply)
+                            ? s3_keys_replace(call->s3->keys, &key, err) && failures < MAX_ATTEMPTS
+                            : s3_should_retry(failures, err);
+        if (!may_pass) {
             return false;
         }
     }
-    return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/blob/backend.h"
+#include "lib/blob/s3_keys.h"
 #include "lib/blob/sigv4.h"
 #include "lib/http/client.h"
 
@@ -11,7 +12,10 @@ struct s3 {
     const char *origin; /* "https://host:port" */
     const char *host;   /* "host:port" */
     const char *bucket;
-    struct sigv4_credentials credentials;
+    bool host_style; /* `origin` and `host` start with the bucket */
+    const char *region;
+    const char *ca;
+    struct s3_keys *keys;
     GAsyncQueue *idle_clients;
 };
 

@@ -62,12 +62,16 @@ static void add_header(GArray *headers, const char *name, const char *value)
     g_array_append_val(headers, entry);
 }
 
-static GArray *canonical_headers(const struct sigv4_request *request, const char *time)
+static GArray *canonical_headers(const struct sigv4_request *request, const char *time,
+                                 const char *token)
 {
     GArray *headers = entries_new();
     add_header(headers, "host", request->host);
     add_header(headers, "x-amz-content-sha256", digest_to_hex(request->payload).text);
     add_header(headers, "x-amz-date", time);
+    if (token) {
+        add_header(headers, "x-amz-security-token", token);
+    }
     for (const struct sigv4_pair *pair = request->headers; pair && pair->name; pair++) {
         add_header(headers, pair->name, pair->value);
     }
@@ -136,7 +140,7 @@ char **sigv4_sign(const struct sigv4_request *request, const struct sigv4_creden
     strftime(time, sizeof time, "%Y%m%dT%H%M%SZ",
              gmtime_r(&(time_t){request->wall_ms / 1000}, &utc));
 
-    g_autoptr(GArray) headers = canonical_headers(request, time);
+    g_autoptr(GArray) headers = canonical_headers(request, time, credentials->session_token);
     char **lines = g_new0(char *, headers->len + 2);
     for (guint i = 0; i < headers->len; i++) {
         struct entry header = g_array_index(headers, struct entry, i);

@@ -10,6 +10,7 @@ struct sigv4_credentials {
     const char *access_key;
     const char *secret_key;
     const char *region;
+    const char *session_token; /* or NULL */
 };
 
 /* A list of these ends with a NULL name. */

@@ -171,6 +171,17 @@ static void set_transport(struct http_client *client)
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, client);
 }
 
+static void set_trust(CURL *easy, const char *ca)
+{
+    curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    if (ca) {
+        struct curl_blob blob = {(void *)ca, strlen(ca), CURL_BLOB_COPY};
+        curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB, &blob);
+        curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
+}
+
 static void set_call(struct http_client *client, const struct http_call *call)
 {
     g_assert(call->source || call->body_size == 0 || (call->body && call->body_size > 0));
@@ -209,6 +220,14 @@ static void fail(struct http_client *client, enum error_kind kind, const char *m
     end_transfer(client);
 }
 
+static enum error_kind kind_of(CURLcode result)
+{
+    if (result == CURLE_URL_MALFORMAT || result == CURLE_UNSUPPORTED_PROTOCOL) {
+        return ERROR_INVALID;
+    }
+    return result == CURLE_PEER_FAILED_VERIFICATION ? ERROR_UNAUTHORIZED : ERROR_UNAVAILABLE;
+}
+
 static void perform(struct http_client *client)
 {
     int count;
@@ -222,8 +241,7 @@ static void perform(struct http_client *client)
         end_transfer(client);
     } else if (end) {
         CURLcode result = end->data.result;
-        bool bad_url = result == CURLE_URL_MALFORMAT || result == CURLE_UNSUPPORTED_PROTOCOL;
-        fail(client, bad_url ? ERROR_INVALID : ERROR_UNAVAILABLE,
+        fail(client, kind_of(result),
              client->detail[0] ? client->detail : curl_easy_strerror(result));
     }
 }
@@ -290,6 +308,7 @@ bool http_client_start(struct http_client *client, const struct http_call *call,
     client->sent = 0;
     curl_easy_reset(client->easy);
     set_transport(client);
+    set_trust(client->easy, call->ca);
     set_call(client, call);
     client->running = curl_multi_add_handle(client->multi, client->easy) == CURLM_OK;
     advance(client, has_headers);

@@ -1,7 +1,8 @@
 /*
  * A blocking HTTP client that keeps its connections. It makes one call at a time, and may move
  * between threads between any two functions. It follows no redirects. A failure to connect, send or
- * receive is an ERROR_UNAVAILABLE; a status is never a failure.
+ * receive is an ERROR_UNAVAILABLE, and a server's certificate that does not pass is an
+ * ERROR_UNAUTHORIZED. A status is never a failure.
  */
 #pragma once
 
@@ -25,6 +26,7 @@ struct http_call {
     void *context;
     int64_t body_size;  /* of either; -1 if a source's is not known */
     int64_t silence_ms; /* fails once no byte has moved for this long; 0 for never */
+    const char *ca;     /* the only authorities to trust, as PEM; NULL for the system's */
 };
 
 struct http_client *http_client_new(void);

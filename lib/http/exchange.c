@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "lib/http/farewell.h"
+#include "lib/http/seal.h"
 
 /* An unread body of up to this size is skipped, to keep the connection. */
 #define SKIP_BYTES (64 * KIB)
@@ -89,7 +90,8 @@ static void bid_farewell(struct http_request *request)
 
     struct request_home *home = request->home;
     farewell_trim(&home->farewells, home->max_connections - 1);
-    farewell_start(&home->farewells, home->base, request_socket(request), reply);
+    farewell_start(&home->farewells, home->base, request_socket(request),
+                   seal_last_words(request->mhd, reply));
     request->closed = true;
 }
 

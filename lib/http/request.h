@@ -18,6 +18,7 @@ struct request_home {
     bool run_due;        /* it has work that neither its descriptor nor its timeout shows */
     GQueue unfinished;   /* of struct http_request */
     GQueue farewells;
+    GQueue running_handshakes, suspended_handshakes;
     unsigned max_connections;
     size_t max_header_bytes;
 };

@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "lib/http/exchange.h"
+#include "lib/http/handshake.h"
 #include "lib/http/listener.h"
 
 #define DEFAULT_CONNECTIONS 4096
@@ -14,6 +15,7 @@
 #define DEFAULT_IDLE_MS MINUTE_MS
 /* Beside the headers, a connection's memory holds their index and the reply's headers. */
 #define SPARE_BYTES (16 * KIB)
+#define TLS_VERSIONS "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
 struct http_server {
     struct request_home home;
@@ -35,6 +37,7 @@ struct http_server {
 struct connection {
     int fd;
     bool hung_up;
+    struct handshake *handshake; /* NULL without TLS */
     struct http_request *request;
 };
 
@@ -67,10 +70,12 @@ static void on_connection(void *context, struct MHD_Connection *mhd, void **slot
         struct connection *connection = g_new0(struct connection, 1);
         connection->fd =
             MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        connection->handshake = handshake_new(&server->home, mhd);
         watch(server, connection, EPOLL_CTL_ADD);
         *slot = connection;
     } else {
         watch(server, *slot, EPOLL_CTL_DEL);
+        handshake_free(((struct connection *)*slot)->handshake);
         g_clear_pointer(slot, g_free);
         /* A daemon that was full starts to accept again only in its next run. */
         server->home.run_due = true;
@@ -125,6 +130,7 @@ static void run_daemon(evutil_socket_t fd, short events, void *context)
     struct http_server *server = context;
     server->home.run_due = false;
     MHD_run(server->daemon);
+    handshakes_suspend(&server->home);
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (server->home.run_due || MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES) {
         struct timeval wait = clock_interval((int64_t)wait_ms);
@@ -140,6 +146,12 @@ static bool start_daemon(struct http_server *server, const struct http_server_op
         return false;
     }
     int64_t idle_ms = options->idle_ms ? options->idle_ms : DEFAULT_IDLE_MS;
+    struct MHD_OptionItem tls[] = {
+        {options->cert ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options->cert},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options->key},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_VERSIONS},
+        {MHD_OPTION_END, 0, NULL},
+    };
     struct MHD_OptionItem settings[] = {
         {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
         {MHD_OPTION_CONNECTION_LIMIT, server->home.max_connections, NULL},
@@ -152,9 +164,15 @@ static bool start_daemon(struct http_server *server, const struct http_server_op
         {MHD_OPTION_END, 0, NULL},
     };
     /* Without "turbo" it shuts a socket down as it closes it, which would cut a farewell short. */
+    unsigned flags = MHD_USE_EPOLL | MHD_USE_TURBO | MHD_ALLOW_SUSPEND_RESUME;
     server->daemon =
-        MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_TURBO | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
-                         on_access, server, MHD_OPTION_ARRAY, settings, MHD_OPTION_END);
+        MHD_start_daemon(flags | (options->cert ? MHD_USE_TLS : 0), 0, NULL, NULL, on_access,
+                         server, MHD_OPTION_ARRAY, settings, MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
+    if (!server->daemon && options->cert) {
+        return error_set(err, ERROR_INVALID,
+                         "serve HTTPS on %s: check tls.cert_file and tls.key_file",
+                         options->listen);
+    }
     if (!server->daemon) {
         return error_from_errno(err, "serve HTTP on %s", options->listen);
     }
@@ -202,6 +220,7 @@ void http_server_free(struct http_server *server)
     event_free(server->ready);
     event_free(server->hangups);
     request_home_close(&server->home);
+    handshakes_resume(&server->home);
     MHD_stop_daemon(server->daemon);
     event_free(server->home.timer);
     fd_close(&server->hangups_fd);

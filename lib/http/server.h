@@ -30,6 +30,7 @@ struct http_server_options {
     int64_t idle_ms;          /* of a client that owes bytes or takes none; 0 means 60 s */
     http_handler_fn *handler;
     void *context;
+    const char *cert, *key; /* as PEM, and borrowed for good. With them it speaks only HTTPS */
 };
 
 /*

@@ -6,7 +6,9 @@
 #include <syslog.h>
 #include <unistd.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/log.h"
+#include "lib/kafka/security.h"
 
 #define DESTROY_SECONDS 3
 
@@ -27,11 +29,12 @@ static void on_log(const rd_kafka_t *client, int level, const char *facility, co
     log_write(level <= LOG_ERR ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "Kafka: %s", text);
 }
 
-static bool apply(rd_kafka_conf_t *conf, const struct kafka_property *properties, struct error *err)
+bool kafka_apply(rd_kafka_conf_t *conf, const struct kafka_property *properties, struct error *err)
 {
     char cause[256];
     for (const struct kafka_property *at = properties; at->name; at++) {
-        if (rd_kafka_conf_set(conf, at->name, at->value, cause, sizeof cause) != RD_KAFKA_CONF_OK) {
+        if (at->value &&
+            rd_kafka_conf_set(conf, at->name, at->value, cause, sizeof cause) != RD_KAFKA_CONF_OK) {
             return error_set(err, ERROR_INVALID, "Kafka: %s", cause);
         }
     }
@@ -45,8 +48,9 @@ rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf,
     const struct kafka_property address[] = {{"bootstrap.servers", settings->brokers}, {0}};
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_t *client = NULL;
-    if (apply(conf, shared_properties, err) && apply(conf, address, err) &&
-        apply(conf, properties, err)) {
+    AUTO_CLOSE int chain_fd = -1;
+    if (kafka_apply(conf, shared_properties, err) && kafka_apply(conf, address, err) &&
+        kafka_secure(conf, settings, &chain_fd, err) && kafka_apply(conf, properties, err)) {
         char cause[256] = "";
         client = rd_kafka_new(type, conf, cause, sizeof cause);
         error_record(err, ERROR_SYSTEM, "Kafka: %s", cause);

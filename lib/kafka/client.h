@@ -10,6 +10,9 @@ struct kafka_property {
     const char *name, *value;
 };
 
+/* `properties` ends with {0}. Those with no value are left as they are. */
+bool kafka_apply(rd_kafka_conf_t *conf, const struct kafka_property *properties, struct error *err);
+
 /* Consumes `conf`. `properties` ends with {0}. Starts threads. */
 rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf,
                              const struct kafka_settings *settings,

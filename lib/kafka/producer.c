@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/kafka/client.h"
+#include "lib/kafka/security.h"
 #include "lib/kafka/topics.h"
 #include "lib/pool/pool.h"
 
@@ -28,6 +30,8 @@ struct kafka_producer {
     GHashTable *topics; /* the names of those known to exist */
     size_t sends;       /* under way */
     bool stopping;
+    bool has_worked;
+    struct error refusal; /* why the brokers cannot be used; its kind is 0 if that is not known */
 };
 
 struct send {
@@ -42,9 +46,35 @@ struct send {
     struct error err;
 };
 
+/* To a send, a refused certificate or password looks like a broker that does not answer. */
+static void on_error(rd_kafka_t *client, int code, const char *reason, void *context)
+{
+    (void)client, (void)code;
+    struct kafka_producer *producer = context;
+    struct error refusal;
+    if (kafka_explain(&producer->options, reason, &refusal) &&
+        (refusal.kind == ERROR_SYSTEM || producer->refusal.kind != ERROR_SYSTEM)) {
+        log_warning("%s", refusal.message);
+        producer->refusal = refusal;
+    }
+}
+
+static void name_cause(struct kafka_producer *producer, struct error *err)
+{
+    if (!err->kind) {
+        producer->has_worked = true;
+        producer->refusal.kind = 0;
+    } else if (producer->refusal.kind && !producer->stopping) {
+        *err = producer->refusal;
+        /* Settings that have worked are not wrong: the brokers have changed, and may again. */
+        err->kind = producer->has_worked ? ERROR_UNAVAILABLE : err->kind;
+    }
+}
+
 static void conclude(void *context)
 {
     struct send *send = context;
+    name_cause(send->producer, &send->err);
     send->producer->sends--;
     send->done(send->context, send->err.kind ? &send->err : NULL);
     g_free(send);
@@ -74,6 +104,8 @@ static rd_kafka_t *open_client(struct kafka_producer *producer, struct error *er
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    rd_kafka_conf_set_error_cb(conf, on_error);
+    rd_kafka_conf_set_opaque(conf, producer);
     rd_kafka_t *client =
         kafka_client_new(RD_KAFKA_PRODUCER, conf, &producer->options, properties, err);
     if (client) {

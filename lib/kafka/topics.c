@@ -76,6 +76,9 @@ bool kafka_topic_ensure(rd_kafka_t *client, const struct kafka_settings *options
             g_usleep(SETTLE_MS * 1000UL);
         }
     }
-    return !code || error_set(err, ERROR_UNAVAILABLE, "Kafka at %s: topic %s: %s", options->brokers,
-                              name, rd_kafka_err2str(code));
+    /* A listener that wants TLS or SASL hangs up on a client without them, and gives no cause. */
+    bool is_unheard = code == RD_KAFKA_RESP_ERR__TRANSPORT || code == RD_KAFKA_RESP_ERR__TIMED_OUT;
+    return !code || error_set(err, ERROR_UNAVAILABLE, "Kafka at %s: topic %s: %s%s",
+                              options->brokers, name, rd_kafka_err2str(code),
+                              is_unheard ? " (if it is up, check kafka.tls and kafka.sasl)" : "");
 }

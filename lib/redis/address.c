@@ -34,9 +34,12 @@ bool redis_address_parse(struct redis_address *address, const char *url, struct 
     g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_HAS_PASSWORD, NULL);
     const char *scheme = uri && !g_uri_get_query(uri) ? g_uri_get_scheme(uri) : "";
     bool local = g_str_equal(scheme, "unix");
-    if (!local && (!g_str_equal(scheme, "redis") || !*(g_uri_get_host(uri) ?: ""))) {
-        return error_set(err, ERROR_INVALID,
-                         "must be redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or unix:///PATH");
+    address->tls = g_str_equal(scheme, "rediss");
+    bool remote = address->tls || g_str_equal(scheme, "redis");
+    if (!local && (!remote || !*(g_uri_get_host(uri) ?: ""))) {
+        return error_set(
+            err, ERROR_INVALID,
+            "must be redis[s]://[USER:PASSWORD@]HOST[:PORT][/DATABASE] or unix:///PATH");
     }
     address->user = *(g_uri_get_user(uri) ?: "") ? g_strdup(g_uri_get_user(uri)) : NULL;
     address->password = g_strdup(g_uri_get_password(uri));

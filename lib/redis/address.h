@@ -8,6 +8,7 @@
 struct redis_address {
     char *host; /* NULL for a Unix socket */
     int port;
+    bool tls;
     struct sockaddr_un local;
     char *user, *password; /* either may be NULL */
     int database;

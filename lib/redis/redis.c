@@ -4,16 +4,20 @@
 #include <event2/bufferevent.h>
 #include <event2/dns.h>
 #include <hiredis/hiredis.h>
-#include <inttypes.h>
 #include <netinet/tcp.h>
 #include <string.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/redis/address.h"
+#include "lib/redis/refusal.h"
+#include "lib/redis/tls.h"
 
 #define SILENCE_MS 10000 /* with commands under way, before the connection counts as lost */
 #define RECONNECT_MS 100
 #define PING_MS 5000
+#define ROLE_CHECK_MS 1000
+#define COMPLAINT_MS 30000
 
 struct command {
     GPtrArray *words;
@@ -26,44 +30,22 @@ struct redis {
     struct event_base *base;
     struct evdns_base *dns;
     struct redis_address address;
+    struct redis_tls *tls;      /* NULL for plain text */
     struct bufferevent *socket; /* NULL while there is no connection */
     redisReader *reader;
     GQueue waiting; /* commands that are not yet written */
     GQueue sent;
-    bool open; /* signed in, so commands may be written */
-    int64_t next_connect_ms;
+    bool open;       /* signed in, so commands may be written */
+    bool is_reached; /* this connection got as far as the server */
+    bool has_worked; /* some connection has been open */
+    int64_t next_connect_ms, next_complaint_ms;
     struct event *connect_timer, *silence_timer, *ping_timer;
     char *channel;
     redis_heard *heard;
     void *listener;
+    struct redis *leader; /* see redis_follow() */
+    GSList *followers;
 };
-
-GPtrArray *redis_words(void)
-{
-    return g_ptr_array_new_full(16, (GDestroyNotify)g_bytes_unref);
-}
-
-static GBytes *word_from(const char *text)
-{
-    return g_bytes_new(text, strlen(text));
-}
-
-void redis_add_text(GPtrArray *words, const char *text)
-{
-    g_ptr_array_add(words, word_from(text ?: ""));
-}
-
-void redis_add_number(GPtrArray *words, int64_t number)
-{
-    char text[24];
-    g_snprintf(text, sizeof text, "%" PRId64, number);
-    redis_add_text(words, text);
-}
-
-void redis_add_bytes(GPtrArray *words, GBytes *bytes)
-{
-    g_ptr_array_add(words, bytes ? g_bytes_ref(bytes) : word_from(""));
-}
 
 static void arm(struct event *timer, int64_t ms)
 {
@@ -115,7 +97,7 @@ static void disconnect(struct redis *redis, const struct error *err)
     g_clear_pointer(&redis->socket, bufferevent_free);
     g_clear_pointer(&redis->reader, redisReaderFree);
     evtimer_del(redis->silence_timer);
-    redis->open = false;
+    redis->open = redis->is_reached = false;
     redis->next_connect_ms = clock_boot_ms() + RECONNECT_MS;
     /* Taken aside, since the callbacks may send more. */
     GQueue failed[] = {redis->sent, redis->waiting};
@@ -138,6 +120,37 @@ static void lose(struct redis *redis, const char *cause)
     disconnect(redis, &err);
 }
 
+/* For a server that is there, and that the settings do not suit. */
+static void lose_to_settings(struct redis *redis, enum error_kind kind, const char *cause)
+{
+    struct error err;
+    error_record(&err, redis->has_worked ? ERROR_UNAVAILABLE : kind, "Redis at %s: %s",
+                 redis->address.name, cause);
+    /* A subscriber has no caller to report to. */
+    if (redis->channel && clock_boot_ms() >= redis->next_complaint_ms) {
+        redis->next_complaint_ms = clock_boot_ms() + COMPLAINT_MS;
+        log_warning("%s", err.message);
+    }
+    disconnect(redis, &err);
+}
+
+static void restart_followers(struct redis *redis)
+{
+    for (GSList *at = redis->followers; at; at = at->next) {
+        lose(at->data, "the master may have moved");
+    }
+}
+
+/* Connecting anew looks the name up again, and passes through any proxy again. */
+static void leave_replica(struct redis *redis)
+{
+    if (redis->open) {
+        restart_followers(redis);
+    }
+    lose_to_settings(redis, ERROR_UNAVAILABLE,
+                     "it is a replica; redis.url must lead to the master");
+}
+
 static void submit(struct redis *redis, struct command *command)
 {
     if (redis->open) {
@@ -151,7 +164,7 @@ static void submit(struct redis *redis, struct command *command)
 static void replace_word(GPtrArray *words, guint index, const char *text)
 {
     g_bytes_unref(words->pdata[index]);
-    words->pdata[index] = word_from(text);
+    words->pdata[index] = g_bytes_new(text, strlen(text));
 }
 
 static void handle_refusal(struct redis *redis, struct command *command, const char *text)
@@ -163,12 +176,22 @@ static void handle_refusal(struct redis *redis, struct command *command, const c
         write_command(redis, command);
         return;
     }
-    /* Every other prefix, such as LOADING, OOM or READONLY, names a state that passes. */
-    bool lasting = g_str_has_prefix(text, "ERR") || g_str_has_prefix(text, "WRONGTYPE");
-    struct error err;
-    error_record(&err, lasting ? ERROR_SYSTEM : ERROR_UNAVAILABLE, "Redis at %s: %s",
-                 redis->address.name, text);
-    finish(command, NULL, &err);
+    struct refusal refusal = refusal_read(text);
+    if (redis->open && refusal.kind != REFUSAL_DEMOTED) {
+        struct error err;
+        error_record(&err, refusal.kind == REFUSAL_PASSING ? ERROR_UNAVAILABLE : ERROR_SYSTEM,
+                     "Redis at %s: %s", redis->address.name, refusal.text);
+        finish(command, NULL, &err);
+        return;
+    }
+    /* To fail with the connection, in its turn. */
+    g_queue_push_head(&redis->sent, command);
+    if (refusal.kind == REFUSAL_DEMOTED) {
+        leave_replica(redis);
+    } else {
+        lose_to_settings(redis, refusal.kind == REFUSAL_DENIED ? ERROR_SYSTEM : ERROR_UNAVAILABLE,
+                         refusal.text);
+    }
 }
 
 static void handle_reply(struct redis *redis, const redisReply *reply)
@@ -179,11 +202,9 @@ static void handle_reply(struct redis *redis, const redisReply *reply)
         return;
     }
     struct command *command = g_queue_pop_head(&redis->sent);
-    if (!command || (reply->type == REDIS_REPLY_ERROR && !redis->open)) {
-        if (command) {
-            g_queue_push_head(&redis->sent, command);
-        }
-        lose(redis, reply->type == REDIS_REPLY_ERROR ? reply->str : "it answered out of turn");
+    if (!command) {
+        bool has_cause = reply->type == REDIS_REPLY_ERROR;
+        lose(redis, has_cause ? refusal_read(reply->str).text : "it answered out of turn");
     } else if (reply->type == REDIS_REPLY_ERROR) {
         handle_refusal(redis, command, reply->str);
     } else {
@@ -216,18 +237,6 @@ static void on_readable(struct bufferevent *socket, void *context)
     }
 }
 
-static void on_socket_event(struct bufferevent *socket, short what, void *context)
-{
-    int dns_error = bufferevent_socket_get_dns_error(socket);
-    if (what & BEV_EVENT_CONNECTED) {
-        setsockopt(bufferevent_getfd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    } else if (what & BEV_EVENT_EOF) {
-        lose(context, "it closed the connection");
-    } else {
-        lose(context, dns_error ? evutil_gai_strerror(dns_error) : g_strerror(errno));
-    }
-}
-
 static void ignore(void *context, const struct redis_reply *reply, const struct error *err)
 {
     (void)context, (void)reply, (void)err;
@@ -238,6 +247,10 @@ static void on_greeted(void *context, const struct redis_reply *reply, const str
     (void)reply;
     struct redis *redis = context;
     redis->open = !err;
+    if (redis->open && redis->has_worked) {
+        restart_followers(redis);
+    }
+    redis->has_worked |= redis->open;
     while (redis->open && !g_queue_is_empty(&redis->waiting)) {
         write_command(redis, g_queue_pop_head(&redis->waiting));
     }
@@ -246,14 +259,29 @@ static void on_greeted(void *context, const struct redis_reply *reply, const str
     }
 }
 
+static void on_role(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    if (!err && strstr(redis_text(reply), "role:slave")) {
+        leave_replica(context);
+    }
+}
+
+/* ROLE would say it in fewer words, but managed services often forbid that. */
+static const char *const role_question[] = {"INFO", "replication", NULL};
+
 /* Takes words up to a NULL. */
-static void greet(struct redis *redis, redis_done *done, const char *const *texts)
+static GPtrArray *words_from(const char *const *texts)
 {
     GPtrArray *words = redis_words();
     for (; *texts; texts++) {
         redis_add_text(words, *texts);
     }
-    write_command(redis, command_new(words, done, redis));
+    return words;
+}
+
+static void greet(struct redis *redis, redis_done *done, const char *const *texts)
+{
+    write_command(redis, command_new(words_from(texts), done, redis));
 }
 
 /* Nothing else is written until this has passed, or it could land in the wrong database. */
@@ -264,10 +292,46 @@ static void sign_in(struct redis *redis)
         greet(redis, ignore,
               (const char *[]){"AUTH", address->user ?: "default", address->password, NULL});
     }
+    greet(redis, on_role, role_question);
     g_autofree char *database = g_strdup_printf("%d", address->database);
     greet(redis, on_greeted,
           redis->channel ? (const char *[]){"SUBSCRIBE", redis->channel, NULL}
                          : (const char *[]){"SELECT", database, NULL});
+}
+
+/* Where only one side speaks TLS, the other hangs up or falls silent, and gives no cause. */
+static void lose_socket(struct redis *redis, const char *cause)
+{
+    g_autofree char *failure = redis->tls ? redis_tls_failure(redis->socket) : NULL;
+    if (failure) {
+        lose_to_settings(redis, ERROR_SYSTEM, failure);
+    } else if (redis->is_reached && !redis->has_worked && redis->address.host) {
+        failure = g_strdup_printf("%s (check the scheme in redis.url%s)", cause,
+                                  redis->tls ? ", and redis.cert_file" : ": TLS needs rediss://");
+        lose_to_settings(redis, ERROR_UNAVAILABLE, failure);
+    } else {
+        lose(redis, cause);
+    }
+}
+
+static void on_socket_event(struct bufferevent *socket, short what, void *context)
+{
+    struct redis *redis = context;
+    int dns_error = bufferevent_socket_get_dns_error(socket);
+    if (!(what & BEV_EVENT_CONNECTED)) {
+        const char *cause = dns_error ? evutil_gai_strerror(dns_error) : g_strerror(errno);
+        bool is_closed = what & BEV_EVENT_EOF || (!dns_error && errno == 0);
+        lose_socket(redis, is_closed ? "it closed the connection" : cause);
+    } else if (!redis->is_reached) { /* TLS reports a second time, after its handshake */
+        redis->is_reached = true;
+        setsockopt(bufferevent_getfd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        if (redis->tls) {
+            redis->socket = redis_tls_start(redis->tls, socket);
+            bufferevent_setcb(redis->socket, on_readable, NULL, on_socket_event, redis);
+            bufferevent_enable(redis->socket, EV_READ);
+        }
+        sign_in(redis);
+    }
 }
 
 static void on_connect_time(int fd, short what, void *context)
@@ -281,7 +345,7 @@ static void on_connect_time(int fd, short what, void *context)
     redis->reader = redisReaderCreate();
     bufferevent_setcb(socket, on_readable, NULL, on_socket_event, redis);
     bufferevent_enable(socket, EV_READ);
-    sign_in(redis);
+    arm(redis->silence_timer, SILENCE_MS);
     int status = address->host
                      ? bufferevent_socket_connect_hostname(socket, redis->dns, AF_UNSPEC,
                                                            address->host, address->port)
@@ -295,7 +359,7 @@ static void on_connect_time(int fd, short what, void *context)
 static void on_silence(int fd, short what, void *context)
 {
     (void)fd, (void)what;
-    lose(context, "it does not answer");
+    lose_socket(context, "it does not answer");
 }
 
 /* A subscriber would otherwise never notice a server that vanished without a word. */
@@ -303,10 +367,12 @@ static void on_ping_time(int fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct redis *redis = context;
-    if (redis->open) {
+    if (!redis->channel) {
+        submit(redis, command_new(words_from(role_question), on_role, redis));
+    } else if (redis->open) {
         greet(redis, ignore, (const char *[]){"PING", NULL});
     }
-    arm(redis->ping_timer, PING_MS);
+    arm(redis->ping_timer, redis->channel ? PING_MS : ROLE_CHECK_MS);
 }
 
 struct redis *redis_new(struct event_base *base, const struct redis_settings *settings,
@@ -317,7 +383,9 @@ struct redis *redis_new(struct event_base *base, const struct redis_settings *se
     redis->connect_timer = evtimer_new(base, on_connect_time, redis);
     redis->silence_timer = evtimer_new(base, on_silence, redis);
     redis->ping_timer = evtimer_new(base, on_ping_time, redis);
-    if (!redis_address_parse(&redis->address, settings->url, err)) {
+    if (!redis_address_parse(&redis->address, settings->url, err) ||
+        (redis->address.tls &&
+         !(redis->tls = redis_tls_new(&settings->pem, redis->address.host, err)))) {
         redis_free(redis);
         return NULL;
     }
@@ -333,6 +401,13 @@ void redis_free(struct redis *redis)
     if (!redis) {
         return;
     }
+    if (redis->leader) {
+        redis->leader->followers = g_slist_remove(redis->leader->followers, redis);
+    }
+    for (GSList *at = redis->followers; at; at = at->next) {
+        ((struct redis *)at->data)->leader = NULL;
+    }
+    g_slist_free(g_steal_pointer(&redis->followers));
     g_clear_pointer(&redis->channel, g_free);
     do {
         lose(redis, "mayfly is stopping");
@@ -343,6 +418,7 @@ void redis_free(struct redis *redis)
     event_free(redis->connect_timer);
     event_free(redis->silence_timer);
     event_free(redis->ping_timer);
+    redis_tls_free(redis->tls);
     redis_address_clear(&redis->address);
     g_free(redis);
 }
@@ -350,18 +426,6 @@ void redis_free(struct redis *redis)
 void redis_send(struct redis *redis, GPtrArray *words, redis_done *done, void *context)
 {
     submit(redis, command_new(words, done, context));
-}
-
-void redis_script_init(struct redis_script *script, char *source)
-{
-    script->source = source;
-    script->sha1 = g_compute_checksum_for_string(G_CHECKSUM_SHA1, source, -1);
-}
-
-void redis_script_clear(struct redis_script *script)
-{
-    g_free(script->source);
-    g_free(script->sha1);
 }
 
 void redis_run(struct redis *redis, const struct redis_script *script, GPtrArray *words,
@@ -384,6 +448,13 @@ void redis_listen(struct redis *redis, const char *channel, redis_heard *heard, 
     redis->listener = context;
     connect_soon(redis);
     arm(redis->ping_timer, PING_MS);
+}
+
+void redis_follow(struct redis *subscriber, struct redis *commands)
+{
+    subscriber->leader = commands;
+    commands->followers = g_slist_prepend(commands->followers, subscriber);
+    arm(commands->ping_timer, 0);
 }
 
 int redis_database(const struct redis *redis)

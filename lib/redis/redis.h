@@ -15,7 +15,11 @@ struct redis;
  */
 typedef void redis_done(void *context, const struct redis_reply *reply, const struct error *err);
 
-/* Only checks the URL: it connects when there is something to send, and again after a loss. */
+/*
+ * Only checks the settings: it connects when there is something to send, and again after a loss.
+ * A replica counts as a loss. A refused certificate or password is an ERROR_SYSTEM until the
+ * settings have worked once, and an ERROR_UNAVAILABLE from then on.
+ */
 struct redis *redis_new(struct event_base *base, const struct redis_settings *settings,
                         struct error *err);
 
@@ -48,6 +52,13 @@ typedef void redis_heard(void *context, const char *message);
 
 /* Gives the connection over to one channel, and keeps it subscribed. Send nothing else on it. */
 void redis_listen(struct redis *redis, const char *channel, redis_heard *heard, void *context);
+
+/*
+ * A subscriber cannot ask whether its server is still the master, and gets no READONLY. This has
+ * `commands` keep asking, and makes `subscriber` connect again whenever `commands` has had to.
+ * Either may be freed first.
+ */
+void redis_follow(struct redis *subscriber, struct redis *commands);
 
 /* Channels are shared by a server's databases, so their names should hold this. */
 int redis_database(const struct redis *redis);

@@ -57,20 +57,25 @@ class Kafka(Process):
         self._settings = folder / "server.properties"
         self._controller = f"{HOST}:{free_port()}"
         self.brokers = f"{HOST}:{free_port()}"
+        self.listeners = {"PLAINTEXT": self.brokers, "CONTROLLER": self._controller}
+        self.properties: dict[str, str] = {}
+        self.format_options: list[str] = []
         super().__init__(folder, [*self._java, "kafka.Kafka", self._settings])
 
     def spawn(self) -> None:
         data = self.folder / "data"
         data.mkdir(parents=True, exist_ok=True)
+        listeners = ",".join(f"{name}://{address}" for name, address in self.listeners.items())
         self._settings.write_text(
             _SETTINGS.read_text()
             + f"log.dirs={data}\n"
-            + f"listeners=PLAINTEXT://{self.brokers},CONTROLLER://{self._controller}\n"
+            + f"listeners={listeners}\n"
             + f"controller.quorum.voters=1@{self._controller}\n"
+            + "".join(f"{name}={value}\n" for name, value in self.properties.items())
         )
         if not (data / "meta.properties").exists():
             cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            tool = [*self._java, "kafka.tools.StorageTool", "format"]
+            tool = [*self._java, "kafka.tools.StorageTool", "format", *self.format_options]
             _run([*tool, f"--cluster-id={cluster}", f"--config={self._settings}"], "format Kafka")
         super().spawn()
 

@@ -62,7 +62,7 @@ static int set_up(void **state)
     struct fixture *f = *state = g_new0(struct fixture, 1);
     f->asked = g_async_queue_new_full(g_free);
     background_server_init(&f->server, handle, f);
-    struct s3_options options = {f->server.origin, NULL, "bucket", "id", "secret"};
+    struct s3_options options = {f->server.origin, NULL, "bucket", "id", .secret_key = "secret"};
     assert_ok(f->store = blob_store_new_s3(&options, &err));
     return 0;
 }
@@ -156,12 +156,12 @@ TEST(bad_options_are_named)
         struct s3_options options;
         const char *words;
     } cases[] = {
-        {{"127.0.0.1:1", NULL, "bucket", "id", "secret"}, "endpoint"},
-        {{"http://127.0.0.1:1/bucket", NULL, "bucket", "id", "secret"}, "endpoint"},
-        {{"http://127.0.0.1:1", NULL, "a/b", "id", "secret"}, "bucket"},
-        {{"http://127.0.0.1:1", "us east", "bucket", "id", "secret"}, "region"},
-        {{"http://127.0.0.1:1", NULL, "bucket", "id\n", "secret"}, "access key"},
-        {{"http://127.0.0.1:1", NULL, "bucket", "id", NULL}, "secret key"},
+        {{"127.0.0.1:1", NULL, "bucket", "id", .secret_key = "secret"}, "endpoint"},
+        {{"http://127.0.0.1:1/bucket", NULL, "bucket", "id", .secret_key = "secret"}, "endpoint"},
+        {{"http://127.0.0.1:1", NULL, "a/b", "id", .secret_key = "secret"}, "bucket"},
+        {{"http://127.0.0.1:1", "us east", "bucket", "id", .secret_key = "secret"}, "region"},
+        {{"http://127.0.0.1:1", NULL, "bucket", "id\n", .secret_key = "secret"}, "access key"},
+        {{"http://127.0.0.1:1", NULL, "bucket", "id", .secret_key = NULL}, "secret key"},
     };
     struct error err;
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

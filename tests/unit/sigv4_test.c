@@ -3,7 +3,7 @@
 #include "tests/unit/expect.h"
 
 static const struct sigv4_credentials credentials = {
-    "AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", "us-east-1"};
+    "AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", "us-east-1", NULL};
 
 static void assert_signed(struct sigv4_request request, const char *body, const char *ending)
 {

@@ -1,0 +1,39 @@
+"""One address in front of several servers, as a load balancer or a name in DNS is."""
+
+import contextlib
+import select
+import socket
+import socketserver
+import threading
+
+from services.ports import HOST
+
+
+class Switchboard(socketserver.ThreadingTCPServer):
+    """New connections go to the port `target`. Those that are open stay where they are."""
+
+    daemon_threads = True
+
+    def __init__(self, target: int) -> None:
+        super().__init__((HOST, 0), _Relay)
+        self.target = target
+        self.port = self.server_address[1]
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def server_close(self) -> None:
+        self.shutdown()
+        super().server_close()
+
+
+class _Relay(socketserver.BaseRequestHandler):
+    server: Switchboard
+
+    def handle(self) -> None:
+        address = (HOST, self.server.target)
+        with contextlib.suppress(OSError), socket.create_connection(address) as far:
+            other = {far: self.request, self.request: far}
+            while True:
+                for source in select.select(list(other), [], [])[0]:
+                    if not (data := source.recv(1 << 16)):
+                        return
+                    other[source].sendall(data)
