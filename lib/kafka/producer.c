@@ -9,6 +9,9 @@
 #include "lib/kafka/topics.h"
 #include "lib/pool/pool.h"
 
+/* The library repeats a failure that lasts every 30 seconds. */
+#define REFUSAL_MS 45000
+
 static const struct kafka_property properties[] = {
     {"enable.idempotence", "true"}, /* implies acks=all */
     {"compression.type", "lz4"},    /* zstd takes a millisecond to set up, for every request */
@@ -32,6 +35,7 @@ struct kafka_producer {
     bool stopping;
     bool has_worked;
     struct error refusal; /* why the brokers cannot be used; its kind is 0 if that is not known */
+    int64_t refused_ms;
 };
 
 struct send {
@@ -46,6 +50,11 @@ struct send {
     struct error err;
 };
 
+static enum error_kind recent_refusal(const struct kafka_producer *producer)
+{
+    return clock_boot_ms() - producer->refused_ms < REFUSAL_MS ? producer->refusal.kind : 0;
+}
+
 /* To a send, a refused certificate or password looks like a broker that does not answer. */
 static void on_error(rd_kafka_t *client, int code, const char *reason, void *context)
 {
@@ -53,9 +62,10 @@ static void on_error(rd_kafka_t *client, int code, const char *reason, void *con
     struct kafka_producer *producer = context;
     struct error refusal;
     if (kafka_explain(&producer->options, reason, &refusal) &&
-        (refusal.kind == ERROR_SYSTEM || producer->refusal.kind != ERROR_SYSTEM)) {
+        (refusal.kind == ERROR_SYSTEM || recent_refusal(producer) != ERROR_SYSTEM)) {
         log_warning("%s", refusal.message);
         producer->refusal = refusal;
+        producer->refused_ms = clock_boot_ms();
     }
 }
 
@@ -64,7 +74,7 @@ static void name_cause(struct kafka_producer *producer, struct error *err)
     if (!err->kind) {
         producer->has_worked = true;
         producer->refusal.kind = 0;
-    } else if (producer->refusal.kind && !producer->stopping) {
+    } else if (recent_refusal(producer) && !producer->stopping) {
         *err = producer->refusal;
         /* Settings that have worked are not wrong: the brokers have changed, and may again. */
         err->kind = producer->has_worked ? ERROR_UNAVAILABLE : err->kind;

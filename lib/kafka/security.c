@@ -67,6 +67,7 @@ static const struct symptom {
     {"alert unknown ca", ERROR_SYSTEM, "check kafka.cert_file and kafka.key_file"},
     {"Unsupported SASL mechanism", ERROR_SYSTEM, "check kafka.sasl"},
     {"not valid in current SASL state", ERROR_SYSTEM, "this listener takes no kafka.sasl"},
+    {"failed: Local:", ERROR_UNAVAILABLE, "the connection broke off while signing in"},
     {"SASL authentication error", ERROR_SYSTEM, "check kafka.user and kafka.password"},
     /* A broker that is starting or stopping can look like these. */
     {"SSL", ERROR_UNAVAILABLE, "check that kafka.tls and kafka.cert_file suit the listener"},
@@ -87,7 +88,7 @@ static bool may_be_old_scram(const struct kafka_settings *settings, const char *
 {
     bool is_scram = settings->sasl == SASL_SCRAM_SHA_256 || settings->sasl == SASL_SCRAM_SHA_512;
     return is_scram && rd_kafka_version() < SOUND_SCRAM_VERSION &&
-           strstr(reason, "SASL authentication error");
+           strstr(reason, "invalid credentials");
 }
 
 bool kafka_explain(const struct kafka_settings *settings, const char *reason, struct error *err)

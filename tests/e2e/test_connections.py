@@ -346,6 +346,14 @@ def test_a_fleet_runs_with_every_connection_secured(make_fleet, servers, kafka, 
     assert not [text for text in hidden for program in fleet.programs if text in program.log()]
 
 
+def test_a_dispatcher_names_a_wrong_redis_password(bare_cli, make_fleet, servers, pki):
+    url = redis_url(servers.redis.tls_port, f"mayfly:{WRONG}")
+    fleet = make_fleet(0, start=False, **redis_settings(servers, pki) | {"redis_url": url})
+    complaint = bare_cli.with_env(**fleet.env)("dispatcher").expect(1).err
+    assert "password in redis.url" in complaint
+    assert WRONG not in complaint
+
+
 def test_scram_works_with_a_recent_librdkafka(make_fleet, kafka, pki, site):
     """The one in the Python client's wheel stands in for a newer distribution's."""
     bundled = Path(confluent_kafka.__file__).parents[1] / "confluent_kafka.libs"
