@@ -4,6 +4,10 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "lib/base/clock.h"
+
+#define PROJECTS OBJECTS_FOLDER "/projects"
+
 /* Logs are written far more often than they are read. */
 #define LOG_COMPRESSION_LEVEL 1
 
@@ -25,10 +29,42 @@ struct blob_store *objects_open(const struct settings *settings, struct error *e
                              err);
 }
 
+int64_t objects_grace_ms(const struct settings *settings)
+{
+    return settings->sweep_ms + settings->worker.lease_ms;
+}
+
+static char *project_key(const char *project, const char *rest)
+{
+    return g_strjoin("/", PROJECTS, project, rest, NULL);
+}
+
+char *attempts_folder(const char *project)
+{
+    return project_key(project, "jobs");
+}
+
+char *paused_folder(const char *project)
+{
+    return project_key(project, "paused");
+}
+
+char **attempt_key_read(const char *key, struct attempt *attempt)
+{
+    if (!g_str_has_prefix(key, PROJECTS "/")) {
+        return NULL;
+    }
+    g_auto(GStrv) steps = g_strsplit(key + strlen(PROJECTS "/"), "/", -1);
+    if (g_strv_length(steps) != 5 || !g_str_equal(steps[1], "jobs")) {
+        return NULL;
+    }
+    *attempt = (struct attempt){steps[0], steps[2], steps[3]};
+    return g_steal_pointer(&steps);
+}
+
 static char *attempt_key(struct attempt attempt, const char *file)
 {
-    return g_strjoin("/", "v1/projects", attempt.project, "jobs", attempt.id, attempt.token, file,
-                     NULL);
+    return g_strjoin("/", PROJECTS, attempt.project, "jobs", attempt.id, attempt.token, file, NULL);
 }
 
 char *outputs_key(struct attempt attempt)
@@ -48,7 +84,7 @@ char *template_key(const char *name)
 
 char *paused_key(const char *project, const char *queue)
 {
-    return g_strdup_printf("v1/projects/%s/paused/%s", project, queue);
+    return g_strdup_printf(PROJECTS "/%s/paused/%s", project, queue);
 }
 
 static char *log_segment_key(struct attempt attempt, enum log_stream stream, int64_t number)
@@ -89,29 +125,139 @@ GBytes *log_segment_get(struct blob_store *store, struct attempt attempt, enum l
     return g_bytes_new_take(g_steal_pointer(&data), size);
 }
 
+#define LINK_SUFFIX ".link"
+
+static char *blobs_folder(const char *project)
+{
+    return project_key(project, "blobs/sha256");
+}
+
+static char *copy_key(const struct copy *copy)
+{
+    g_autofree char *folder = blobs_folder(copy->project);
+    return g_strconcat(folder, "/", copy->digest.text, "/", copy->name.text,
+                       copy->is_link ? LINK_SUFFIX : "", NULL);
+}
+
+static char *upload_key(const struct copy *copy)
+{
+    return g_strdup_printf(PROJECTS "/%s/uploads/%s", copy->project, copy->name.text);
+}
+
+static char *pending_key(const struct copy *copy)
+{
+    return g_strdup_printf(PROJECTS "/%s/pending/%s/%s", copy->project, copy->digest.text,
+                           copy->name.text);
+}
+
+struct copy_listing {
+    const char *project;
+    copy_visit *visit;
+    void *context;
+};
+
+/* Skips a key that does not end as HEX/NAME or HEX/NAME.link: it is not mayfly's. */
+static bool visit_copy(void *context, const struct blob_entry *entry, struct error *err)
+{
+    const struct copy_listing *listing = context;
+    g_auto(GStrv) steps = g_strsplit(entry->key, "/", -1);
+    guint count = g_strv_length(steps);
+    const char *hex = steps[count - 2];
+    const char *name = steps[count - 1];
+    struct copy copy = {.project = listing->project,
+                        .is_link = g_str_has_suffix(name, LINK_SUFFIX),
+                        .made_ms = entry->modified_ms};
+    if (strlen(hex) != DIGEST_HEX_LENGTH ||
+        strlen(name) != ID_LENGTH + (copy.is_link ? strlen(LINK_SUFFIX) : 0)) {
+        return true;
+    }
+    g_strlcpy(copy.digest.text, hex, sizeof copy.digest.text);
+    g_strlcpy(copy.name.text, name, sizeof copy.name.text);
+    return listing->visit(listing->context, &copy, err);
+}
+
+bool copies_list(struct blob_store *store, const char *project, copy_visit *visit, void *context,
+                 struct error *err)
+{
+    g_autofree char *folder = blobs_folder(project);
+    return blob_list(store, folder, visit_copy, &(struct copy_listing){project, visit, context},
+                     err);
+}
+
+bool copy_is_newer(const struct copy *copy, const struct copy *other)
+{
+    return copy->made_ms != other->made_ms ? copy->made_ms > other->made_ms
+                                           : strcmp(copy->name.text, other->name.text) > 0;
+}
+
+static bool keep_newest(void *context, const struct copy *copy, struct error *err)
+{
+    (void)err;
+    struct copy *newest = context;
+    if (!newest->project || copy_is_newer(copy, newest)) {
+        *newest = *copy;
+    }
+    return true;
+}
+
+/* Leaves newest->project NULL if there is no copy. */
+static bool find_newest(struct blob_store *store, const char *project, const char *hex,
+                        struct copy *newest, struct error *err)
+{
+    *newest = (struct copy){0};
+    g_autofree char *blobs = blobs_folder(project);
+    g_autofree char *folder = g_strconcat(blobs, "/", hex, NULL);
+    return blob_list(store, folder, visit_copy,
+                     &(struct copy_listing){project, keep_newest, newest}, err);
+}
+
+bool copy_delete(struct blob_store *store, const struct copy *copy, struct error *err)
+{
+    g_autofree char *upload = upload_key(copy);
+    g_autofree char *key = copy_key(copy);
+    /* The link goes last, since nothing else leads to its upload. */
+    return (!copy->is_link || blob_delete(store, upload, err)) && blob_delete(store, key, err);
+}
+
+bool pending_list(struct blob_store *store, const char *project, copy_visit *visit, void *context,
+                  struct error *err)
+{
+    g_autofree char *folder = project_key(project, "pending");
+    return blob_list(store, folder, visit_copy, &(struct copy_listing){project, visit, context},
+                     err);
+}
+
+bool pending_settle(struct blob_store *store, const struct copy *copy, struct error *err)
+{
+    struct copy link = *copy;
+    link.is_link = true;
+    g_autofree char *link_key = copy_key(&link);
+    g_autofree char *upload = upload_key(copy);
+    g_autofree char *pending = pending_key(copy);
+    return (blob_stat(store, link_key, &(int64_t){0}, err) ||
+            (err->kind == ERROR_NOT_FOUND && blob_delete(store, upload, err))) &&
+           blob_delete(store, pending, err);
+}
+
 struct upload {
     struct blob_store *store;
-    const char *project;
-    struct id name;
+    int64_t grace_ms;
+    struct copy copy;
     struct hasher *hasher;
     GByteArray *held;
     struct blob_writer *writer; /* once there is too much to hold */
 };
 
-static char *blob_key(const char *project, const char *hex, const char *suffix)
-{
-    return g_strdup_printf("v1/projects/%s/blobs/%s%s", project, hex, suffix);
-}
-
-static char *upload_key(const char *project, const char *name)
-{
-    return g_strdup_printf("v1/projects/%s/uploads/%s", project, name);
-}
-
-struct upload *upload_new(struct blob_store *store, const char *project)
+struct upload *upload_new(struct blob_store *store, const char *project, int64_t grace_ms)
 {
     struct upload *upload = g_new(struct upload, 1);
-    *upload = (struct upload){store, project, id_new(), hasher_new(), g_byte_array_new(), NULL};
+    *upload = (struct upload){
+        .store = store,
+        .grace_ms = grace_ms,
+        .copy = {.project = project, .name = id_new()},
+        .hasher = hasher_new(),
+        .held = g_byte_array_new(),
+    };
     return upload;
 }
 
@@ -125,7 +271,7 @@ bool upload_write(struct upload *upload, GBytes *bytes, struct error *err)
         return true;
     }
     if (!upload->writer) {
-        g_autofree char *key = upload_key(upload->project, upload->name.text);
+        g_autofree char *key = upload_key(&upload->copy);
         upload->writer = blob_writer_new(upload->store, key, err);
         if (!upload->writer ||
             !blob_writer_write(upload->writer, upload->held->data, upload->held->len, err)) {
@@ -135,16 +281,40 @@ bool upload_write(struct upload *upload, GBytes *bytes, struct error *err)
     return blob_writer_write(upload->writer, data, size, err);
 }
 
+/* Says first that there will be an upload, so that a crash before its link cannot hide it. */
+static bool commit_and_link(struct upload *upload, struct error *err)
+{
+    upload->copy.is_link = true;
+    g_autofree char *pending = pending_key(&upload->copy);
+    g_autofree char *link = copy_key(&upload->copy);
+    int64_t deadline_ms = clock_boot_ms() + upload->grace_ms;
+    if (!blob_put(upload->store, pending, NULL, 0, err) ||
+        !blob_writer_commit(upload->writer, err)) {
+        return false;
+    }
+    if (clock_boot_ms() < deadline_ms) {
+        return blob_put(upload->store, link, NULL, 0, err);
+    }
+    /* A sweep may have taken this upload for a dead process's, or have settled it too early. */
+    return blob_put(upload->store, pending, NULL, 0, err) &&
+           error_set(err, ERROR_UNAVAILABLE, "the object store took too long to commit the blob");
+}
+
 bool upload_commit(struct upload *upload, struct digest_hex *digest, struct error *err)
 {
-    *digest = digest_to_hex(hasher_finish(upload->hasher));
-    g_autofree char *key = blob_key(upload->project, digest->text, upload->writer ? ".link" : "");
-    if (!upload->writer) {
-        return blob_put(upload->store, key, upload->held->data, upload->held->len, err);
+    *digest = upload->copy.digest = digest_to_hex(hasher_finish(upload->hasher));
+    struct copy newest;
+    if (!find_newest(upload->store, upload->copy.project, digest->text, &newest, err)) {
+        return false;
     }
-    bool is_known = blob_stat(upload->store, key, &(int64_t){0}, err);
-    return is_known || (err->kind == ERROR_NOT_FOUND && blob_writer_commit(upload->writer, err) &&
-                        blob_put(upload->store, key, upload->name.text, ID_LENGTH, err));
+    if (newest.project && newest.made_ms > clock_wall_ms() - upload->grace_ms) {
+        return true;
+    }
+    if (upload->writer) {
+        return commit_and_link(upload, err);
+    }
+    g_autofree char *key = copy_key(&upload->copy);
+    return blob_put(upload->store, key, upload->held->data, upload->held->len, err);
 }
 
 void upload_free(struct upload *upload)
@@ -158,21 +328,14 @@ void upload_free(struct upload *upload)
 struct blob_reader *upload_open(struct blob_store *store, const char *project, const char *name,
                                 int64_t offset, struct error *err)
 {
-    const char *hex = name + strlen("sha256:");
-    g_autofree char *key = blob_key(project, hex, "");
-    struct blob_reader *reader = blob_reader_new(store, key, offset, BLOB_TO_END, err);
-    if (reader || err->kind != ERROR_NOT_FOUND) {
-        return reader;
-    }
-    g_autofree char *link_key = blob_key(project, hex, ".link");
-    g_autoptr(GBytes) link = blob_get(store, link_key, ID_LENGTH, err);
-    if (!link) {
-        if (err->kind == ERROR_NOT_FOUND) {
-            error_record(err, ERROR_NOT_FOUND, "there is no blob %s", name);
-        }
+    struct copy newest;
+    if (!find_newest(store, project, name + strlen("sha256:"), &newest, err)) {
         return NULL;
     }
-    g_autofree char *target = g_strndup(g_bytes_get_data(link, NULL), g_bytes_get_size(link));
-    g_autofree char *target_key = upload_key(project, target);
-    return blob_reader_new(store, target_key, offset, BLOB_TO_END, err);
+    if (!newest.project) {
+        error_record(err, ERROR_NOT_FOUND, "there is no blob %s", name);
+        return NULL;
+    }
+    g_autofree char *key = newest.is_link ? upload_key(&newest) : copy_key(&newest);
+    return blob_reader_new(store, key, offset, BLOB_TO_END, err);
 }

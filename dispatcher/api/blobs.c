@@ -76,6 +76,7 @@ void blobs_store(struct call *call)
         call_fail(call, &storing->err);
         return;
     }
-    storing->upload = upload_new(call->services->store, call->project);
+    storing->upload = upload_new(call->services->store, call->project,
+                                 objects_grace_ms(call->services->settings));
     http_request_read(call->request, CHUNK_BYTES, on_chunk, call);
 }

@@ -1,7 +1,7 @@
 /* What each kind of store provides. blob.c checks keys, adds context and builds the rest on it. */
 #pragma once
 
-#include "lib/blob/blob.h"
+#include "lib/blob/listing.h"
 
 /* A backend's own objects start with these. */
 struct blob_store {
@@ -19,7 +19,8 @@ struct blob_reader {
 struct blob_writer {
     struct blob_store *store;
     char *key;
-    bool spent; /* by a failure or a commit */
+    int64_t deadline_ms; /* on clock_boot_ms() */
+    bool spent;          /* by a failure or a commit */
 };
 
 /* Readers and writers come zeroed, and are cleared even if opening them failed. */
@@ -27,6 +28,10 @@ struct blob_backend {
     bool (*prepare)(struct blob_store *store, struct error *err);
     bool (*stat)(struct blob_store *store, const char *key, int64_t *size, struct error *err);
     bool (*remove)(struct blob_store *store, const char *key, struct error *err);
+    bool (*list)(struct blob_store *store, const char *folder, blob_visit *visit, void *context,
+                 struct error *err);
+    bool (*discard_drafts)(struct blob_store *store, const struct blob_drafts *drafts,
+                           struct error *err);
     void (*free)(struct blob_store *store);
 
     size_t reader_bytes;

@@ -1,6 +1,7 @@
 #include "lib/blob/blob.h"
 
 #include "lib/base/cleanup.h"
+#include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "lib/blob/backend.h"
 
@@ -68,6 +69,20 @@ bool blob_delete(struct blob_store *store, const char *key, struct error *err)
            error_wrap(err, "delete %s", key);
 }
 
+bool blob_list(struct blob_store *store, const char *folder, blob_visit *visit, void *context,
+               struct error *err)
+{
+    return (check_key(folder, err) && store->backend->list(store, folder, visit, context, err)) ||
+           error_wrap(err, "list %s", folder);
+}
+
+bool blob_discard_drafts(struct blob_store *store, const struct blob_drafts *drafts,
+                         struct error *err)
+{
+    return store->backend->discard_drafts(store, drafts, err) ||
+           error_wrap(err, "discard unfinished uploads");
+}
+
 struct blob_reader *blob_reader_new(struct blob_store *store, const char *key, int64_t offset,
                                     int64_t length, struct error *err)
 {
@@ -126,7 +141,9 @@ struct blob_writer *blob_writer_new(struct blob_store *store, const char *key, s
         return NULL;
     }
     CLEANUP(blob_writer_drop) struct blob_writer *writer = g_malloc0(store->backend->writer_bytes);
-    *writer = (struct blob_writer){.store = store, .key = g_strdup(key)};
+    *writer = (struct blob_writer){.store = store,
+                                   .key = g_strdup(key),
+                                   .deadline_ms = clock_boot_ms() + BLOB_WRITER_LIFETIME_MS};
     if (!store->backend->writer_open(writer, err)) {
         error_record_context(err, "write %s", key);
         return NULL;
@@ -134,10 +151,17 @@ struct blob_writer *blob_writer_new(struct blob_store *store, const char *key, s
     return g_steal_pointer(&writer);
 }
 
+static bool check_age(const struct blob_writer *writer, struct error *err)
+{
+    return clock_boot_ms() < writer->deadline_ms ||
+           error_set(err, ERROR_UNAVAILABLE, "it has taken more than a day");
+}
+
 bool blob_writer_write(struct blob_writer *writer, const void *data, size_t size, struct error *err)
 {
     g_assert(!writer->spent);
-    writer->spent = !writer->store->backend->write(writer, data, size, err);
+    writer->spent =
+        !check_age(writer, err) || !writer->store->backend->write(writer, data, size, err);
     return !writer->spent || error_wrap(err, "write %s", writer->key);
 }
 
@@ -145,7 +169,8 @@ bool blob_writer_commit(struct blob_writer *writer, struct error *err)
 {
     g_assert(!writer->spent);
     writer->spent = true;
-    return writer->store->backend->commit(writer, err) || error_wrap(err, "write %s", writer->key);
+    return (check_age(writer, err) && writer->store->backend->commit(writer, err)) ||
+           error_wrap(err, "write %s", writer->key);
 }
 
 void blob_writer_free(struct blob_writer *writer)

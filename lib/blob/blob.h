@@ -15,6 +15,7 @@
 
 #include "config/kept_file.h"
 #include "lib/base/error.h"
+#include "lib/base/units.h"
 
 struct blob_store;
 struct blob_reader;
@@ -80,6 +81,9 @@ bool blob_reader_read(struct blob_reader *reader, void *buffer, size_t size, siz
 void blob_reader_free(struct blob_reader *reader);
 
 /* Writing. */
+
+/* A writer fails once it is this old, so an older draft is known to be nobody's. */
+#define BLOB_WRITER_LIFETIME_MS DAY_MS
 
 /*
  * Nothing shows under the key until the commit, which replaces what was there in one step. On S3 a

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "lib/base/cleanup.h"
@@ -13,7 +14,6 @@
 
 /* Drafts have names, since overlayfs and NFS may lack O_TMPFILE. */
 #define DRAFT_PREFIX ".draft-"
-#define DRAFT_LIFETIME_MS DAY_MS
 #define PLACE_ATTEMPTS 100
 
 struct directory {
@@ -104,17 +104,85 @@ static bool directory_delete(struct blob_store *store, const char *key, struct e
     return true;
 }
 
-/* Only a crash leaves a draft for long. A young one may be another process's. */
-static void remove_old_drafts(DIR *listing)
+static void listing_close(DIR **listing)
 {
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        struct stat status;
-        if (g_str_has_prefix(entry->d_name, DRAFT_PREFIX) &&
-            fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 &&
-            status.st_mtime * SECOND_MS < clock_wall_ms() - DRAFT_LIFETIME_MS) {
-            unlinkat(dirfd(listing), entry->d_name, 0);
+    if (*listing) {
+        closedir(*listing);
+    }
+}
+
+/* Like a system call, leaves the cause of a failure in errno. */
+static DIR *listing_open(struct blob_store *store, const char *folder)
+{
+    AUTO_CLOSE int fd = openat(root_of(store), folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (listing) {
+        fd_steal(&fd);
+    }
+    return listing;
+}
+
+/* NULL at the end, where errno is 0, or on a failure. */
+static const char *listing_next(DIR *listing)
+{
+    const struct dirent *entry;
+    do {
+        errno = 0;
+        entry = readdir(listing);
+    } while (entry && (g_str_equal(entry->d_name, ".") || g_str_equal(entry->d_name, "..")));
+    return entry ? entry->d_name : NULL;
+}
+
+static int64_t modified_ms(const struct stat *status)
+{
+    return status->st_mtim.tv_sec * SECOND_MS + status->st_mtim.tv_nsec / 1000000;
+}
+
+static bool directory_list(struct blob_store *store, const char *folder, blob_visit *visit,
+                           void *context, struct error *err)
+{
+    CLEANUP(listing_close) DIR *listing = listing_open(store, folder);
+    if (!listing) {
+        return means_missing(errno) || fail(err, "open");
+    }
+    for (const char *name; (name = listing_next(listing));) {
+        g_autofree char *key = g_strconcat(folder, "/", name, NULL);
+        struct stat status = {0};
+        if (fstatat(dirfd(listing), name, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT) {
+            return fail(err, key);
+        }
+        struct blob_entry entry = {key, modified_ms(&status)};
+        if ((S_ISDIR(status.st_mode) && !directory_list(store, key, visit, context, err)) ||
+            (S_ISREG(status.st_mode) && !visit(context, &entry, err))) {
+            return false;
         }
     }
+    return errno == 0 || fail(err, "read");
+}
+
+/* A writer locks its draft just after making it, and the lock ends with its process. */
+static bool is_abandoned(int root, const char *draft, int64_t before_ms)
+{
+    AUTO_CLOSE int fd = openat(root, draft, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && modified_ms(&status) < before_ms &&
+           flock(fd, LOCK_SH | LOCK_NB) == 0;
+}
+
+static bool directory_discard_drafts(struct blob_store *store, const struct blob_drafts *drafts,
+                                     struct error *err)
+{
+    CLEANUP(listing_close) DIR *listing = listing_open(store, ".");
+    if (!listing) {
+        return fail(err, "list its directory");
+    }
+    for (const char *name; (name = listing_next(listing));) {
+        if (g_str_has_prefix(name, DRAFT_PREFIX) &&
+            is_abandoned(root_of(store), name, drafts->before_ms)) {
+            unlinkat(root_of(store), name, 0);
+        }
+    }
+    return errno == 0 || fail(err, "list its directory");
 }
 
 static bool directory_prepare(struct blob_store *store, struct error *err)
@@ -122,15 +190,8 @@ static bool directory_prepare(struct blob_store *store, struct error *err)
     if (faccessat(root_of(store), ".", W_OK, AT_EACCESS) < 0) {
         return fail(err, "write to its directory");
     }
-    AUTO_CLOSE int fd = openat(root_of(store), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!listing) {
-        return fail(err, "list its directory");
-    }
-    fd_steal(&fd);
-    remove_old_drafts(listing);
-    closedir(listing);
-    return true;
+    struct blob_drafts drafts = {.before_ms = clock_wall_ms() - MINUTE_MS};
+    return directory_discard_drafts(store, &drafts, err);
 }
 
 static void directory_free(struct blob_store *store)
@@ -169,7 +230,7 @@ static bool writer_open(struct blob_writer *base, struct error *err)
     writer->draft = g_strconcat(DRAFT_PREFIX, id_new().text, NULL);
     writer->fd =
         openat(root_of(base->store), writer->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    return writer->fd >= 0 || fail(err, "create");
+    return (writer->fd >= 0 && flock(writer->fd, LOCK_EX) == 0) || fail(err, "create");
 }
 
 static bool writer_write(struct blob_writer *base, const void *data, size_t size, struct error *err)
@@ -243,6 +304,8 @@ static const struct blob_backend backend = {
     .prepare = directory_prepare,
     .stat = directory_stat,
     .remove = directory_delete,
+    .list = directory_list,
+    .discard_drafts = directory_discard_drafts,
     .free = directory_free,
     .reader_bytes = sizeof(struct file_reader),
     .reader_open = reader_open,

@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "lib/blob/s3_call.h"
+#include "lib/blob/s3_listing.h"
 
 #define DEFAULT_REGION "us-east-1"
 
@@ -301,6 +302,8 @@ static const struct blob_backend backend = {
     .prepare = s3_prepare,
     .stat = s3_stat,
     .remove = s3_delete,
+    .list = s3_list,
+    .discard_drafts = s3_discard_drafts,
     .free = s3_free,
     .reader_bytes = sizeof(struct s3_reader),
     .reader_open = reader_open,
