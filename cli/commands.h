@@ -13,6 +13,7 @@
 int command_serve(int argc, char **argv);
 int command_dispatcher(int argc, char **argv);
 int command_worker(int argc, char **argv);
+int command_recover(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_schema(int argc, char **argv);
 

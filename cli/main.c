@@ -28,6 +28,7 @@ static const struct command commands[] = {
     {"serve", command_serve, "Run everything on this machine", "Servers"},
     {"dispatcher", command_dispatcher, "Serve a fleet's HTTP API", NULL},
     {"worker", command_worker, "Run a fleet's jobs", NULL},
+    {"recover", command_recover, "Refill a fleet's Redis after it was wiped or replaced", NULL},
     {"doctor", command_doctor, "Check this host and the services, and name each remedy", NULL},
 };
 

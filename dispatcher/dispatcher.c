@@ -2,6 +2,7 @@
 
 #include "dispatcher/api/routes.h"
 #include "dispatcher/relay.h"
+#include "dispatcher/sweeper.h"
 #include "lib/base/units.h"
 #include "lib/loop/alarm.h"
 
@@ -12,6 +13,7 @@ struct dispatcher {
     struct services services;
     struct http_server *server;
     struct relay *relay; /* NULL with no Kafka */
+    struct sweeper *sweeper;
     struct alarm *grace;
 };
 
@@ -51,6 +53,10 @@ static bool start(struct dispatcher *dispatcher, struct error *err)
     if (!services->pool || (settings->kafka.brokers && !connect_kafka(dispatcher, err))) {
         return false;
     }
+    dispatcher->sweeper = sweeper_new(services->base, settings, services->store, err);
+    if (!dispatcher->sweeper) {
+        return false;
+    }
     state_listen(services->state, AUDIENCE_DISPATCHERS, on_notice, dispatcher);
     struct http_server_options options = {.listen = settings->listen,
                                           .handler = routes_handle,
@@ -83,6 +89,7 @@ void dispatcher_stop(struct dispatcher *dispatcher)
 {
     struct services *services = &dispatcher->services;
     services->is_stopping = true;
+    sweeper_stop(dispatcher->sweeper);
     watches_notify(services->watches, NULL);
     alarm_set(dispatcher->grace, services->open_calls > 0 ? GRACE_MS : 0);
 }
@@ -99,6 +106,7 @@ void dispatcher_free(struct dispatcher *dispatcher)
     }
     struct services *services = &dispatcher->services;
     http_server_free(dispatcher->server);
+    sweeper_free(dispatcher->sweeper);
     pool_free(services->pool);
     g_clear_pointer(&services->producer, kafka_producer_free);
     state_free(services->state);

@@ -33,3 +33,14 @@ struct lane {
 bool topic_lane(const char *topic, struct lane *lane, struct error *err);
 
 char *topic_consumer_group(const char *prefix);
+
+enum topic_kind {
+    TOPIC_UNKNOWN,
+    TOPIC_OF_JOBS,
+    TOPIC_OF_CANCELS,
+    TOPIC_OF_EVENTS,
+    TOPIC_OF_REJECTS,
+};
+
+/* Of any project. A topic that is not named as above is unknown. */
+enum topic_kind topic_kind(const char *prefix, const char *topic);

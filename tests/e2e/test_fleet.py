@@ -1,6 +1,5 @@
 """Capacity, leases, and parts of the fleet that stop or fall behind."""
 
-import json
 import signal
 
 import pytest
@@ -110,16 +109,6 @@ def test_a_lease_is_renewed_and_a_stopping_worker_finishes_its_job(make_fleet):
     fleet.workers[0].stop()
     result = fleet.api.job(job)
     assert (result["state"], result["attempt"]) == ("succeeded", 1)
-
-
-def test_an_emptied_redis_is_refilled_from_kafka(make_fleet):
-    fleet = make_fleet()
-    fleet.topics.produce(json.dumps({"id": "before", "command": "true"}).encode())
-    fleet.topics.wait_finished("before")
-    fleet.redis.flushdb()
-    fleet.topics.produce(json.dumps({"id": "after", "command": "true"}).encode())
-    fleet.topics.wait_finished("after")
-    assert fleet.api.wait("before")["state"] == "succeeded"
 
 
 def test_nothing_of_a_job_outlasts_the_retention(make_fleet):
