@@ -14,7 +14,6 @@
 
 #define BATCH_RECORDS 100
 #define BATCH_BYTES ((size_t)(4 * MIB))
-#define LONGEST_FLEET_ID 256
 
 struct recovery {
     struct daemon daemon;
@@ -50,16 +49,9 @@ static bool open_services(struct recovery *recovery, const char *config, struct 
 
 static bool read_fleet(struct recovery *recovery, struct error *err)
 {
-    g_autoptr(GBytes) id = blob_get(recovery->daemon.store, FLEET_KEY, LONGEST_FLEET_ID, err);
-    if (id && g_bytes_get_size(id) > 0) {
-        recovery->fleet = g_strndup(g_bytes_get_data(id, NULL), g_bytes_get_size(id));
-    } else if (id || err->kind == ERROR_NOT_FOUND) {
-        error_record(err, ERROR_NOT_FOUND,
-                     "no fleet has used the bucket %s, so there is nothing to recover; check the "
-                     "s3 settings",
-                     recovery->daemon.settings.s3.bucket);
-    }
-    return recovery->fleet != NULL;
+    recovery->fleet = fleet_id_get(recovery->daemon.store, err);
+    return recovery->fleet ||
+           error_wrap(err, "check the s3 settings: bucket %s", recovery->daemon.settings.s3.bucket);
 }
 
 static void read_text(void *into, const struct redis_reply *reply)

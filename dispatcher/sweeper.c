@@ -8,6 +8,7 @@
 #include "lib/loop/alarm.h"
 #include "lib/pool/pool.h"
 #include "state/keeping.h"
+#include "state/objects.h"
 
 /* Or a dispatcher that never lives for a whole interval would never sweep. */
 #define FIRST_DELAY_MS MINUTE_MS
@@ -39,6 +40,16 @@ static void sweep_clear(struct sweep *sweep)
     blocking_drop(&sweep->redis);
 }
 
+/* To another fleet's Redis, every object here would look unused. */
+static bool insist_on_fleet(struct sweep *sweep, struct error *err)
+{
+    g_autofree char *fleet = fleet_id_get(sweep->store, err);
+    if (fleet) {
+        state_insist_on_fleet(blocking_state(sweep->redis), fleet);
+    }
+    return fleet != NULL;
+}
+
 static void read_turn(void *into, const struct redis_reply *reply)
 {
     *(bool *)into = redis_number(reply) == 1;
@@ -47,7 +58,7 @@ static void read_turn(void *into, const struct redis_reply *reply)
 static bool ask_for_turn(struct sweep *sweep, bool *has_turn, struct error *err)
 {
     struct blocking *redis = sweep->redis = blocking_new(sweep->settings, sweep->is_stopping, err);
-    if (!redis) {
+    if (!redis || !insist_on_fleet(sweep, err)) {
         return false;
     }
     state_sweep_turn(blocking_state(redis), sweep->settings->sweep_ms, blocking_done, redis);

@@ -87,6 +87,18 @@ char *paused_key(const char *project, const char *queue)
     return g_strdup_printf(PROJECTS "/%s/paused/%s", project, queue);
 }
 
+char *fleet_id_get(struct blob_store *store, struct error *err)
+{
+    g_autoptr(GBytes) id = blob_get(store, FLEET_KEY, ID_LENGTH, err);
+    if (id && g_bytes_get_size(id) > 0) {
+        return g_strndup(g_bytes_get_data(id, NULL), g_bytes_get_size(id));
+    }
+    if (id || err->kind == ERROR_NOT_FOUND) {
+        error_record(err, ERROR_NOT_FOUND, "no fleet has used the bucket");
+    }
+    return NULL;
+}
+
 static char *log_segment_key(struct attempt attempt, enum log_stream stream, int64_t number)
 {
     g_autofree char *file = g_strdup_printf("%s.%" PRId64 ".zst", log_stream_names[stream], number);

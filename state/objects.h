@@ -32,6 +32,9 @@ char *paused_key(const char *project, const char *queue);
 
 #define FLEET_KEY "v1/fleet"
 
+/* The fleet's id, to be freed. ERROR_NOT_FOUND if no worker has written one. */
+char *fleet_id_get(struct blob_store *store, struct error *err);
+
 /* Folders, for listing. Those that are returned are to be freed. */
 #define OBJECTS_FOLDER "v1"
 char *attempts_folder(const char *project);

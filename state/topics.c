@@ -59,19 +59,12 @@ char *topic_consumer_group(const char *prefix)
 
 enum topic_kind topic_kind(const char *prefix, const char *topic)
 {
-    static const struct {
-        const char *word;
-        guint steps;
-    } shapes[] = {
-        [TOPIC_OF_JOBS] = {"jobs", 4},
-        [TOPIC_OF_CANCELS] = {"cancels", 3},
-        [TOPIC_OF_EVENTS] = {"events", 3},
-        [TOPIC_OF_REJECTS] = {"rejected", 3},
-    };
-    g_auto(GStrv) steps = g_strsplit(topic, ".", -1);
+    static const char *const names[] = {NULL, "jobs", "cancels", "events", "rejected"};
+    /* PREFIX.KIND.PROJECT, and for jobs whatever names their lane */
+    g_auto(GStrv) words = g_strsplit(topic, ".", 4);
     for (enum topic_kind kind = TOPIC_OF_JOBS; kind <= TOPIC_OF_REJECTS; kind++) {
-        if (g_strv_length(steps) == shapes[kind].steps && g_str_equal(steps[0], prefix) &&
-            g_str_equal(steps[1], shapes[kind].word)) {
+        if (g_strv_length(words) == (kind == TOPIC_OF_JOBS ? 4 : 3) &&
+            g_str_equal(words[0], prefix) && g_str_equal(words[1], names[kind])) {
             return kind;
         }
     }

@@ -13,7 +13,7 @@ def refused_sweeps(fleet):
 def test_a_wiped_fleet_waits_and_then_runs_only_what_had_not_finished(make_fleet, bare_cli):
     fleet = make_fleet(sweep="1s", worker_lease="2s")
     api, bucket, cli = fleet.api, Bucket(fleet.env), bare_cli.with_env(**fleet.env)
-    api.run("seq 5000; echo kept > /outputs/file", id="files")
+    api.run("seq 5000; echo kept > out/file", id="files")
     api.run("exit 3", id="failed")
     batch = api.submit_batch([{"command": "true"}] * 120)
     api.wait_batch(batch["id"])

@@ -32,9 +32,10 @@ def test_a_delayed_job_keeps_what_it_needs_and_everything_else_goes(make_fleet):
             "large": {"blob": api.put_blob(LARGE)},
             "made": {"job": "maker", "path": "made"},
         }
-        api.run("seq 5000; echo x > /outputs/file", id="done")
-        api.run("echo made > /outputs/made", id="maker")
+        api.run("seq 5000; echo x > out/file", id="done")
+        api.run("echo made > out/made", id="maker")
         api.submit("cat small made; wc -c < large", id="late", delay="13s", inputs=inputs)
+        api.run("true", priority="high")
         fleet.topics.wait_rejected(*fleet.topics.produce(b"no job"))
         bucket.put(f"{PROJECT}/pending/{'0' * 64}/{'u' * 26}")
         bucket.put(f"{PROJECT}/uploads/{'u' * 26}", b"its dispatcher died before the link")
@@ -45,7 +46,8 @@ def test_a_delayed_job_keeps_what_it_needs_and_everything_else_goes(make_fleet):
         wait_until(lambda: messages("rejected.default") == 0, "the rejected message to go")
         wait_until(lambda: messages("jobs.default.default") <= 2, "finished jobs' messages to go")
         assert messages("jobs.default.default") == 2  # The delayed job's, and the one behind it.
-        assert messages("events.default") == 3
+        wait_until(lambda: messages("jobs.default.default.high") == 0, "an urgent job's to go")
+        assert messages("events.default") == 4
         assert api.job("late")["state"] == "queued"
         assert api.wait("late")["stdout"] == f"small\nmade\n{len(LARGE)}\n"
 
@@ -74,7 +76,7 @@ def test_serve_sweeps_its_folder_and_an_upload_renews_a_blob(make_serve):
         age(max(copies(blob), key=os.path.getmtime), minutes)
         return blob
 
-    job = api.run("echo kept > /outputs/file")["id"]
+    job = api.run("echo kept > out/file")["id"]
     age(next((objects / PROJECT / "jobs").rglob("outputs.tar")), 100)
     expired = [upload_long_ago(content, 61) for content in (b"old", LARGE + b"old")]
     renewed = [upload_long_ago(content, 61) for content in (b"new", LARGE)]
