@@ -15,11 +15,16 @@ def test_a_wiped_fleet_waits_and_then_runs_only_what_had_not_finished(make_fleet
     api, bucket, cli = fleet.api, Bucket(fleet.env), bare_cli.with_env(**fleet.env)
     api.run("seq 5000; echo kept > out/file", id="files")
     api.run("exit 3", id="failed")
+    api.post(f"/v1/jobs/{api.submit('true', id='off', delay='2s')}/cancel", wait="10s").expect(200)
     batch = api.submit_batch([{"command": "true"}] * 120)
     api.wait_batch(batch["id"])
-    finished = {job: api.job(job) for job in ["files", "failed", *(j["id"] for j in batch["jobs"])]}
+    ids = ["files", "failed", "off", *(job["id"] for job in batch["jobs"])]
+    finished = {job: api.job(job) for job in ids}
     for job in finished:
         fleet.topics.wait_finished(job)
+    # A worker remembers its last results, and would put them back itself.
+    fleet.workers[0].stop()
+    fleet.workers[0].start()
     api.post("/v1/queues/held/pause").expect(200)
     api.submit("true", id="held", queue="held")
     api.submit("cat in", id="delayed", delay="4s", inputs={"in": {"job": "files", "path": "file"}})
@@ -58,14 +63,24 @@ def test_a_wiped_fleet_waits_and_then_runs_only_what_had_not_finished(make_fleet
     assert sorted(ended) == sorted([*finished, "delayed", "running", "direct", "held"])
 
 
-def test_recovery_refuses_what_is_not_its_fleet(fleet, make_fleet, bare_cli):
-    other = make_fleet()
-    cli = bare_cli.with_env(**other.env)
-    stranger = cli.with_env(MAYFLY_REDIS_URL=fleet.env["MAYFLY_REDIS_URL"])
-    assert "check redis.url" in stranger("recover").expect(1).err
-    other.stop()
-    other.redis.flushdb()
-    assert "restored 0 results" in cli("recover").expect(0).out
-    Bucket(other.env).put("v1/fleet", b"")
-    assert "no fleet has used the bucket" in cli("recover").expect(1).err
+def test_recovery_refuses_what_is_not_its_fleet(make_fleet, bare_cli):
+    fleet = make_fleet(start=False)
+    bucket, cli = Bucket(fleet.env), bare_cli.with_env(**fleet.env)
     assert "kafka.brokers" in bare_cli("recover").expect(1).err
+    assert "NoSuchBucket" in cli("recover").expect(1).err
+    bucket.put("")
+    assert "no fleet has used the bucket" in cli("recover").expect(1).err
+    bucket.put("v1/fleet", b"ours")
+    fleet.redis.set("mf:fleet", "theirs")
+    assert "fleet theirs, and the bucket to ours" in cli("recover").expect(1).err
+
+
+def test_another_fleets_redis_decides_nothing_about_this_bucket(make_fleet):
+    fleet = make_fleet(workers=0, start=False, sweep="1s")
+    bucket = Bucket(fleet.env)
+    bucket.put("")
+    bucket.put("v1/fleet", b"ours")
+    fleet.redis.set("mf:fleet", "theirs")
+    fleet.start()
+    fleet.dispatcher.wait_for_log("nothing is swept")
+    assert fleet.redis.keys() == [b"mf:fleet"]

@@ -33,28 +33,32 @@ def test_a_delayed_job_keeps_what_it_needs_and_everything_else_goes(make_fleet):
             "made": {"job": "maker", "path": "made"},
         }
         api.run("seq 5000; echo x > out/file", id="done")
+        api.post(f"/v1/jobs/{api.submit('true', delay='1h')}/cancel", wait="10s").expect(200)
         api.run("echo made > out/made", id="maker")
-        api.submit("cat small made; wc -c < large", id="late", delay="13s", inputs=inputs)
+        api.submit("cat small made; wc -c < large", id="late", delay="16s", inputs=inputs)
         api.run("true", priority="high")
         fleet.topics.wait_rejected(*fleet.topics.produce(b"no job"))
         bucket.put(f"{PROJECT}/pending/{'0' * 64}/{'u' * 26}")
         bucket.put(f"{PROJECT}/uploads/{'u' * 26}", b"its dispatcher died before the link")
-        bucket.begin_upload(f"{PROJECT}/jobs/dead/{'t' * 26}/outputs.tar")
-        bucket.begin_upload(f"{PROJECT}/uploads/slow")
+        bucket.begin_upload(f"{PROJECT}/jobs/{prefix}/{'t' * 26}/outputs.tar")
+        bucket.begin_upload(f"{PROJECT}/uploads/{prefix}")
 
         wait_until(lambda: not bucket.keys("/jobs/done/"), "a finished job's objects to go")
         wait_until(lambda: messages("rejected.default") == 0, "the rejected message to go")
         wait_until(lambda: messages("jobs.default.default") <= 2, "finished jobs' messages to go")
         assert messages("jobs.default.default") == 2  # The delayed job's, and the one behind it.
         wait_until(lambda: messages("jobs.default.default.high") == 0, "an urgent job's to go")
-        assert messages("events.default") == 4
+        assert (messages("events.default"), messages("cancels.default")) == (5, 1)
         assert api.job("late")["state"] == "queued"
         assert api.wait("late")["stdout"] == f"small\nmade\n{len(LARGE)}\n"
 
         wait_until(lambda: not bucket.keys(PROJECT), "every object of the project to go")
         wait_until(lambda: messages("jobs.default.default") == 0, "every job's message to go")
         wait_until(lambda: messages("events.default") <= 1, "the old events to go")
-    assert bucket.unfinished_uploads() == [f"{PROJECT}/uploads/slow"]
+        wait_until(lambda: messages("cancels.default") == 0, "the cancel to go")
+    # MinIO lists those of every bucket.
+    unfinished = [key for key in bucket.unfinished_uploads() if prefix in key]
+    assert unfinished == [f"{PROJECT}/uploads/{prefix}"]
     assert bucket.keys("v1/fleet") and bucket.keys("v1/layers/") and bucket.keys("v1/templates/")
 
 

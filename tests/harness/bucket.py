@@ -24,6 +24,7 @@ class Bucket:
         return self._list({"uploads": ""})
 
     def put(self, key: str, body: bytes = b"") -> None:
+        """With an empty key, makes the bucket."""
         self._request("PUT", key, {}, body)
 
     def begin_upload(self, key: str) -> None:
