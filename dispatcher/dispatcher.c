@@ -106,8 +106,8 @@ void dispatcher_free(struct dispatcher *dispatcher)
     }
     struct services *services = &dispatcher->services;
     http_server_free(dispatcher->server);
-    sweeper_free(dispatcher->sweeper);
     pool_free(services->pool);
+    sweeper_free(dispatcher->sweeper);
     g_clear_pointer(&services->producer, kafka_producer_free);
     state_free(services->state);
     relay_free(dispatcher->relay);

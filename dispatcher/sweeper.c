@@ -141,6 +141,7 @@ void sweeper_free(struct sweeper *sweeper)
 {
     if (sweeper) {
         sweeper_stop(sweeper);
+        blob_store_interrupt(sweeper->store);
         pool_free(sweeper->pool);
         alarm_free(sweeper->alarm);
         g_free(sweeper);

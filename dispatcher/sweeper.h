@@ -15,5 +15,5 @@ struct sweeper *sweeper_new(struct event_base *base, const struct settings *sett
 /* Cuts a sweep short, and starts no other. Does not block. */
 void sweeper_stop(struct sweeper *sweeper);
 
-/* Stops it, and waits for the request that is under way. Accepts NULL. */
+/* Stops it. Interrupts the store, so call it after that has had its last use. Accepts NULL. */
 void sweeper_free(struct sweeper *sweeper);

@@ -1,11 +1,14 @@
 /* What each kind of store provides. blob.c checks keys, adds context and builds the rest on it. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "lib/blob/listing.h"
 
 /* A backend's own objects start with these. */
 struct blob_store {
     const struct blob_backend *backend;
+    atomic_bool is_interrupted;
 };
 
 struct blob_reader {

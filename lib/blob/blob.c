@@ -22,6 +22,11 @@ bool blob_store_prepare(struct blob_store *store, struct error *err)
     return store->backend->prepare(store, err) || error_wrap(err, "prepare the object store");
 }
 
+void blob_store_interrupt(struct blob_store *store)
+{
+    store->is_interrupted = true;
+}
+
 void blob_store_free(struct blob_store *store)
 {
     if (store) {

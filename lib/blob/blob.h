@@ -47,6 +47,9 @@ struct blob_store *blob_store_new_directory(const char *path, struct error *err)
  */
 bool blob_store_prepare(struct blob_store *store, struct error *err);
 
+/* From now on no call waits for S3: each fails within two seconds. Does not block. */
+void blob_store_interrupt(struct blob_store *store);
+
 void blob_store_free(struct blob_store *store);
 
 /* Whole objects. */

@@ -327,6 +327,6 @@ struct blob_store *blob_store_new_directory(const char *path, struct error *err)
         return NULL;
     }
     struct directory *directory = g_new(struct directory, 1);
-    *directory = (struct directory){.base = {&backend}, .fd = fd};
+    *directory = (struct directory){.base.backend = &backend, .fd = fd};
     return &directory->base;
 }

@@ -361,7 +361,7 @@ struct blob_store *blob_store_new_s3(const struct s3_options *options, struct er
     bool has_region = options->region && *options->region;
     struct s3 *s3 = g_new(struct s3, 1);
     *s3 = (struct s3){
-        .base = {&backend},
+        .base.backend = &backend,
         .texts = texts,
         .origin = origin,
         .host = strrchr(origin, '/') + 1,

@@ -102,6 +102,7 @@ static bool send_signed(const struct s3_call *call, struct digest payload, const
     g_autofree char *target = sigv4_target(&request);
     g_autofree char *url = g_strconcat(s3->origin, target, NULL);
     struct http_call http = {
+        .is_interrupted = &s3->base.is_interrupted,
         .method = call->method,
         .url = url,
         .headers = (const char *const *)headers,

@@ -248,7 +248,12 @@ static void perform(struct http_client *client)
 
 static void await_socket(struct http_client *client)
 {
-    int64_t left_ms = MINUTE_MS;
+    const atomic_bool *is_interrupted = client->call.is_interrupted;
+    if (is_interrupted && *is_interrupted) {
+        fail(client, ERROR_UNAVAILABLE, "interrupted");
+        return;
+    }
+    int64_t left_ms = is_interrupted ? SECOND_MS / 2 : MINUTE_MS;
     if (client->call.silence_ms > 0) {
         left_ms = MIN(left_ms, client->moved_ms + client->call.silence_ms - clock_boot_ms());
     }

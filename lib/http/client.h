@@ -7,6 +7,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "lib/base/error.h"
@@ -24,6 +25,8 @@ struct http_call {
     const void *body;           /* for PUT and POST, unless `source` is set */
     http_source_fn *source;
     void *context;
+    /* A wait fails soon after this is set. May be NULL. */
+    const atomic_bool *is_interrupted;
     int64_t body_size;  /* of either; -1 if a source's is not known */
     int64_t silence_ms; /* fails once no byte has moved for this long; 0 for never */
     const char *ca;     /* the only authorities to trust, as PEM; NULL for the system's */

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import time
 
 from confluent_kafka import Consumer, TopicPartition
@@ -99,3 +100,13 @@ def test_serve_sweeps_its_folder_and_an_upload_renews_a_blob(make_serve):
     inputs = {name: {"blob": blob} for name, blob in zip("abc", [*renewed, replaced], strict=True)}
     assert api.run("cat a c; wc -c < b", inputs=inputs)["stdout"] == f"newtwice{len(LARGE)}\n"
     assert "there is no blob" in api.run("true", inputs={"a": {"blob": expired[1]}})["message"]
+
+
+def test_a_store_that_hangs_during_a_sweep_does_not_hold_up_a_stop(make_fleet):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(30)
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        fleet = make_fleet(workers=0, s3_endpoint=endpoint, **EAGER)
+        with silent.accept()[0] as request:
+            assert b"v1/fleet" in request.recv(4096)
+            fleet.dispatcher.stop(timeout_s=10)
