@@ -7,12 +7,13 @@
 #define HEADER_FORMAT "mayfly-format"
 #define MESSAGE_FORMAT "1"
 
-#define HEADER_BATCH "mayfly-batch"   /* the id of the job's batch */
-#define HEADER_DIGEST "mayfly-digest" /* of the document that the dispatcher accepted, in base64 \
-                                       */
-#define HEADER_GENERATION "mayfly-generation" /* how often the job has been retried by hand */
-#define HEADER_RECORD "mayfly-record"         /* of an event: what restores its job, in base64 */
-#define HEADER_CAUSE "mayfly-cause"           /* why a message was set aside */
+/* Of a job: its batch's id, its document's digest in base64, and its retries by hand so far. */
+#define HEADER_BATCH "mayfly-batch"
+#define HEADER_DIGEST "mayfly-digest"
+#define HEADER_GENERATION "mayfly-generation"
+
+#define HEADER_RECORD "mayfly-record" /* of an event: what restores its job, in base64 */
+#define HEADER_CAUSE "mayfly-cause"   /* why a message was set aside */
 
 char *topic_of_jobs(const char *prefix, const char *project, const char *queue,
                     enum priority priority);
