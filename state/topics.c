@@ -56,3 +56,17 @@ char *topic_consumer_group(const char *prefix)
 {
     return g_strconcat(prefix, ".workers", NULL);
 }
+
+enum topic_kind topic_kind(const char *prefix, const char *topic)
+{
+    static const char *const names[] = {NULL, "jobs", "cancels", "events", "rejected"};
+    /* PREFIX.KIND.PROJECT, and for jobs whatever names their lane */
+    g_auto(GStrv) words = g_strsplit(topic, ".", 4);
+    for (enum topic_kind kind = TOPIC_OF_JOBS; kind <= TOPIC_OF_REJECTS; kind++) {
+        if (g_strv_length(words) == (kind == TOPIC_OF_JOBS ? 4 : 3) &&
+            g_str_equal(words[0], prefix) && g_str_equal(words[1], names[kind])) {
+            return kind;
+        }
+    }
+    return TOPIC_UNKNOWN;
+}

@@ -15,6 +15,7 @@
 
 #include "config/kept_file.h"
 #include "lib/base/error.h"
+#include "lib/base/units.h"
 
 struct blob_store;
 struct blob_reader;
@@ -45,6 +46,9 @@ struct blob_store *blob_store_new_directory(const char *path, struct error *err)
 /* Checks that the store answers and takes the credentials, and makes the bucket if it is missing.
  */
 bool blob_store_prepare(struct blob_store *store, struct error *err);
+
+/* From now on no call waits for S3: each fails within two seconds. Does not block. */
+void blob_store_interrupt(struct blob_store *store);
 
 void blob_store_free(struct blob_store *store);
 
@@ -80,6 +84,9 @@ bool blob_reader_read(struct blob_reader *reader, void *buffer, size_t size, siz
 void blob_reader_free(struct blob_reader *reader);
 
 /* Writing. */
+
+/* A writer fails once it is this old, so an older draft is known to be nobody's. */
+#define BLOB_WRITER_LIFETIME_MS DAY_MS
 
 /*
  * Nothing shows under the key until the commit, which replaces what was there in one step. On S3 a

@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "lib/blob/s3_call.h"
+#include "lib/blob/s3_listing.h"
 
 #define DEFAULT_REGION "us-east-1"
 
@@ -301,6 +302,8 @@ static const struct blob_backend backend = {
     .prepare = s3_prepare,
     .stat = s3_stat,
     .remove = s3_delete,
+    .list = s3_list,
+    .discard_drafts = s3_discard_drafts,
     .free = s3_free,
     .reader_bytes = sizeof(struct s3_reader),
     .reader_open = reader_open,
@@ -358,7 +361,7 @@ struct blob_store *blob_store_new_s3(const struct s3_options *options, struct er
     bool has_region = options->region && *options->region;
     struct s3 *s3 = g_new(struct s3, 1);
     *s3 = (struct s3){
-        .base = {&backend},
+        .base.backend = &backend,
         .texts = texts,
         .origin = origin,
         .host = strrchr(origin, '/') + 1,
