@@ -286,9 +286,10 @@ void keeper_serve(const struct host *host, int socket)
         serving = take_turn(&keeper, err);
     }
     send(socket, &last_words, sizeof last_words, MSG_DONTWAIT | MSG_NOSIGNAL);
+    destroy_sandbox(&keeper);
+    /* This tells the worker that the job may start elsewhere. */
     close(socket);
 
-    destroy_sandbox(&keeper);
     root_unmount();
     volume_clear(&keeper.volume);
     root_discard_import(&keeper.root);

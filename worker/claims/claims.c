@@ -44,7 +44,7 @@ static void hold(struct claims *claims, struct claim claim)
     holding->claims = claims;
     holding->link.data = holding;
     holding->claimed_ms = claims->claim_sent_ms;
-    holding->deadline_ms = claims->claim_sent_ms + claims->request.lease_ms;
+    holding->deadline_ms = leases_deadline_ms(claims, claims->claim_sent_ms);
     holding->run = run_start(claims->services, &claim, holding->deadline_ms, on_run_ended, holding);
     g_queue_push_tail_link(&claims->running, &holding->link);
     change_room(claims, holding->run, -1);

@@ -43,6 +43,9 @@ struct claims {
     int64_t finishes_resume_ms;
 };
 
+/* When to kill the sandbox of a job whose claim or renewal was sent at `sent_ms`. */
+int64_t leases_deadline_ms(const struct claims *claims, int64_t sent_ms);
+
 /* Renews the leases that are a quarter spent, or all if that was asked for. */
 void leases_renew(struct claims *claims);
 

@@ -8,14 +8,20 @@
 /* Longer than what a restart or a failover of Redis loses. */
 #define REMEMBER_MS (10 * SECOND_MS)
 
+/* A kill takes a moment on a busy host, and must be over before Redis gives the job away. */
+int64_t leases_deadline_ms(const struct claims *claims, int64_t sent_ms)
+{
+    int64_t lease_ms = claims->request.lease_ms;
+    return sent_ms + lease_ms - MIN(SECOND_MS, lease_ms / 8);
+}
+
 static void heed(struct holding *holding, enum standing standing)
 {
     const struct claims *claims = holding->claims;
     if (standing == STANDING_LOST) {
         run_abandon(holding->run, VERDICT_LOST, "its lease was taken away");
     } else if (standing != STANDING_UNKNOWN) {
-        /* From when it was sent, so that the sandbox dies before Redis gives the job away. */
-        holding->deadline_ms = claims->renewal_sent_ms + claims->request.lease_ms;
+        holding->deadline_ms = leases_deadline_ms(claims, claims->renewal_sent_ms);
         run_renew(holding->run, holding->deadline_ms);
     }
     if (standing == STANDING_CANCELLED) {

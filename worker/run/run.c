@@ -1,5 +1,8 @@
 #include "worker/run/run.h"
 
+#include <poll.h>
+
+#include "lib/base/cleanup.h"
 #include "lib/loop/alarm.h"
 #include "worker/run/steps.h"
 
@@ -44,11 +47,36 @@ bool run_call_returned(struct run *run)
     return !run->is_concluded;
 }
 
+static void await_death(void *context)
+{
+    const struct run *run = context;
+    struct pollfd knell = {.fd = run->knell_fd, .events = POLLRDHUP};
+    TEMP_FAILURE_RETRY(poll(&knell, 1, (int)run->services->settings->worker.lease_ms));
+}
+
+static void on_death(void *context)
+{
+    struct run *run = context;
+    fd_close(&run->knell_fd);
+    run_call_returned(run);
+}
+
+/* Another worker starts the job as soon as this run has ended, so its command must be dead. */
+static void end_sandbox(struct run *run)
+{
+    run->knell_fd = sandbox_abandon(g_steal_pointer(&run->sandbox));
+    run->calls_out++;
+    pool_run(run->services->threads, await_death, on_death, run);
+}
+
 void run_abandon(struct run *run, enum verdict verdict, const char *cause)
 {
     if (!run->is_concluded) {
         log_warning("job %s goes back to the queue: %s", run->ending.attempt.id, cause);
         run->ending.cause = g_strdup(cause);
+        if (run->has_started) {
+            end_sandbox(run);
+        }
         conclude(run, run->has_started ? verdict : VERDICT_UNSTARTED);
     }
 }

@@ -30,6 +30,7 @@ struct run {
     struct ending ending; /* owns its members */
 
     struct sandbox *sandbox;
+    int knell_fd; /* while a thread waits for an abandoned sandbox to die */
     struct inputs *inputs;
     struct transfer transfer;
     struct job_log *logs[LOG_STREAMS]; /* made with their first byte */

@@ -66,6 +66,14 @@ void keeper_free(struct keeper *keeper)
     g_free(keeper);
 }
 
+int keeper_dismiss(struct keeper *keeper)
+{
+    int socket = fd_steal(&keeper->socket);
+    shutdown(socket, SHUT_WR);
+    keeper_free(keeper);
+    return socket;
+}
+
 void keeper_request(struct keeper *keeper, enum keeper_request_type type, int64_t deadline_ms)
 {
     struct keeper_request request = {type, deadline_ms, keeper->limits};

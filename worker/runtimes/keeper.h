@@ -31,6 +31,9 @@ struct keeper *keeper_open(struct event_base *base, struct launcher *launcher,
 /* The keeper destroys its sandbox and exits, in its own time. Accepts NULL. */
 void keeper_free(struct keeper *keeper);
 
+/* As keeper_free(). Returns its socket, which the keeper hangs up once its sandbox is dead. */
+int keeper_dismiss(struct keeper *keeper);
+
 /* Sends a request, with keeper->limits. A keeper that is gone is reported to the listener. */
 void keeper_request(struct keeper *keeper, enum keeper_request_type type, int64_t deadline_ms);
 

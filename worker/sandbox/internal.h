@@ -36,6 +36,7 @@ enum sandbox_phase {
 struct sandbox {
     struct sandbox_pool *pool;
     struct keeper *keeper;
+    int knell_fd; /* the socket of a keeper that has been dismissed, or -1 */
     enum sandbox_phase phase;
     struct keeper_limits limits;
     int64_t deadline_ms;

@@ -37,6 +37,7 @@ static void hang_up(struct sandbox *sandbox)
 static void destroy(void *sandbox)
 {
     channel_clear(&((struct sandbox *)sandbox)->channel);
+    fd_close(&((struct sandbox *)sandbox)->knell_fd);
 }
 
 static void let_go(struct sandbox **sandbox)
@@ -44,11 +45,18 @@ static void let_go(struct sandbox **sandbox)
     g_rc_box_release_full(*sandbox, destroy);
 }
 
+static void dismiss_keeper(struct sandbox *sandbox)
+{
+    if (sandbox->keeper) {
+        sandbox->knell_fd = keeper_dismiss(g_steal_pointer(&sandbox->keeper));
+    }
+}
+
 static void lose(struct sandbox *sandbox, bool lease_expired, const struct error *cause)
 {
     struct error err = *cause;
     hang_up(sandbox);
-    g_clear_pointer(&sandbox->keeper, keeper_free);
+    dismiss_keeper(sandbox);
     sandbox->events->lost(sandbox->context, lease_expired, &err);
 }
 
@@ -207,6 +215,7 @@ static struct sandbox *sandbox_new(struct sandbox_pool *pool, int64_t deadline_m
     struct sandbox *sandbox = g_rc_box_new(struct sandbox);
     *sandbox = (struct sandbox){
         .pool = pool,
+        .knell_fd = -1,
         .deadline_ms = deadline_ms,
         .events = events,
         .context = context,
@@ -294,4 +303,12 @@ void sandbox_release(struct sandbox *sandbox)
     }
     hang_up(sandbox);
     let_go(&sandbox);
+}
+
+int sandbox_abandon(struct sandbox *sandbox)
+{
+    dismiss_keeper(sandbox);
+    int fd = fd_steal(&sandbox->knell_fd);
+    sandbox_release(sandbox);
+    return fd;
 }

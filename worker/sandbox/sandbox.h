@@ -51,3 +51,9 @@ void sandbox_measure(struct sandbox *sandbox,
  * Teardown goes on in the background. Safe at any moment, inside a callback too. Accepts NULL.
  */
 void sandbox_release(struct sandbox *sandbox);
+
+/*
+ * As sandbox_release(). Returns a descriptor, to be closed, that polls as POLLRDHUP once every
+ * process of the sandbox is dead; or -1 if there never was one.
+ */
+int sandbox_abandon(struct sandbox *sandbox);
