@@ -50,8 +50,9 @@ def _run(plan: Plan, folder: Path, cgroup: Cgroup) -> int:
     director = Director(stage)
     director.play()
     print("", *report.describe_run(stage.history), sep="\n")
-    print(f"Uploads cut short: {stage.uploads_cut_short}")
-    violations = check(stage.history) + leftovers.await_sweep(cluster, plan.lease_s)
+    print(f"Uploads cut short by a worker's death: {stage.uploads_cut_short}")
+    print(f"Unfinished uploads that MinIO forgot in a restart: {len(stage.forgotten_uploads)}")
+    violations = check(stage.history) + leftovers.await_sweep(stage)
     violations += leftovers.stop_fleet(cluster, mounts)
     violations += [
         Violation("sanitizer", "found", text) for text in cluster.sanitizers.take_reports()

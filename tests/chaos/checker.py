@@ -123,7 +123,7 @@ def _overlap(story: _Story) -> Iterator[str]:
 
 def _needless_start(story: _Story) -> Iterator[str]:
     for older, newer in itertools.pairwise(story.starts):
-        is_retry = story.job.kind is Kind.FLAKY and (older.attempt, newer.attempt) == (1, 2)
+        is_retry = story.job.kind is Kind.FLAKY and older.attempt == 1 < newer.attempt
         if story.job.kind is Kind.AT_MOST_ONCE:
             yield "is at_most_once, and started again"
         elif not is_retry and not story.may_be_lost(older, newer.first_seen):

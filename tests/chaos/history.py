@@ -18,6 +18,7 @@ class Job:
     file_bytes: int = 0
     log_bytes: int = 0
     sleep_s: float = 0
+    priority: str = "normal"
 
 
 @dataclasses.dataclass

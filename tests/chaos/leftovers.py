@@ -8,6 +8,7 @@ from pathlib import Path
 
 from chaos.checker import Violation
 from chaos.cluster import Cluster
+from chaos.stage import Stage
 
 _PATIENCE_S = 20
 
@@ -16,8 +17,12 @@ def mount_points() -> set[str]:
     return {line.split()[4] for line in Path("/proc/self/mountinfo").read_text().splitlines()}
 
 
-def await_sweep(cluster: Cluster, lease_s: int) -> list[Violation]:
-    return _lasting("unfinished upload", cluster.unfinished_uploads, 2 * lease_s + _PATIENCE_S)
+def await_sweep(stage: Stage) -> list[Violation]:
+    return _lasting(
+        "unfinished upload",
+        lambda: sorted(set(stage.cluster.unfinished_uploads()) - stage.forgotten_uploads),
+        2 * stage.plan.lease_s + _PATIENCE_S,
+    )
 
 
 def stop_fleet(cluster: Cluster, mounts_before: set[str]) -> list[Violation]:

@@ -26,12 +26,16 @@ def kill_dispatcher(stage: Stage, victim: int, _: bool) -> list[Figure]:
 
 
 def restart_kafka(stage: Stage, victim: int, is_timed: bool) -> list[Figure]:
-    _restart(stage, victim, stage.cluster.backends.kafka)
+    _kill(stage, victim, stage.cluster.backends.kafka)
+    stage.cluster.backends.kafka.start()
     return stage.time_resumption("Kafka's restart") if is_timed else []
 
 
 def restart_s3(stage: Stage, victim: int, is_timed: bool) -> list[Figure]:
-    _restart(stage, victim, stage.cluster.backends.minio)
+    _kill(stage, victim, stage.cluster.backends.minio)
+    # MinIO lists only the uploads that were begun since it started, and expires the others itself.
+    stage.forgotten_uploads.update(stage.cluster.unfinished_uploads())
+    stage.cluster.backends.minio.start()
     return stage.time_resumption("S3's restart") if is_timed else []
 
 
@@ -75,11 +79,10 @@ def roll_back_redis(stage: Stage, victim: int, is_timed: bool) -> list[Figure]:
     return figures
 
 
-def _restart(stage: Stage, victim: int, server: Process) -> None:
+def _kill(stage: Stage, victim: int, server: Process) -> None:
     with stage.busy(stage.worker(victim)):
         server.kill()
     time.sleep(stage.plan.outage_s)
-    server.start()
 
 
 @contextlib.contextmanager

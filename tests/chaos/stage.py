@@ -35,6 +35,7 @@ class Stage:
         self.clients = Clients(cluster.apis, self.history)
         self.witness = Witness(self.history.starts)
         self.uploads_cut_short = 0
+        self.forgotten_uploads: set[str] = set()
         self._extras = itertools.count()
 
     def worker(self, victim: int) -> HostedWorker:
@@ -67,8 +68,8 @@ class Stage:
         self.history.outages.append(Outage(worker.name, begin, time.monotonic() + _AFTERMATH_S))
 
     def time_resumption(self, service: str) -> list[Figure]:
-        """From now until a new job has been submitted and run, and its file has been fetched."""
-        begin, job = time.monotonic(), self.extra_job(100)
+        """Until a new job, which goes ahead of any backlog, has run and its file is fetched."""
+        begin, job = time.monotonic(), dataclasses.replace(self.extra_job(100), priority="high")
         self.clients.submit([job])
         self.clients.await_final(job)
         return [Figure(f"Work resumes after {service}", time.monotonic() - begin, 5)]

@@ -15,6 +15,7 @@ _EXIT_CODES = {Kind.FAILS: (3, 3), Kind.FLAKY: (0, 75)}  # later attempts', and 
 _KINDS = {Kind.PLAIN: 85, Kind.FAILS: 5, Kind.FLAKY: 5, Kind.AT_MOST_ONCE: 5}
 _FILE_BYTES = {0: 700, 100: 200, 200_000: 97, 9 * _MIB: 3}
 _LOG_BYTES = {0: 950, 20_000: 45, _MIB + 1000: 5}
+_PRIORITIES = {"normal": 90, "high": 5, "low": 5}
 _SLEEP_S = {0: 90, 0.2: 8, 1.5: 2}
 
 
@@ -23,7 +24,8 @@ def draw_job(job_id: str, rng: random.Random) -> Job:
     file_bytes = rng.choices(list(_FILE_BYTES), list(_FILE_BYTES.values()))[0]
     log_bytes = rng.choices(list(_LOG_BYTES), list(_LOG_BYTES.values()))[0]
     sleep_s = rng.choices(list(_SLEEP_S), list(_SLEEP_S.values()))[0]
-    return Job(job_id, kind, file_bytes, log_bytes, sleep_s)
+    priority = rng.choices(list(_PRIORITIES), list(_PRIORITIES.values()))[0]
+    return Job(job_id, kind, file_bytes, log_bytes, sleep_s, priority)
 
 
 def document(job: Job) -> Json:
@@ -31,6 +33,7 @@ def document(job: Job) -> Json:
     fields: Json = {
         "id": job.id,
         "command": ["/bin/sh", "-c", _SCRIPT, "job.sh", *map(str, arguments)],
+        "priority": job.priority,
         "limits": {"memory": "64MiB", "disk": "16MiB"},
     }
     if job.kind is Kind.FLAKY:
