@@ -136,7 +136,9 @@ static json_t *parse_without_result(GBytes *body)
         g_string_erase(text, result.start - start, result.end - result.start);
         g_string_insert(text, result.start - start, "null");
     }
-    return json_loadb(text->str, text->len, JSON_ALLOW_NUL, NULL);
+    /* A list of attempts has results further in, whose numbers may not fit an integer. */
+    return json_loadb(text->str, text->len, JSON_ALLOW_NUL, NULL)
+               ?: json_loadb(text->str, text->len, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
 }
 
 bool api_read_reply(struct api *api, struct api_reply *reply, struct error *err)

@@ -24,6 +24,10 @@ int command_status(int argc, char **argv);
 int command_logs(int argc, char **argv);
 int command_wait(int argc, char **argv);
 int command_get(int argc, char **argv);
+int command_cancel(int argc, char **argv);
+int command_retry(int argc, char **argv);
+int command_queue(int argc, char **argv);
+int command_fleet(int argc, char **argv);
 
 #define OPERANDS_ANY (-1)
 

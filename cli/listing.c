@@ -12,6 +12,24 @@ void listing_filter(GString *filter, const char *name, const char *value)
     }
 }
 
+void selection_clear(struct selection *selection)
+{
+    g_free(selection->state);
+    g_free(selection->queue);
+    g_strfreev(selection->labels);
+}
+
+GString *selection_filter(const struct selection *selection)
+{
+    GString *filter = g_string_new("");
+    listing_filter(filter, "state", selection->state);
+    listing_filter(filter, "queue", selection->queue);
+    for (char **label = selection->labels; label && *label; label++) {
+        listing_filter(filter, "label", *label);
+    }
+    return filter;
+}
+
 json_t *listing_fetch(struct api *api, const GString *filter, size_t limit, struct error *err)
 {
     json_auto_t *jobs = json_array();

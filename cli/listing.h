@@ -2,6 +2,25 @@
 #pragma once
 
 #include "cli/api.h"
+#include "cli/options.h"
+
+/* The options that pick jobs. Starts zeroed. */
+struct selection {
+    char *state, *queue;
+    GStrv labels;
+};
+
+#define SELECTION_OPTIONS(selection)                                                    \
+    OPTION_TEXT("state", 0, &(selection)->state, "STATE",                               \
+                "queued, running, succeeded, failed or cancelled"),                     \
+        OPTION_TEXT("queue", 0, &(selection)->queue, "NAME", "Only this queue's jobs"), \
+        OPTION_LIST("label", 'l', &(selection)->labels, "KEY=VALUE",                    \
+                    "Only jobs with this label; repeatable")
+
+void selection_clear(struct selection *selection);
+
+/* A new filter, which is empty if no option was given. */
+GString *selection_filter(const struct selection *selection);
 
 /* Adds "&NAME=VALUE", escaped, to a filter. Does nothing if `value` is NULL. */
 void listing_filter(GString *filter, const char *name, const char *value);

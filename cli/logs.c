@@ -23,9 +23,11 @@ int command_logs(int argc, char **argv)
     gboolean follow = false;
     gboolean as_json = false;
     g_autofree char *only = NULL;
+    g_autofree char *number = NULL;
     const GOptionEntry options[] = {
         OPTION_FLAG("follow", 'f', &follow, "Keep printing until the job has finished"),
         OPTION_TEXT("stream", 0, &only, "NAME", "Print only stdout or stderr, on standard output"),
+        OPTION_TEXT("attempt", 0, &number, "N", "Print only this attempt, not the latest"),
         OPTION_FLAG("json", 0, &as_json, "Print JSON Lines, with the bytes in base64"),
         {0},
     };
@@ -43,5 +45,10 @@ int command_logs(int argc, char **argv)
         cli_note("--stream must be stdout or stderr");
         return EXIT_USAGE;
     }
-    return print_logs(argv[1], (struct relay){only, follow, as_json});
+    struct relay relay = {only, .follow = follow, .onwards = follow && !number, .as_json = as_json};
+    if (number && !g_ascii_string_to_signed(number, 10, 1, INT32_MAX, &relay.attempt, NULL)) {
+        cli_note("--attempt must be a number from 1");
+        return EXIT_USAGE;
+    }
+    return print_logs(argv[1], relay);
 }

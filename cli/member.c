@@ -9,7 +9,9 @@ const char *member_text(const json_t *object, const char *name)
 
 int64_t member_number(const json_t *object, const char *name)
 {
-    return json_integer_value(json_object_get(object, name));
+    const json_t *value = json_object_get(object, name);
+    double real = json_real_value(value);
+    return json_integer_value(value) ?: (int64_t)CLAMP(real, -0x1p62, 0x1p62);
 }
 
 /* The first of `marks` that is outside every string and bracket, or else `end`. */

@@ -18,6 +18,16 @@ char *report_state(const json_t *described)
     return *reason ? g_strdup_printf("%s (%s)", state, reason) : g_strdup(state);
 }
 
+char *report_attempt(const json_t *attempt)
+{
+    g_autofree char *state = report_state(attempt);
+    /* The message of a plain exit only says the status again. */
+    bool exited = g_str_equal(member_text(attempt, "reason"), "exit");
+    const char *message = exited ? "" : member_text(attempt, "message");
+    return g_strdup_printf("attempt %" PRId64 " %s%s%s", member_number(attempt, "attempt"), state,
+                           *message ? ": " : "", message);
+}
+
 char *report_labels(const json_t *job)
 {
     GString *text = g_string_new("");
@@ -81,6 +91,7 @@ static void print_job(const struct api_reply *reply)
     print_row("queue", "%s", member_text(job, "queue"));
     print_row("labels", "%s", labels);
     print_row("created", "%s", member_text(job, "created_at"));
+    print_row("due", "%s", member_text(job, "due_at"));
     print_row("started", "%s", member_text(job, "started_at"));
     print_row("finished", "%s", member_text(job, "finished_at"));
     if (state_is_final(job)) {
@@ -100,6 +111,23 @@ static void print_batch(const json_t *batch)
     json_object_foreach (json_object_get(batch, "counts"), state, count) {
         if (json_integer_value(count) > 0) {
             print_row(state, "%" JSON_INTEGER_FORMAT, json_integer_value(count));
+        }
+    }
+}
+
+void report_print_earlier(const json_t *job, const json_t *attempts)
+{
+    const char *name = "earlier";
+    size_t index;
+    const json_t *attempt;
+    json_array_foreach (attempts, index, attempt) {
+        bool is_shown = member_number(attempt, "attempt") == member_number(job, "attempt") &&
+                        g_str_equal(member_text(attempt, "state"), member_text(job, "state")) &&
+                        g_str_equal(member_text(attempt, "reason"), member_text(job, "reason"));
+        if (!is_shown) {
+            g_autofree char *ending = report_attempt(attempt);
+            terminal_line("%-10s %s  %s", name, member_text(attempt, "finished_at"), ending);
+            name = "";
         }
     }
 }

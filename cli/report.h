@@ -6,6 +6,12 @@
 /* Prints it for people, or as the server's own JSON. */
 void report_print(const struct subject *subject, bool as_json);
 
+/* Prints a line for each of these attempts that a job's own result does not describe. */
+void report_print_earlier(const json_t *job, const json_t *attempts);
+
+/* "attempt 2 failed (timeout): MESSAGE", to be freed. */
+char *report_attempt(const json_t *attempt);
+
 /* These return text to be freed: "failed (exit 3)", and "a=1, b=2". */
 char *report_state(const json_t *described);
 char *report_labels(const json_t *job);

@@ -1,8 +1,8 @@
 #include <poll.h>
-#include <signal.h>
 
 #include "cli/commands.h"
 #include "cli/download.h"
+#include "cli/interrupt.h"
 #include "cli/member.h"
 #include "cli/relay.h"
 #include "cli/report.h"
@@ -65,58 +65,26 @@ static bool attach_stdin(struct uploader *uploader, json_t *job, struct error *e
     return source != NULL;
 }
 
-static bool submit(struct api *api, const struct run_options *options, struct subject *job,
-                   struct error *err)
+static bool attach(struct api *api, const struct run_options *options, struct error *err)
 {
     struct uploader uploader = {.api = api};
     bool piped = !options->no_stdin && !isatty(STDIN_FILENO);
     return check_inputs(options->inputs, err) &&
            (!piped || attach_stdin(&uploader, options->job, err)) &&
-           attach_inputs(&uploader, options->inputs, options->job, err) &&
-           submission_send(api, options->job, QUICK_JOB_MS, job, err);
-}
-
-static sigset_t only_interrupt(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    return signals;
-}
-
-static void *await_interrupt(void *id)
-{
-    sigset_t signals = only_interrupt();
-    int number;
-    sigwait(&signals, &number);
-    cli_note("interrupted, but the job is not stopped; see `mayfly status %s`", (char *)id);
-    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
-    raise(SIGINT);
-    g_free(id);
-    return NULL;
-}
-
-/* Ctrl-C ends only this process, so it should leave the user with the job's id. */
-static void name_job_on_interrupt(const char *id)
-{
-    struct sigaction action;
-    if (sigaction(SIGINT, NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
-        sigset_t signals = only_interrupt();
-        pthread_sigmask(SIG_BLOCK, &signals, NULL);
-        g_thread_unref(g_thread_new("interrupt", await_interrupt, g_strdup(id)));
-    }
+           attach_inputs(&uploader, options->inputs, options->job, err);
 }
 
 static bool see_through(struct api *api, const struct run_options *options, struct subject *job,
-                        struct error *err)
+                        struct interrupt *interrupt, struct error *err)
 {
-    if (!state_is_final(job->reply.json)) {
-        name_job_on_interrupt(job->id);
-    }
-    if ((!options->as_json && !relay_logs(api, job, (struct relay){.follow = true}, err)) ||
-        !subject_wait(api, job, DEADLINE_NONE, err)) {
+    interrupt_arm(interrupt, api);
+    struct relay relay = {.attempt = 1, .follow = true, .onwards = true, .interrupt = interrupt};
+    if (!(options->as_json ? subject_wait(api, job, DEADLINE_NONE, err)
+                           : relay_logs(api, job, relay, err))) {
         return false;
     }
+    /* With nothing left to cancel, a signal should end a long download at once. */
+    interrupt_settle(interrupt);
     if (options->as_json) {
         report_print(job, true);
     }
@@ -151,13 +119,18 @@ int command_run(int argc, char **argv)
     struct error err;
     CLEANUP(api_drop) struct api *api = api_new(&err);
     CLEANUP(subject_clear) struct subject job = {0};
-    if (!api || !submit(api, &options, &job, &err)) {
+    if (!api || !attach(api, &options, &err)) {
         return subject_fail(&err);
     }
-    if (!see_through(api, &options, &job, &err)) {
+    CLEANUP(interrupt_drop)
+    struct interrupt *interrupt = interrupt_new(member_text(options.job, "id"), &err);
+    if (!interrupt || !submission_send(api, options.job, QUICK_JOB_MS, &job, &err)) {
+        return subject_fail(&err);
+    }
+    if (!see_through(api, &options, &job, interrupt, &err)) {
         error_record_context(&err, "job %s", job.id);
         return subject_fail(&err);
     }
     explain_ending(job.reply.json);
-    return subject_exit_status(&job);
+    return interrupt_settle(interrupt) ? EXIT_CANCELLED : subject_exit_status(&job);
 }

@@ -9,29 +9,35 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/id.h"
 
-/* The options that each set the job's field of the same name. */
+/* The options that each set one field of the job. */
 static const struct field_option {
     const char *name;
     char letter;
-    bool is_limit;
+    const char *path; /* "FIELD" or "OWNER.FIELD" */
     const char *value, *help;
 } field_options[] = {
-    {"cpu", 0, true, "N", "Cores' worth of processor time, such as 2 or 0.5"},
-    {"memory", 0, true, "SIZE", "Most memory in use at once, such as 2GiB"},
-    {"disk", 0, true, "SIZE", "Room for inputs, outputs and all else that it writes"},
-    {"processes", 0, true, "N", "Most processes and threads at once"},
-    {"timeout", 0, true, "TIME", "Wall time until it is killed, such as 90s or 2h"},
-    {"logs", 0, true, "SIZE", "How much of each of stdout and stderr is kept"},
-    {"template", 't', false, "NAME", "The sandbox's root filesystem"},
-    {"network", 0, false, "MODE", "What it can reach besides its own loopback"},
-    {"runtime", 0, false, "NAME", "The kind of sandbox"},
-    {"queue", 0, false, "NAME", "The queue to wait in"},
-    {"id", 0, false, "ID", "Name the job; the same id and job runs only once"},
+    {"cpu", 0, "limits.cpu", "N", "Cores' worth of processor time, such as 2 or 0.5"},
+    {"memory", 0, "limits.memory", "SIZE", "Most memory in use at once, such as 2GiB"},
+    {"disk", 0, "limits.disk", "SIZE", "Room for inputs, outputs and all else that it writes"},
+    {"processes", 0, "limits.processes", "N", "Most processes and threads at once"},
+    {"timeout", 0, "limits.timeout", "TIME", "Wall time until it is killed, such as 90s or 2h"},
+    {"logs", 0, "limits.logs", "SIZE", "How much of each of stdout and stderr is kept"},
+    {"template", 't', "template", "NAME", "The sandbox's root filesystem"},
+    {"network", 0, "network", "MODE", "What it can reach besides its own loopback"},
+    {"runtime", 0, "runtime", "NAME", "The kind of sandbox"},
+    {"queue", 0, "queue", "NAME", "The queue to wait in"},
+    {"priority", 0, "priority", "RANK", "high, normal or low"},
+    {"delay", 0, "delay", "TIME", "Start no sooner than this long from now"},
+    {"run-at", 0, "run_at", "WHEN", "Start no sooner than this RFC 3339 time"},
+    {"expires", 0, "expires", "TIME", "Fail if not started this long after it was due"},
+    {"attempts", 0, "retry.attempts", "N", "Run again after a failure, up to N times in all"},
+    {"id", 0, "id", "ID", "Name the job; the same id and job runs only once"},
 };
 
 /* The options as they were typed. */
 struct words {
     GStrv inputs, variables, labels;
+    gboolean at_most_once;
     char *fields[ARRAY_LENGTH(field_options)];
 };
 
@@ -63,6 +69,8 @@ static bool parse_words(struct run_options *options, struct words *words, int *a
                     "Set a variable, or pass one on; repeatable"),
         OPTION_LIST("label", 'l', &words->labels, "KEY=VALUE", "Label the job; repeatable"),
         OPTION_FLAG("no-stdin", 'n', &options->no_stdin, "Do not read standard input"),
+        OPTION_FLAG("at-most-once", 0, &words->at_most_once,
+                    "Fail rather than start again if the worker is lost"),
         OPTION_FLAG("json", 0, &options->as_json, "Print the result as JSON in place of the logs"),
     };
     GOptionEntry entries[ARRAY_LENGTH(own) + ARRAY_LENGTH(field_options) + 1] = {0};
@@ -118,16 +126,28 @@ static bool add_pairs(json_t *map, char **pairs, bool from_environment, struct e
     return true;
 }
 
+static void set_field(json_t *job, const char *path, const char *word)
+{
+    g_auto(GStrv) steps = g_strsplit(path, ".", 2);
+    if (steps[1] && !json_object_get(job, steps[0])) {
+        json_object_set_new(job, steps[0], json_object());
+    }
+    g_autofree char *value = g_utf8_make_valid(word, -1);
+    json_object_set_new(steps[1] ? json_object_get(job, steps[0]) : job, steps[1] ?: steps[0],
+                        json_string(value));
+}
+
 static json_t *make_job(const struct words *words, char **command, struct error *err)
 {
     json_auto_t *job = json_pack("{ss s[] s{} s{} s{}}", "id", id_new().text, "command", "env",
                                  "labels", "limits");
     for (size_t i = 0; i < ARRAY_LENGTH(field_options); i++) {
         if (words->fields[i]) {
-            json_t *owner = field_options[i].is_limit ? json_object_get(job, "limits") : job;
-            g_autofree char *value = g_utf8_make_valid(words->fields[i], -1);
-            json_object_set_new(owner, field_options[i].name, json_string(value));
+            set_field(job, field_options[i].path, words->fields[i]);
         }
+    }
+    if (words->at_most_once) {
+        json_object_set_new(job, "at_most_once", json_true());
     }
     bool filled = add_arguments(json_object_get(job, "command"), command, err) &&
                   add_pairs(json_object_get(job, "env"), words->variables, true, err) &&
@@ -156,11 +176,9 @@ static bool add_input(GHashTable *inputs, const char *word, struct error *err)
 /* Speaks of "--memory", which the user typed, rather than of "limits.memory". */
 static void note_mistake(struct error *err)
 {
-    const char *dot = strchr(err->field, '.');
-    const char *name = g_str_has_prefix(err->field, "limits.") ? dot + 1 : err->field;
     for (size_t i = 0; i < ARRAY_LENGTH(field_options); i++) {
-        if (g_str_equal(field_options[i].name, name)) {
-            cli_note("--%s: %s", name, err->message);
+        if (g_str_equal(field_options[i].path, err->field)) {
+            cli_note("--%s: %s", field_options[i].name, err->message);
             return;
         }
     }

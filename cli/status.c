@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/member.h"
 #include "cli/options.h"
 #include "cli/report.h"
 #include "lib/base/cleanup.h"
@@ -8,7 +9,7 @@ int command_status(int argc, char **argv)
     gboolean as_json = false;
     const struct syntax syntax = {
         .operands = "ID",
-        .summary = "Shows a job or a batch as it stands.",
+        .summary = "Shows a job or a batch as it stands, with a job's earlier attempts.",
         .options = (const GOptionEntry[]){OPTION_JSON(&as_json), {0}},
         .min_operands = 1,
         .max_operands = 1,
@@ -23,5 +24,13 @@ int command_status(int argc, char **argv)
         return cli_fail(&err);
     }
     report_print(&subject, as_json);
+    if (as_json || member_number(subject.reply.json, "attempt") == 0) {
+        return EXIT_SUCCESS;
+    }
+    CLEANUP(api_reply_clear) struct api_reply history = {0};
+    if (!subject_attempts(api, &subject, &history, &err)) {
+        return cli_fail(&err);
+    }
+    report_print_earlier(subject.reply.json, json_object_get(history.json, "attempts"));
     return EXIT_SUCCESS;
 }

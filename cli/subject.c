@@ -45,6 +45,13 @@ bool subject_find(struct api *api, struct subject *subject, struct error *err)
     return error_set(err, ERROR_NOT_FOUND, "no job or batch has the id \"%s\"", subject->id);
 }
 
+bool subject_attempts(struct api *api, const struct subject *job, struct api_reply *reply,
+                      struct error *err)
+{
+    g_autofree char *path = g_strdup_printf("/v1/jobs/%s/attempts", job->id);
+    return api_call_patiently(api, "GET", path, NULL, reply, err);
+}
+
 bool state_is_final(const json_t *described)
 {
     static const char *const finals[] = {"succeeded", "failed", "cancelled", NULL};
@@ -92,8 +99,12 @@ static int failure_status(const json_t *job)
 
 int subject_exit_status(const struct subject *subject)
 {
-    if (g_str_equal(member_text(subject->reply.json, "state"), "succeeded")) {
+    const char *state = member_text(subject->reply.json, "state");
+    if (g_str_equal(state, "succeeded")) {
         return EXIT_SUCCESS;
+    }
+    if (g_str_equal(state, "cancelled")) {
+        return EXIT_CANCELLED;
     }
     return subject->is_batch ? EXIT_FAILURE : failure_status(subject->reply.json);
 }

@@ -9,6 +9,7 @@
 #define EXIT_CANNOT_START 126
 #define EXIT_NO_SUCH_COMMAND 127
 #define EXIT_SIGNAL(number) (128 + (number))
+#define EXIT_CANCELLED 130
 
 #define DEADLINE_NONE INT64_MAX
 
@@ -28,6 +29,10 @@ bool subject_refresh(struct api *api, struct subject *subject, int64_t wait_ms, 
 
 /* Returns once it is final, or clock_boot_ms() has reached the deadline. */
 bool subject_wait(struct api *api, struct subject *subject, int64_t deadline_ms, struct error *err);
+
+/* Asks for a job's attempts that have ended. */
+bool subject_attempts(struct api *api, const struct subject *job, struct api_reply *reply,
+                      struct error *err);
 
 /* Of a job's or a batch's JSON. */
 bool state_is_final(const json_t *described);

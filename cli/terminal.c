@@ -5,7 +5,6 @@
 
 #include "cli/commands.h"
 #include "lib/base/cleanup.h"
-#include "lib/base/fd.h"
 
 static bool is_control(gunichar c)
 {
@@ -60,18 +59,13 @@ void terminal_json(const json_t *value)
     puts(text);
 }
 
-static bool end_if_unread(const struct error *err)
+bool terminal_end_if_unread(const struct error *err)
 {
     if (err->errnum == EPIPE) {
         signal(SIGPIPE, SIG_DFL);
         raise(SIGPIPE);
     }
     return false;
-}
-
-bool terminal_write(int fd, const void *data, size_t size, struct error *err)
-{
-    return fd_write_all(fd, data, size, err) || end_if_unread(err);
 }
 
 bool terminal_flush(struct error *err)
@@ -81,5 +75,5 @@ bool terminal_flush(struct error *err)
     }
     error_record_errno(err, "write to standard output");
     clearerr(stdout);
-    return end_if_unread(err);
+    return terminal_end_if_unread(err);
 }

@@ -16,8 +16,10 @@ PRINTF_LIKE(1) void terminal_line(const char *format, ...);
 void terminal_json(const json_t *value);
 
 /*
- * Write bytes as they are, and what stdio holds for standard output. If the reader has gone, as
- * `head` does, both end the process by SIGPIPE, quietly, as any filter would.
+ * After a failed write: if the reader has gone, as `head` does, ends the process by SIGPIPE,
+ * quietly, as any filter would. Otherwise returns false.
  */
-bool terminal_write(int fd, const void *data, size_t size, struct error *err);
+bool terminal_end_if_unread(const struct error *err);
+
+/* Writes what stdio holds for standard output. Ends the process likewise. */
 bool terminal_flush(struct error *err);

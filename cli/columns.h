@@ -1,0 +1,16 @@
+/* A list of JSON objects, as a table for people. */
+#pragma once
+
+#include <jansson.h>
+
+struct column {
+    const char *heading;
+    const char *member;                   /* text or a whole number; or else: */
+    char *(*describe)(const json_t *row); /* returns text to be freed */
+};
+
+/*
+ * Prints the headings and a line for each row, without control characters. `columns` ends with {0}.
+ * A character counts as one cell wide, so text that may be in any script goes in the last column.
+ */
+void columns_print(const struct column *columns, const json_t *rows);
