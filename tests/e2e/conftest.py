@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -85,6 +86,12 @@ def topics(fleet: WatchedFleet) -> Topics:
 
 
 @pytest.fixture
+def tag() -> str:
+    """A unique id, label or queue name, so that tests on one fleet do not meet each other."""
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
 def bare_cli(site: Site, tmp_path: Path) -> Cli:
     """`mayfly` in the test's tmp_path, knowing of no server: see Cli.at()."""
     return Cli(site.bin_dir / "mayfly", tmp_path, site.sanitizers)
@@ -96,9 +103,7 @@ def cli(bare_cli: Cli, fleet: WatchedFleet) -> Cli:
     return bare_cli.at(fleet.url, fleet.api_key)
 
 
-@pytest.fixture
-def make_fleet(site: Site) -> Iterator[Callable[..., WatchedFleet]]:
-    """`make_fleet(workers=1, worker_lease="2s")`: own topics, bucket and Redis database."""
+def _fleet_maker(site: Site) -> Iterator[Callable[..., WatchedFleet]]:
     with contextlib.ExitStack() as stack:
 
         def make(workers: int = 1, *, start: bool = True, **settings: object) -> WatchedFleet:
@@ -109,6 +114,18 @@ def make_fleet(site: Site) -> Iterator[Callable[..., WatchedFleet]]:
             return fleet
 
         yield make
+
+
+@pytest.fixture
+def make_fleet(site: Site) -> Iterator[Callable[..., WatchedFleet]]:
+    """`make_fleet(workers=1, worker_lease="2s")`: own topics, bucket and Redis database."""
+    yield from _fleet_maker(site)
+
+
+@pytest.fixture(scope="module")
+def make_module_fleet(site: Site) -> Iterator[Callable[..., WatchedFleet]]:
+    """As `make_fleet`, for a fleet that one file's tests share."""
+    yield from _fleet_maker(site)
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ import random
 import signal
 import subprocess
 import time
-import uuid
 
 import pytest
 
@@ -17,12 +16,6 @@ from services.ports import free_port
 
 NOISE = random.Random(7).randbytes(300_000)
 ECHO_LINE = b'{"command": "echo hi"}'
-
-
-@pytest.fixture
-def tag():
-    """Unique, so that tests on the shared fleet do not meet each other's jobs."""
-    return uuid.uuid4().hex
 
 
 def submit(cli, text, *options, name="job.yaml"):
@@ -49,7 +42,10 @@ def test_version_and_help_need_no_server(bare_cli):
     assert "--memory SIZE" in bare_cli("help", "run").expect(0).out
 
 
-@pytest.mark.parametrize("command", ["run", "submit", "jobs", "status", "logs", "wait", "get"])
+@pytest.mark.parametrize(
+    "command",
+    ["run", "submit", "jobs", "status", "logs", "wait", "get", "cancel", "retry", "queue", "fleet"],
+)
 def test_every_client_command_has_json(bare_cli, command):
     assert "--json" in bare_cli(command, "--help").expect(0).out
 
@@ -65,6 +61,15 @@ def test_every_client_command_has_json(bare_cli, command):
         (["run", "--label", "plain", "true"], "write plain=VALUE"),
         (["run", "-i", "a/x", "-i", "b/x", "true"], "two inputs would be /job/x"),
         (["run", "-i", "../up=x", "true"], "is not a relative path"),
+        (["run", "--attempts", "0", "true"], "--attempts: "),
+        (["run", "--run-at", "noon", "true"], "--run-at: "),
+        (["logs", "--attempt", "0", "x"], "--attempt must be"),
+        (["cancel"], "cancel needs an ID, or --label"),
+        (["retry", "--wait", "--queue", "q"], "--wait needs an ID"),
+        (["queue", "puase", "q"], 'did you mean "pause"?'),
+        (["queue", "pause"], "queue pause needs NAME"),
+        (["queue", "list", "q"], 'unexpected argument "q"'),
+        (["queue", "show", "../jobs"], "a queue's name"),
         (["wait", "--timeout", "soon", "x"], "--timeout: "),
     ],
 )
@@ -220,18 +225,6 @@ def test_run_ends_quietly_when_its_reader_goes(cli):
         child.stdout.close()
         assert child.wait(30) == -signal.SIGPIPE
         assert child.stderr.read() == b""
-
-
-def test_an_interrupted_run_names_its_job(cli, tag):
-    def heed_interrupts():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    command = ["run", "--id", tag, "sh", "-c", "echo up; sleep 5"]
-    with cli.start(*command, preexec_fn=heed_interrupts) as child:
-        assert child.stdout.readline() == b"up\n"
-        child.send_signal(signal.SIGINT)
-        assert child.wait(30) == -signal.SIGINT
-        assert f"mayfly status {tag}" in child.stderr.read().decode()
 
 
 def test_a_slow_upload_shows_progress_on_a_terminal(cli):

@@ -5,23 +5,16 @@ import signal
 import pytest
 from confluent_kafka.admin import AdminClient
 
+from harness.api import most_at_once
 from harness.waiting import wait_until
-
-
-def most_at_once(api, jobs):
-    batch = api.submit_batch(jobs)
-    assert api.wait_batch(batch["id"])["state"] == "succeeded"
-    results = [api.job(job["id"]) for job in batch["jobs"]]
-    return max(
-        sum(other["started_at"] <= one["started_at"] < other["finished_at"] for other in results)
-        for one in results
-    )
 
 
 def test_a_worker_claims_only_what_it_can_hold(make_fleet):
     api = make_fleet(worker_cpu=1, worker_cpu_overcommit=4).api
     for limits, most in [({"memory": "2GiB"}, 2), ({"disk": "4GiB"}, 3), ({"cpu": 1}, 4)]:
-        assert most_at_once(api, [{"command": "sleep 0.5", "limits": limits}] * 6) == most
+        results = api.run_all([{"command": "sleep 0.5", "limits": limits}] * 6)
+        assert {result["state"] for result in results} == {"succeeded"}
+        assert most_at_once(results) == most
 
 
 def test_small_jobs_do_not_starve_a_large_one(make_fleet):
@@ -99,7 +92,7 @@ def test_a_job_outlives_its_worker(make_fleet, number):
     # A worker that wakes up has lost its right to the job.
     fleet.workers[0].stop()
     assert fleet.api.job(job) == result
-    fleet.api.get(f"/v1/jobs/{job}/logs", attempt=1).expect(409)
+    assert fleet.api.logs(job, attempt=1) == b"try 1\n"
 
 
 def test_a_lease_is_renewed_and_a_stopping_worker_finishes_its_job(make_fleet):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import datetime
 import http.client
 import json
 import urllib.parse
@@ -103,6 +104,28 @@ class Api:
         job = self.job(job_id)
         assert job["state"] == "running", job
 
+    def wait_log(self, job_id: str, text: str) -> None:
+        """Waits until the latest attempt has written this to stdout."""
+        wait_until(lambda: text.encode() in self.logs(job_id), f"{job_id} to print {text!r}")
+
+    def attempts(self, job_id: str) -> list[Json]:
+        return list(self.get(f"/v1/jobs/{job_id}/attempts").expect(200).json()["attempts"])
+
+    def cancel(self, job_id: str, **query: object) -> Json:
+        return dict(self.post(f"/v1/jobs/{job_id}/cancel", None, **query).expect(200).json())
+
+    def retry(self, job_id: str, **query: object) -> Json:
+        return dict(self.post(f"/v1/jobs/{job_id}/retry", None, **query).expect(200).json())
+
+    def queue(self, name: str) -> Json:
+        return dict(self.get(f"/v1/queues/{name}").expect(200).json())
+
+    def run_all(self, jobs: Iterable[Json]) -> list[Json]:
+        """Runs the jobs side by side and returns their final results, in order."""
+        batch = self.submit_batch(jobs)
+        self.wait_batch(batch["id"])
+        return [self.job(job["id"]) for job in batch["jobs"]]
+
     def submit_batch(self, jobs: Iterable[Json], **fields: object) -> Json:
         return dict(self.post("/v1/jobs/batch", {"jobs": list(jobs), **fields}).expect(201).json())
 
@@ -118,6 +141,22 @@ class Api:
     def put_blob(self, content: bytes | IO[bytes] | Iterable[bytes]) -> str:
         """Uploads the content and returns its "sha256:..." name."""
         return str(self.request("PUT", "/v1/blobs", content).expect(201).json()["blob"])
+
+
+def seconds(timestamp: str) -> float:
+    """One of the API's times, as time.time() counts."""
+    return datetime.datetime.fromisoformat(timestamp).timestamp()
+
+
+def ending(result: Json) -> tuple[str, str | None, int]:
+    return result["state"], result["reason"], result["attempt"]
+
+
+def most_at_once(results: list[Json]) -> int:
+    return max(
+        sum(other["started_at"] <= one["started_at"] < other["finished_at"] for other in results)
+        for one in results
+    )
 
 
 def _final(response: Response) -> Json:
