@@ -53,6 +53,11 @@ function records.new(project, job, created_ms)
     }, project .. ':' .. job.id)
 end
 
+-- The extra millisecond makes up for the part of one that `created_ms` leaves out.
+function records.first_due_ms(record, job)
+    return math.max(record.created_ms + job.delay_ms + math.min(job.delay_ms, 1), job.run_at_ms)
+end
+
 function records.unpack(name, packed)
     local values, record = cmsgpack.unpack(packed), {}
     if values[1] > FORMAT then
@@ -194,10 +199,12 @@ end
 
 -- What stored_job_read() takes. `ending` is the value of the outcome's key, or nil to leave it out.
 function records.view(record, ending)
+    local is_delayed = record.stage == 'parked'
+        or record.stage == 'sent' and record.due_ms > args.now_ms
     return {
         record.id, records.state(record), record.reason, record.exit_code, record.attempt,
         record.queue, record.labels, record.created_ms, record.started_ms, record.finished_ms,
-        record.stage == 'parked' and record.due_ms or 0, record.token, unpack(ending or {}),
+        is_delayed and record.due_ms or 0, record.token, unpack(ending or {}),
     }
 end
 

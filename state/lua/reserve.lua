@@ -39,7 +39,10 @@ while args.remain() do
         return {kind, #reply - 1, field, message}
     end
     if not record then
-        table.insert(fresh, records.new(project, job, args.now_ms))
+        local new = records.new(project, job, args.now_ms)
+        local due_ms = records.first_due_ms(new, job)
+        new.due_ms = due_ms > args.now_ms and due_ms or 0
+        table.insert(fresh, new)
     end
     table.insert(reply, not record and 'new' or record.stage == 'reserved' and 'unsent' or 'known')
 end
