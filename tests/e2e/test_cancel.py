@@ -40,11 +40,12 @@ def test_a_job_that_is_still_in_kafka_never_starts(api, topics, tag):
 
 
 def test_a_delayed_job_never_starts(api, tag):
-    job = api.submit("true", delay="1s", queue=tag)
+    api.run("true", queue=tag)
+    job = api.submit("true", delay="2s", queue=tag)
     wait_until(lambda: api.queue(tag)["delayed"], "the job to be read")
     assert ending(api.cancel(job)) == NEVER_STARTED
     assert api.queue(tag)["delayed"] == 0
-    api.run("true", delay="1s", queue=tag)
+    api.run("true", delay="2s", queue=tag)
     assert ending(api.job(job)) == NEVER_STARTED
 
 

@@ -69,7 +69,7 @@ def test_logs_follow_attempts_and_status_lists_them(cli, api, tag):
     api.post(f"/v1/queues/{tag}/pause").expect(200)
     script = f"echo 1{'0' * 30} > result.json; {THIRD_TIME_LUCKY}"
     job = api.submit(
-        f"[ $MAYFLY_ATTEMPT != 1 ] || sleep 1; {script}", queue=tag, retry={"backoff": "10ms"}
+        f"[ $MAYFLY_ATTEMPT != 1 ] || sleep 2; {script}", queue=tag, retry={"backoff": "10ms"}
     )
     with cli.start("logs", "-f", job) as child:
         api.post(f"/v1/queues/{tag}/resume").expect(200)

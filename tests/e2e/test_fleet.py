@@ -54,7 +54,8 @@ def test_a_backlog_stays_in_kafka_and_hides_no_other_queue(make_fleet):
     for job in blockers:
         fleet.api.wait_running(job)
     batch = fleet.api.submit_batch([{"command": "true"}] * 1000)
-    depth = wait_until(lambda: int(fleet.redis.hget("mf:depths", "default:default")), "admission")
+    lane = "default:default:normal"
+    depth = wait_until(lambda: int(fleet.redis.hget("mf:depths", lane)), "admission")
     assert depth <= 10 + 4 * 64
     other = fleet.api.run("true", queue="other")
     assert fleet.api.wait_batch(batch["id"])["counts"]["succeeded"] == 1000
@@ -108,8 +109,9 @@ def test_nothing_of_a_job_outlasts_the_retention(make_fleet):
     fleet = make_fleet(retention="1s", worker_lease="2s")
     batch = fleet.api.submit_batch([{"command": "echo; sleep 0.1", "id": "brief"}])
     fleet.api.wait_batch(batch["id"])
-    lasting = {b"mf:" + name for name in b"depths offsets sizes templates outbox".split()}
-    lasting |= {b"mf:index:default", b"mf:queues:default"}
+    names = b"""fleet run sweep depths offsets sizes templates outbox workers workers:seen
+        index:default queues:default counts:default:default"""
+    lasting = {b"mf:" + name for name in names.split()}
     wait_until(lambda: set(fleet.redis.keys()) <= lasting, "the job's keys to expire")
     wait_until(lambda: fleet.redis.xlen("mf:index:default") == 0, "the index to be trimmed")
     assert fleet.api.run("echo anew", id="brief")["stdout"] == "anew\n"

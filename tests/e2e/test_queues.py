@@ -11,6 +11,8 @@ from services.redis import Redis
 
 SLOTS = 4
 MIB = 1 << 20
+# With every slot taken, this ends as soon as it is read, and so after the jobs in front of it.
+PROBE = {"command": "true", "expires": "1ms"}
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +72,7 @@ def test_an_urgent_job_overtakes_a_backlog_that_is_still_in_kafka(api, tag):
     urgent = api.submit("true", queue=tag, priority="high")
     assert api.queue(tag)["waiting"] == 2001
     # A slot must not come free in the moment before the urgent job is read.
-    probe = api.run("true", queue=tag, priority="high", run_at="2001-01-01T00:00:00Z", expires="1s")
-    assert probe["reason"] == "expired"
+    assert api.run(**PROBE, queue=tag, priority="high")["reason"] == "expired"
     api.cancel(blockers[0])
     assert api.wait(urgent)["state"] == "succeeded"
     assert counts(api, backlog)["queued"] >= 1999
@@ -82,9 +83,7 @@ def test_higher_priorities_start_first_across_queues(api, tag):
     ranks = ["low", "normal", "high"]
     queues = [tag, "default"]
     jobs = [(rank, api.submit("true", priority=rank, queue=q)) for rank in ranks for q in queues]
-    stale = {"command": "true", "run_at": "2001-01-01T00:00:00Z", "expires": "1s"}
-    # Once these have been read, so have the jobs in front of them.
-    api.run_all({**stale, "priority": rank, "queue": q} for rank in ranks for q in queues)
+    api.run_all({**PROBE, "priority": rank, "queue": q} for rank in ranks for q in queues)
     api.cancel(blockers[0])
     started = sorted((api.wait(job)["started_at"], rank) for rank, job in jobs)
     assert [rank for _, rank in started] == ["high"] * 2 + ["normal"] * 2 + ["low"] * 2

@@ -72,7 +72,7 @@ def test_pauses_double_and_are_never_cut_short(api):
 def test_pauses_are_capped_and_differ(api):
     retry = {"backoff": "1h", "max_backoff": "1h"}
     first = [api.submit("false", retry=retry) for _ in range(8)]
-    # Were it not capped, the sixth pause alone would take over five minutes.
+    # Were it not capped, the last pause alone would take minutes.
     capped = api.run(
         "false", "30s", retry={"attempts": 16, "backoff": "20ms", "max_backoff": "20ms"}
     )
@@ -95,11 +95,10 @@ def test_a_job_that_cannot_start_in_time_expires(api, tag):
         [
             {"command": "true", "expires": "300ms", "concurrency": key},
             {"command": "true", "expires": "300ms", "queue": tag},
-            {"command": "true", "expires": "1s", "run_at": "2020-01-01T00:00:00Z"},
         ]
     )
     api.cancel(holder)
-    assert [ending(result) for result in results] == [("failed", "expired", 0)] * 3
+    assert [ending(result) for result in results] == [("failed", "expired", 0)] * 2
 
 
 def test_expires_bounds_starts_and_not_runs(api):

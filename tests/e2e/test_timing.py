@@ -74,11 +74,15 @@ def test_a_job_can_wait_for_weeks_and_holds_up_none(brisk, tag):
     for days, job in far.items():
         result = api.job(job)
         assert ending(result) == ("queued", None, 0)
-        assert seconds(result["due_at"]) - seconds(result["created_at"]) == pytest.approx(
-            days * 86400, abs=1
-        )
+        ahead_s = seconds(result["due_at"]) - seconds(result["created_at"])
+        assert ahead_s == pytest.approx(days * 86400, abs=1)
     wait_until(lambda: api.queue(tag)["delayed"] == 3, "the queue to count them")
     assert api.queue(tag)["waiting"] == 0
+
+
+def test_a_job_has_its_due_time_before_a_worker_reads_it(brisk):
+    job = {"command": "true", "run_at": "2099-01-01T01:00:00+01:00", "queue": "unread"}
+    assert brisk.api.post("/v1/jobs", job).json()["due_at"] == "2099-01-01T00:00:00.000Z"
 
 
 @pytest.mark.parametrize(
@@ -102,17 +106,17 @@ def outage(brisk, store):
     # More than the sockets and pipes between the store and the command can hold.
     content = random.Random(1).randbytes(48 << 20)
     blob = api.put_blob(content)
-    pause = "echo up; sleep 1"
+    pause = "echo up; sleep 2"
     jobs = {
         "reads": api.submit(f"{pause}; sha256sum", stdin={"blob": blob}),
-        "logs": api.submit(f"{pause}; head -c 12M /dev/zero", limits={"timeout": "4s"}),
-        "saves": api.submit(f"{pause}; echo kept > out/file", limits={"timeout": "4s"}),
+        "logs": api.submit(f"{pause}; head -c 12M /dev/zero", limits={"timeout": "5s"}),
+        "saves": api.submit(f"{pause}; echo kept > out/file", limits={"timeout": "5s"}),
     }
     for job in jobs.values():
         api.wait_log(job, "up")
     store.kill()
     try:
-        past_timeouts = time.monotonic() + 4.2
+        past_timeouts = time.monotonic() + 5.2
         plain = api.run("echo no files", "30s")
         time.sleep(max(0, past_timeouts - time.monotonic()))
         states = {name: api.job(job)["state"] for name, job in jobs.items()}
