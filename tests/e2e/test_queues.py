@@ -1,5 +1,6 @@
 """Which job starts next: priorities, concurrency keys, named queues, and a Redis without room."""
 
+import contextlib
 import time
 
 import pytest
@@ -15,17 +16,30 @@ MIB = 1 << 20
 PROBE = {"command": "true", "expires": "1ms"}
 
 
+@contextlib.contextmanager
+def private_redis(site):
+    """A Redis that tests may fill or set up badly: its URL, and a client."""
+    server = Redis(site.new_folder("redis"))
+    server.start()
+    try:
+        with redis.Redis.from_url(server.url) as client:
+            yield server.url, client
+    finally:
+        server.stop()
+
+
 @pytest.fixture(scope="module")
-def narrow(make_module_fleet):
+def narrow(site):
     """Two workers of two jobs each, one partition, and little of a backlog in Redis."""
-    return make_module_fleet(
-        2,
-        kafka_partitions=1,
-        worker_cpu=1,
-        worker_cpu_overcommit=2,
-        worker_ready_jobs=10,
-        worker_drain="0s",
-    )
+    settings = {"kafka_partitions": 1, "worker_ready_jobs": 10, "worker_drain": "0s"}
+    with private_redis(site) as (url, client):
+        client.config_set("maxmemory", 64 * MIB)
+        fleet = site.fleet(2, redis_url=url, worker_cpu=1, worker_cpu_overcommit=2, **settings)
+        try:
+            fleet.start()
+            yield fleet
+        finally:
+            fleet.stop()
 
 
 @pytest.fixture
@@ -152,24 +166,14 @@ def test_a_worker_serves_only_the_queues_that_it_is_given(make_fleet):
     assert [result["state"] for result in served] == ["succeeded"] * 2
     assert sorted(workers(api)[0]["queues"]) == ["audio", "video"]
     assert (api.queue("text")["waiting"], api.queue("text")["workers"]) == (1, 0)
-    fleet.new_worker(worker_queues="text").start()
+    fleet.workers[0].stop()
+    fleet.workers[0].env["MAYFLY_WORKER_QUEUES"] = "text"
+    fleet.workers[0].start()
     assert api.wait(unserved)["state"] == "succeeded"
 
 
-@pytest.fixture
-def own_redis(site):
-    """A Redis that a test may set up badly: its URL, and a client."""
-    server = Redis(site.new_folder("redis"))
-    server.start()
-    with redis.Redis.from_url(server.url) as client:
-        yield server.url, client
-    server.stop()
-
-
-def test_a_redis_close_to_full_turns_jobs_away_and_lets_running_ones_finish(own_redis, make_fleet):
-    url, client = own_redis
-    client.config_set("maxmemory", 64 * MIB)
-    api = make_fleet(redis_url=url).api
+def test_a_redis_close_to_full_turns_jobs_away_and_lets_running_ones_finish(narrow, api):
+    client = narrow.redis
     running = api.submit("sleep 2.5; echo done")
     api.wait_running(running)
     while client.info("memory")["used_memory"] < 61 * MIB:
@@ -193,12 +197,12 @@ def test_a_redis_close_to_full_turns_jobs_away_and_lets_running_ones_finish(own_
     ("setting", "value", "remedy"),
     [("maxmemory-policy", "allkeys-lru", "noeviction"), ("appendonly", "no", "appendonly")],
 )
-def test_a_redis_that_may_lose_jobs_is_refused(own_redis, make_fleet, setting, value, remedy):
-    url, client = own_redis
-    client.config_set(setting, value)
-    fleet = make_fleet(start=False, redis_url=url)
-    for program in fleet.programs:
-        program.spawn()
-    for program in fleet.programs:
-        assert program.wait() == 1
-        assert remedy in program.log()
+def test_a_redis_that_may_lose_jobs_is_refused(site, make_fleet, setting, value, remedy):
+    with private_redis(site) as (url, client):
+        client.config_set(setting, value)
+        fleet = make_fleet(start=False, redis_url=url)
+        for program in fleet.programs:
+            program.spawn()
+        for program in fleet.programs:
+            assert program.wait() == 1
+            assert remedy in program.log()

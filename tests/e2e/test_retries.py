@@ -208,13 +208,40 @@ def test_a_drain_spends_neither_a_retry_nor_a_loss(fragile):
     assert ending(api.wait(once)) == ("failed", "worker_lost", 1)
 
 
-def test_an_unlimited_drain_claims_nothing_and_outlasts_its_jobs(make_fleet):
-    fleet = make_fleet(worker_lease="2s", worker_drain="unlimited")
-    api, (worker,) = fleet.api, fleet.workers
+def test_run_follows_its_job_to_the_next_worker(fragile, bare_cli):
+    cli, (worker,) = bare_cli.at(fragile.url, fragile.api_key), fragile.workers
+    with cli.start("run", "sh", "-c", f"{SAY_TRY}; [ $MAYFLY_ATTEMPT = 2 ] || sleep 600") as child:
+        assert child.stdout.readline() == b"try 1\n"
+        worker.stop()
+        assert b"attempt 1 failed (worker_lost): " in child.stderr.readline()
+        worker.start()
+        assert child.wait(30) == 0
+        assert child.stdout.read() == b"try 2\n"
+        assert child.stderr.read() == b"mayfly: attempt 2 has started\n"
+
+
+@pytest.fixture
+def patient_worker(fragile):
+    """The fleet's worker, with no limit to its drain for the length of one test."""
+    (worker,) = fragile.workers
+    usual = dict(worker.env)
+    worker.stop()
+    worker.env["MAYFLY_WORKER_DRAIN"] = "unlimited"
+    worker.start()
+    yield worker
+    worker.stop()
+    worker.env = usual
+    worker.start()
+
+
+def test_an_unlimited_drain_claims_nothing_and_outlasts_its_jobs(fragile, patient_worker):
+    api, worker = fragile.api, patient_worker
     job = api.submit("sleep 3")
     api.wait_running(job)
     worker.send_signal(signal.SIGTERM)
-    wait_until(lambda: api.get("/v1/workers").json()["workers"][0]["draining"], "the drain")
+    wait_until(
+        lambda: any(w["draining"] for w in api.get("/v1/workers").json()["workers"]), "the drain"
+    )
     late = api.submit("true")
     assert worker.wait() == 0
     assert ending(api.job(job)) == ("succeeded", None, 1)
