@@ -106,7 +106,8 @@ static void explain_ending(const json_t *job)
         !g_str_equal(member_text(job, "reason"), "exit")) {
         g_autofree char *state = report_state(job);
         const char *message = member_text(job, "message");
-        cli_note("job %s%s%s", state, *message ? ": " : "", message);
+        bool adds = *message && !g_str_equal(message, state);
+        cli_note("job %s%s%s", state, adds ? ": " : "", adds ? message : "");
     }
 }
 

@@ -62,6 +62,7 @@ def test_runs_options_are_the_jobs_fields(cli, api, tag, options, fields):
         assert re.search(rf"due +{api.job(tag)['due_at']}", cli("status", tag).expect(0).out)
         child.terminate()
         assert child.wait(30) == 130
+        assert child.stderr.read().endswith(b"mayfly: job cancelled\n")
     assert ending(api.job(tag)) == ("cancelled", None, 0)
 
 
