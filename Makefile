@@ -5,7 +5,7 @@ WORKERS ?= 2
 MAKEFLAGS += --no-print-directory
 SUBMAKE = $(MAKE) -j$(shell nproc)
 
-.PHONY: all run fleet fleet-stop test bench lint format schemas clean
+.PHONY: all run fleet fleet-stop test chaos bench lint format schemas clean
 
 all:
 	@scripts/install-packages build
@@ -27,9 +27,14 @@ test: all
 	@$(SUBMAKE) -f build.mk OUT=build/asan SANITIZE=1 programs unit-tests
 	@scripts/test
 
+chaos: all
+	@scripts/install-packages run fleet test
+	@scripts/chaos $(if $(SEED),--seed $(SEED))
+
 bench: all
 	@scripts/install-packages run fleet bench
 	@scripts/bench
+	@scripts/bench-bounds
 
 lint:
 	@scripts/install-packages build lint
