@@ -5,23 +5,16 @@ import signal
 import pytest
 from confluent_kafka.admin import AdminClient
 
+from harness.api import most_at_once
 from harness.waiting import wait_until
-
-
-def most_at_once(api, jobs):
-    batch = api.submit_batch(jobs)
-    assert api.wait_batch(batch["id"])["state"] == "succeeded"
-    results = [api.job(job["id"]) for job in batch["jobs"]]
-    return max(
-        sum(other["started_at"] <= one["started_at"] < other["finished_at"] for other in results)
-        for one in results
-    )
 
 
 def test_a_worker_claims_only_what_it_can_hold(make_fleet):
     api = make_fleet(worker_cpu=1, worker_cpu_overcommit=4).api
     for limits, most in [({"memory": "2GiB"}, 2), ({"disk": "4GiB"}, 3), ({"cpu": 1}, 4)]:
-        assert most_at_once(api, [{"command": "sleep 0.5", "limits": limits}] * 6) == most
+        results = api.run_all([{"command": "sleep 0.5", "limits": limits}] * 6)
+        assert {result["state"] for result in results} == {"succeeded"}
+        assert most_at_once(results) == most
 
 
 def test_small_jobs_do_not_starve_a_large_one(make_fleet):
@@ -61,7 +54,8 @@ def test_a_backlog_stays_in_kafka_and_hides_no_other_queue(make_fleet):
     for job in blockers:
         fleet.api.wait_running(job)
     batch = fleet.api.submit_batch([{"command": "true"}] * 1000)
-    depth = wait_until(lambda: int(fleet.redis.hget("mf:depths", "default:default")), "admission")
+    lane = "default:default:normal"
+    depth = wait_until(lambda: int(fleet.redis.hget("mf:depths", lane)), "admission")
     assert depth <= 10 + 4 * 64
     other = fleet.api.run("true", queue="other")
     assert fleet.api.wait_batch(batch["id"])["counts"]["succeeded"] == 1000
@@ -99,7 +93,7 @@ def test_a_job_outlives_its_worker(make_fleet, number):
     # A worker that wakes up has lost its right to the job.
     fleet.workers[0].stop()
     assert fleet.api.job(job) == result
-    fleet.api.get(f"/v1/jobs/{job}/logs", attempt=1).expect(409)
+    assert fleet.api.logs(job, attempt=1) == b"try 1\n"
 
 
 def test_a_lease_is_renewed_and_a_stopping_worker_finishes_its_job(make_fleet):
@@ -115,8 +109,9 @@ def test_nothing_of_a_job_outlasts_the_retention(make_fleet):
     fleet = make_fleet(retention="1s", worker_lease="2s")
     batch = fleet.api.submit_batch([{"command": "echo; sleep 0.1", "id": "brief"}])
     fleet.api.wait_batch(batch["id"])
-    lasting = {b"mf:" + name for name in b"depths offsets sizes templates outbox".split()}
-    lasting |= {b"mf:index:default", b"mf:queues:default"}
+    names = b"""fleet run sweep depths offsets sizes templates outbox workers workers:seen
+        index:default queues:default counts:default:default"""
+    lasting = {b"mf:" + name for name in names.split()}
     wait_until(lambda: set(fleet.redis.keys()) <= lasting, "the job's keys to expire")
     wait_until(lambda: fleet.redis.xlen("mf:index:default") == 0, "the index to be trimmed")
     assert fleet.api.run("echo anew", id="brief")["stdout"] == "anew\n"
