@@ -2,6 +2,8 @@
 -- Claims again what a worker runs or has just run, for a Redis that may have forgotten it.
 -- ARGV: lease in ms; then for each attempt: project, token, attempt, failures and claims so far,
 --       age in ms, template's digest, document, submission.
+local MAX_MISSED = 10
+
 local lease_ms = args.number()
 
 while args.remain() do
@@ -19,6 +21,10 @@ while args.remain() do
             jobs.admit(record, job, template, document, started_ms)
         end
         if record.claims < claims then
+            -- Attempts between may be sent by other workers too late, and still belong on record.
+            for missed = math.max(record.attempt + 1, number - MAX_MISSED), number - 1 do
+                jobs.start(record, token .. '-' .. missed, missed, claims, lease_ms)
+            end
             jobs.start(record, token, number, claims, lease_ms)
             record.failures, record.started_ms = failures, started_ms
             record.due_ms = math.min(record.due_ms, started_ms)
