@@ -98,6 +98,10 @@ static void do_upkeep(void *context)
         log_warning("the disk of %s is full; no job is claimed until it has room",
                     worker->services.settings->worker.data);
     }
+    /* A volume that lost a write meanwhile would fail the next job that it is given. */
+    if (is_disk_full || worker->is_disk_full) {
+        sandbox_pool_refresh(worker->services.sandboxes);
+    }
     worker->is_disk_full = is_disk_full;
     g_autofree char *report = claims_report(worker->claims);
     announce(worker, report, on_upkeep_done);

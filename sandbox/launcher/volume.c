@@ -239,8 +239,12 @@ bool volume_check_host(const struct volume *volume, struct error *err)
     if (fstatfs(volume->image_fd, &host) < 0) {
         return error_from_errno(err, "measure the host's disk");
     }
-    return (int64_t)host.f_bavail * host.f_bsize >= HOST_FULL_BELOW_BYTES ||
-           error_set(err, ERROR_SYSTEM, "the disk that holds the worker's data folder is full");
+    if ((int64_t)host.f_bavail * host.f_bsize < HOST_FULL_BELOW_BYTES) {
+        return error_set(err, ERROR_SYSTEM, "the disk that holds the worker's data folder is full");
+    }
+    /* After a lost write ext4 takes no more, though the host may have room again by now. */
+    return utimensat(AT_FDCWD, VOLUME_DIR, NULL, 0) == 0 ||
+           error_from_errno(err, "the sandbox's volume was damaged by the host's disk");
 }
 
 void volume_clear(struct volume *volume)

@@ -43,7 +43,7 @@ void volume_mark(struct volume *volume);
 /* Whether nothing at all was written since the mark. */
 bool volume_is_untouched(const struct volume *volume);
 
-/* Fails if the host's disk is full, in which case writes that a job was entitled to were lost. */
+/* Fails if the host's disk is full or has broken the volume, so that a job's writes were lost. */
 bool volume_check_host(const struct volume *volume, struct error *err);
 
 void volume_clear(struct volume *volume);

@@ -181,14 +181,25 @@ struct sandbox_pool *sandbox_pool_new(struct event_base *base, struct launcher *
     return pool;
 }
 
+static void free_idle(struct sandbox_pool *pool)
+{
+    while (pool->idle.length > 0) {
+        keeper_free(g_queue_pop_head(&pool->idle));
+    }
+}
+
+void sandbox_pool_refresh(struct sandbox_pool *pool)
+{
+    free_idle(pool);
+    restock_after(pool, RETRY_MS);
+}
+
 void sandbox_pool_free(struct sandbox_pool *pool)
 {
     if (!pool) {
         return;
     }
-    while (pool->idle.length > 0) {
-        keeper_free(g_queue_pop_head(&pool->idle));
-    }
+    free_idle(pool);
     g_array_unref(pool->stocks);
     event_free(pool->restock);
     event_free(pool->launcher_died);

@@ -24,6 +24,9 @@ struct sandbox_pool *sandbox_pool_new(struct event_base *base, struct launcher *
                                       size_t idle_max, void (*on_launcher_lost)(void *context),
                                       void *context);
 
+/* Throws away the sandboxes that no job has taken, and makes the warm ones anew. */
+void sandbox_pool_refresh(struct sandbox_pool *pool);
+
 /* Release every sandbox and free every import first. */
 void sandbox_pool_free(struct sandbox_pool *pool);
 
