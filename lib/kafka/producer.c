@@ -7,10 +7,14 @@
 #include "lib/kafka/client.h"
 #include "lib/kafka/security.h"
 #include "lib/kafka/topics.h"
+#include "lib/loop/alarm.h"
 #include "lib/pool/pool.h"
 
 /* The library repeats a failure that lasts every 30 seconds. */
 #define REFUSAL_MS 45000
+
+/* By now the library should have reported a timeout itself. */
+#define OVERDUE_MS (KAFKA_SEND_MS + 2000)
 
 static const struct kafka_property properties[] = {
     {"enable.idempotence", "true"}, /* implies acks=all */
@@ -26,12 +30,14 @@ static const struct kafka_property properties[] = {
 };
 
 struct kafka_producer {
+    struct event_base *base;
     struct kafka_settings options;
     rd_kafka_t *client;
     struct kafka_bell *bell;
     struct pool *admin;
     GHashTable *topics; /* the names of those known to exist */
     size_t sends;       /* under way */
+    GSList *abandoned;  /* sends that were given up, which the client still points to */
     bool stopping;
     bool has_worked;
     struct error refusal; /* why the brokers cannot be used; its kind is 0 if that is not known */
@@ -47,6 +53,8 @@ struct send {
     int64_t deadline_ms;
     size_t checked; /* messages whose topic is known */
     size_t pending; /* messages that Kafka has not answered */
+    struct alarm *overdue;
+    bool is_abandoned;
     struct error err;
 };
 
@@ -81,13 +89,30 @@ static void name_cause(struct kafka_producer *producer, struct error *err)
     }
 }
 
-static void conclude(void *context)
+static void report(struct send *send)
 {
-    struct send *send = context;
+    g_clear_pointer(&send->overdue, alarm_free);
     name_cause(send->producer, &send->err);
     send->producer->sends--;
     send->done(send->context, send->err.kind ? &send->err : NULL);
+}
+
+static void conclude(void *send)
+{
+    report(send);
     g_free(send);
+}
+
+/* A client must get an answer even if the library never reports on a message. */
+static void abandon(void *context)
+{
+    struct send *send = context;
+    struct kafka_producer *producer = send->producer;
+    error_record(&send->err, ERROR_UNAVAILABLE, "Kafka at %s: no word of %zu messages",
+                 producer->options.brokers, send->pending);
+    send->is_abandoned = true;
+    producer->abandoned = g_slist_prepend(producer->abandoned, send);
+    report(send);
 }
 
 static void note_failure(struct send *send, const char *topic, rd_kafka_resp_err_t code)
@@ -102,6 +127,9 @@ static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, v
 {
     (void)client, (void)context;
     struct send *send = message->_private;
+    if (send->is_abandoned) {
+        return;
+    }
     if (message->err) {
         note_failure(send, rd_kafka_topic_name(message->rkt), message->err);
     }
@@ -136,12 +164,14 @@ static void on_bell(void *context)
 /* An idempotent producer that has lost track of its sequence refuses all further work. */
 static void replace_if_broken(struct kafka_producer *producer)
 {
-    if (producer->sends > 0 || !rd_kafka_fatal_error(producer->client, NULL, 0)) {
+    if (producer->sends > 0 ||
+        (!producer->abandoned && !rd_kafka_fatal_error(producer->client, NULL, 0))) {
         return;
     }
     rd_kafka_t *fresh = open_client(producer, &(struct error){0});
     if (fresh) {
         kafka_client_free(producer->client, NULL);
+        g_clear_slist(&producer->abandoned, g_free);
         producer->client = fresh;
         g_hash_table_remove_all(producer->topics);
     }
@@ -214,6 +244,9 @@ static void advance(struct send *send)
     }
     if (send->pending == 0) {
         pool_run(producer->admin, do_nothing, conclude, send);
+    } else {
+        send->overdue = alarm_new(producer->base, abandon, send);
+        alarm_set(send->overdue, OVERDUE_MS);
     }
 }
 
@@ -232,6 +265,7 @@ struct kafka_producer *kafka_producer_new(struct event_base *base,
                                           const struct kafka_settings *options, struct error *err)
 {
     struct kafka_producer *producer = g_new0(struct kafka_producer, 1);
+    producer->base = base;
     producer->options = *options;
     producer->topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     producer->admin = pool_new(base, 1, err);
@@ -255,6 +289,7 @@ void kafka_producer_free(struct kafka_producer *producer)
     }
     pool_free(producer->admin);
     kafka_client_free(producer->client, producer->bell);
+    g_slist_free_full(producer->abandoned, g_free);
     g_hash_table_unref(producer->topics);
     g_free(producer);
 }

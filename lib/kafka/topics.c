@@ -4,6 +4,9 @@
 
 #define SETTLE_MS 10
 
+/* For the library to report a timeout itself. Every later send waits behind this call. */
+#define GRACE_MS 1000
+
 static int remaining_ms(int64_t deadline_ms)
 {
     return (int)MAX(deadline_ms - clock_boot_ms(), 1);
@@ -54,8 +57,8 @@ static bool create(rd_kafka_t *client, const struct kafka_settings *options, con
     rd_kafka_AdminOptions_set_request_timeout(request, remaining_ms(deadline_ms), NULL, 0);
     rd_kafka_queue_t *queue = rd_kafka_queue_new(client);
     rd_kafka_CreateTopics(client, &topic, 1, request, queue);
-    rd_kafka_event_t *answer = rd_kafka_queue_poll(queue, -1);
-    bool made = read_answer(answer, err);
+    rd_kafka_event_t *answer = rd_kafka_queue_poll(queue, remaining_ms(deadline_ms) + GRACE_MS);
+    bool made = answer ? read_answer(answer, err) : error_set(err, ERROR_UNAVAILABLE, "no answer");
     rd_kafka_event_destroy(answer);
     rd_kafka_queue_destroy(queue);
     rd_kafka_AdminOptions_destroy(request);
