@@ -171,7 +171,8 @@ end
 -- Gives a job that was sent its place. `sent_ms` matters for a retry by hand, which has no delay.
 function jobs.admit(record, job, template, document, sent_ms)
     record.due_ms = record.generation > 0 and sent_ms or records.first_due_ms(record, job)
-    record.expires_ms = job.expires_ms > 0 and record.due_ms + job.expires_ms or 0
+    local since_ms = record.generation == 0 and job.run_at_ms > 0 and job.run_at_ms or record.due_ms
+    record.expires_ms = job.expires_ms > 0 and since_ms + job.expires_ms or 0
     record.at_most_once, record.gate = job.at_most_once, job.gate[1] ~= '' and job.gate
     record.line = places.lane(record.project, job) .. ':' .. sizes.format(job.size)
     record.bytes = #document

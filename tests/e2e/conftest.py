@@ -40,10 +40,11 @@ def services() -> Services:
 @pytest.fixture(scope="session")
 def site(bin_dir: Path, services: Services) -> Iterator[Site]:
     base_tar = _existing_path("MAYFLY_TEST_BASE_TAR")
-    with scratch_folder("e2e") as folder, pytest.MonkeyPatch.context() as patch:
+    name = "e2e" + os.environ.get("PYTEST_XDIST_WORKER", "").replace("gw", "-")
+    with scratch_folder(name) as folder, pytest.MonkeyPatch.context() as patch:
         site = Site(folder, bin_dir, base_tar, services)
-        for name, value in site.sanitizers.env.items():
-            patch.setenv(name, value)
+        for variable, value in site.sanitizers.env.items():
+            patch.setenv(variable, value)
         yield site
         # Leaks are reported at exit, which for the shared fleet is after the last test.
         _fail_on_reports(site)

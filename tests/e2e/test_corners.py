@@ -49,3 +49,7 @@ def test_a_failed_job_that_another_needs_can_be_resubmitted_and_retried(make_ser
     api.submit("true", delay="1h", inputs={"in": {"job": "f"}})
     api.run("false", id="f")
     assert api.post("/v1/jobs/f/retry", wait="30s").expect(200).json()["attempt"] == 2
+
+
+def test_a_job_that_is_sent_too_long_after_its_time_expires(api):
+    assert api.run("true", run_at="2020-01-01T00:00:00Z", expires="1h")["reason"] == "expired"
