@@ -108,6 +108,8 @@ void kafka_bell_attach(struct kafka_bell *bell, rd_kafka_queue_t *queue)
 {
     rd_kafka_queue_io_event_enable(queue, event_get_fd(bell->event), &(eventfd_t){1},
                                    sizeof(eventfd_t));
+    /* A queue rings as it stops being empty, which it may have done already. */
+    eventfd_write(event_get_fd(bell->event), 1);
 }
 
 void kafka_client_free(rd_kafka_t *client, struct kafka_bell *bell)
