@@ -103,7 +103,7 @@ static void conclude(void *send)
     g_free(send);
 }
 
-/* A client must get an answer even if the library never reports on a message. */
+/* Around a broker's restart, the library can hold messages and never report on them. */
 static void abandon(void *context)
 {
     struct send *send = context;
@@ -230,6 +230,11 @@ static void advance(struct send *send)
     struct kafka_producer *producer = send->producer;
     if (producer->stopping) {
         error_record(&send->err, ERROR_UNAVAILABLE, "mayfly is stopping");
+    }
+    /* Such a client stays stuck, and can be replaced only when no send is under way. */
+    if (producer->abandoned) {
+        error_record(&send->err, ERROR_UNAVAILABLE, "Kafka at %s: the client is being replaced",
+                     producer->options.brokers);
     }
     for (; !send->err.kind && send->checked < send->count; send->checked++) {
         if (!g_hash_table_contains(producer->topics, send->messages[send->checked].topic)) {
