@@ -31,7 +31,8 @@ void state_claim(struct state *state, const struct claim_request *request, redis
 
 struct claim_reply state_claim_reply(const struct redis_reply *reply)
 {
-    return (struct claim_reply){redis_number(redis_at(reply, 0)), redis_at(reply, 1)};
+    return (struct claim_reply){redis_number(redis_at(reply, 0)), redis_at(reply, 1),
+                                redis_number(redis_at(reply, 2))};
 }
 
 struct claim state_claim_read(const struct redis_reply *item)

@@ -37,6 +37,7 @@ void state_claim(struct state *state, const struct claim_request *request, redis
 struct claim_reply {
     int64_t again_ms; /* how long until it is worth asking again with no notice, or -1 */
     const struct redis_reply *claims;
+    bool is_drained; /* no job is ready, so a notice will come before there is one */
 };
 
 struct claim_reply state_claim_reply(const struct redis_reply *reply);

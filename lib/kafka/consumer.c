@@ -116,7 +116,10 @@ static bool open_client(struct kafka_consumer *consumer, struct error *err)
         {"topic.metadata.refresh.interval.ms", "3000"},
         {"fetch.wait.max.ms", "100"}, /* a seek waits for the fetch that is under way */
         {"fetch.error.backoff.ms", "100"},
-        {"queued.max.messages.kbytes", "4096"}, /* for each partition */
+        /* For each partition. A full queue stops fetching for a second, which this many outlast. */
+        {"queued.min.messages", "2500"},
+        {"queued.max.messages.kbytes", "4096"},
+        {"max.partition.fetch.bytes", "65536"}, /* a larger batch still comes, alone */
         {0},
     };
     rd_kafka_conf_t *conf = rd_kafka_conf_new();

@@ -20,6 +20,7 @@ static const struct kafka_property properties[] = {
     {"enable.idempotence", "true"}, /* implies acks=all */
     {"compression.type", "lz4"},    /* zstd takes a millisecond to set up, for every request */
     {"linger.ms", "0"},
+    {"batch.num.messages", "1000"}, /* a worker holds a batch whole */
     {"sticky.partitioning.linger.ms", "0"},
     {"message.timeout.ms", G_STRINGIFY(KAFKA_SEND_MS)},
     {"queue.buffering.max.messages", "1000000"},

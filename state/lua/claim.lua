@@ -4,7 +4,8 @@
 --       its size, its free room, its room with no jobs; then for each of its jobs that have run for
 --       a while: the ms so far, and its size.
 -- Reply: {ms until it should ask again or -1, for each job {project, id, token, attempt,
---        generation, failures so far, claims so far, template's digest, document}}.
+--        generation, failures so far, claims so far, template's digest, document},
+--        1 if no job at all is ready}.
 local MAX_LINES = 256
 local MAX_CHORES = 100 -- timers, and jobs that turn out to be expired or blocked
 local REJOIN_MS = 100
@@ -139,4 +140,6 @@ end
 if #names > 0 then
     redis.call('SET', keys.claim(worker), cmsgpack.pack({token, names}), 'PX', lease_ms)
 end
-return {(#names == most or chores == MAX_CHORES) and 0 or again_ms, claims}
+local lines = redis.call('EXISTS', keys.lines('high'), keys.lines('normal'), keys.lines('low'))
+again_ms = (#names == most or chores == MAX_CHORES) and 0 or again_ms
+return {again_ms, claims, lines == 0 and 1 or 0}

@@ -297,7 +297,7 @@ static void take_walk(struct event_base *base, const char *url, guint32 seed)
     static void (*const steps[])(struct walk *) = {admit, claim,  end,          end,
                                                    end,   cancel, retry_by_hand};
     struct walk walk = {base,
-                        {.retention_ms = HOUR_MS, .parked_bytes = GIB, .redis = {url}},
+                        {.retention_ms = HOUR_MS, .parked_bytes = GIB, .redis = {.url = url}},
                         .random = g_rand_new_with_seed(seed),
                         .claim = {id_new(), .lease_ms = HOUR_MS, .most_jobs = 4, .whole = whole}};
     empty_database(&walk);

@@ -35,7 +35,8 @@ static void on_run_ended(void *context)
     if (ending->verdict != VERDICT_FINISHED && ending->pause_ms <= 0) {
         claims->claims_resume_ms = clock_boot_ms() + PAUSE_MS;
     }
-    claims_wake(claims);
+    claims->may_find_work |= !claims->is_drained || claims->is_claiming;
+    alarm_set(claims->pump, 0);
 }
 
 static void hold(struct claims *claims, struct claim claim)
@@ -61,6 +62,7 @@ static void on_claimed(void *context, const struct redis_reply *reply, const str
     struct claims *claims = context;
     struct claim_reply answer = state_claim_reply(reply);
     claims->is_claiming = false;
+    claims->is_drained = answer.is_drained;
     claims->must_repeat_claim = err || (claims->must_repeat_claim && answer.again_ms > 0 &&
                                         redis_count(answer.claims) == 0);
     for (size_t i = 0; i < redis_count(answer.claims); i++) {

@@ -26,7 +26,7 @@ struct claims {
 
     /* Claiming */
     struct claim_request request; /* owns its text */
-    bool may_find_work, is_claiming;
+    bool may_find_work, is_claiming, is_drained;
     bool must_repeat_claim; /* its reply was lost */
     int64_t claim_sent_ms, claims_resume_ms;
 
