@@ -114,11 +114,6 @@ void api_drop(struct api **api)
     g_clear_pointer(api, api_free);
 }
 
-const char *api_url(const struct api *api)
-{
-    return api->url;
-}
-
 void api_reply_clear(struct api_reply *reply)
 {
     g_bytes_unref(reply->text);

@@ -24,8 +24,6 @@ void api_free(struct api *api);
 /* For CLEANUP(): frees *api. */
 void api_drop(struct api **api);
 
-const char *api_url(const struct api *api);
-
 struct api_reply {
     GBytes *text; /* the server's own bytes */
     json_t *json; /* an object; a job's `result`, which can be any JSON at all, reads as null */

@@ -35,12 +35,10 @@ static void on_answer(void *context, const struct error *err)
 
 static void on_probed(void *context, const struct redis_reply *reply, const struct error *failure)
 {
+    struct answer *answer = context;
     struct error err;
-    on_answer(context, failure
-                           ?: state_probe_keeps_jobs(
-                                  reply, &((struct answer *)context)->settings->redis, &err)
-                              ? NULL
-                              : &err);
+    bool is_sound = !failure && state_probe_keeps_jobs(reply, &answer->settings->redis, &err);
+    on_answer(answer, is_sound ? NULL : failure ?: &err);
 }
 
 bool check_redis(struct event_base *base, const struct settings *settings, struct error *err)
@@ -92,7 +90,7 @@ static void on_fleet_named(void *context, const struct redis_reply *reply, const
 bool check_fleet(struct event_base *base, struct state *state, struct blob_store *store,
                  struct id *fleet, struct error *err)
 {
-    g_autoptr(GBytes) stored = blob_get(store, FLEET_KEY, ID_LENGTH, err);
+    g_autofree char *stored = fleet_id_get(store, err);
     if (!stored && err->kind != ERROR_NOT_FOUND) {
         return false;
     }
@@ -107,8 +105,7 @@ bool check_fleet(struct event_base *base, struct state *state, struct blob_store
     if (!await(base, &answer)) {
         return false;
     }
-    g_autoptr(GBytes) found = g_bytes_new(fleet->text, strlen(fleet->text));
-    return g_bytes_equal(found, stored) ||
+    return g_str_equal(fleet->text, stored) ||
            error_set(err, ERROR_UNAVAILABLE,
                      *fleet->text ? "Redis belongs to another fleet than the object store does; "
                                     "mend redis.url or s3.bucket"

@@ -64,11 +64,6 @@ void http_client_free(struct http_client *client)
     g_free(client);
 }
 
-void http_client_drop(struct http_client **client)
-{
-    http_client_free(g_steal_pointer(client));
-}
-
 static size_t on_send(char *buffer, size_t size, size_t count, void *context)
 {
     struct http_client *client = context;

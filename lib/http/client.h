@@ -35,9 +35,6 @@ struct http_call {
 struct http_client *http_client_new(void);
 void http_client_free(struct http_client *client);
 
-/* For CLEANUP(): frees *client. */
-void http_client_drop(struct http_client **client);
-
 /* Drops what is left of the last call, sends this one and waits for the reply's headers. */
 bool http_client_start(struct http_client *client, const struct http_call *call, struct error *err);
 

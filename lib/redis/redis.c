@@ -9,6 +9,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/loop/alarm.h"
 #include "lib/redis/address.h"
 #include "lib/redis/refusal.h"
 #include "lib/redis/tls.h"
@@ -39,19 +40,13 @@ struct redis {
     bool is_reached; /* this connection got as far as the server */
     bool has_worked; /* some connection has been open */
     int64_t next_connect_ms, next_complaint_ms;
-    struct event *connect_timer, *silence_timer, *ping_timer;
+    struct alarm *connect_timer, *silence_timer, *ping_timer;
     char *channel;
     redis_heard *heard;
     void *listener;
     struct redis *leader; /* see redis_follow() */
     GSList *followers;
 };
-
-static void arm(struct event *timer, int64_t ms)
-{
-    struct timeval interval = clock_interval(MAX(ms, 0));
-    evtimer_add(timer, &interval);
-}
 
 static void write_command(struct redis *redis, struct command *command)
 {
@@ -67,7 +62,7 @@ static void write_command(struct redis *redis, struct command *command)
     bufferevent_write(redis->socket, text, (size_t)size);
     redisFreeCommand(text);
     if (g_queue_is_empty(&redis->sent)) {
-        arm(redis->silence_timer, SILENCE_MS);
+        alarm_set(redis->silence_timer, SILENCE_MS);
     }
     g_queue_push_tail(&redis->sent, command);
 }
@@ -87,8 +82,8 @@ static void finish(struct command *command, const redisReply *reply, const struc
 
 static void connect_soon(struct redis *redis)
 {
-    if (!redis->socket && !evtimer_pending(redis->connect_timer, NULL)) {
-        arm(redis->connect_timer, redis->next_connect_ms - clock_boot_ms());
+    if (!redis->socket && !alarm_is_set(redis->connect_timer)) {
+        alarm_set(redis->connect_timer, redis->next_connect_ms - clock_boot_ms());
     }
 }
 
@@ -96,7 +91,7 @@ static void disconnect(struct redis *redis, const struct error *err)
 {
     g_clear_pointer(&redis->socket, bufferevent_free);
     g_clear_pointer(&redis->reader, redisReaderFree);
-    evtimer_del(redis->silence_timer);
+    alarm_cancel(redis->silence_timer);
     redis->open = redis->is_reached = false;
     redis->next_connect_ms = clock_boot_ms() + RECONNECT_MS;
     /* Taken aside, since the callbacks may send more. */
@@ -231,9 +226,9 @@ static void on_readable(struct bufferevent *socket, void *context)
         freeReplyObject(reply);
     }
     if (g_queue_is_empty(&redis->sent)) {
-        evtimer_del(redis->silence_timer);
+        alarm_cancel(redis->silence_timer);
     } else {
-        arm(redis->silence_timer, SILENCE_MS);
+        alarm_set(redis->silence_timer, SILENCE_MS);
     }
 }
 
@@ -334,9 +329,8 @@ static void on_socket_event(struct bufferevent *socket, short what, void *contex
     }
 }
 
-static void on_connect_time(int fd, short what, void *context)
+static void on_connect_time(void *context)
 {
-    (void)fd, (void)what;
     struct redis *redis = context;
     const struct redis_address *address = &redis->address;
     struct bufferevent *socket =
@@ -345,7 +339,7 @@ static void on_connect_time(int fd, short what, void *context)
     redis->reader = redisReaderCreate();
     bufferevent_setcb(socket, on_readable, NULL, on_socket_event, redis);
     bufferevent_enable(socket, EV_READ);
-    arm(redis->silence_timer, SILENCE_MS);
+    alarm_set(redis->silence_timer, SILENCE_MS);
     int status = address->host
                      ? bufferevent_socket_connect_hostname(socket, redis->dns, AF_UNSPEC,
                                                            address->host, address->port)
@@ -356,23 +350,21 @@ static void on_connect_time(int fd, short what, void *context)
     }
 }
 
-static void on_silence(int fd, short what, void *context)
+static void on_silence(void *context)
 {
-    (void)fd, (void)what;
     lose_socket(context, "it does not answer");
 }
 
 /* A subscriber would otherwise never notice a server that vanished without a word. */
-static void on_ping_time(int fd, short what, void *context)
+static void on_ping_time(void *context)
 {
-    (void)fd, (void)what;
     struct redis *redis = context;
     if (!redis->channel) {
         submit(redis, command_new(words_from(role_question), on_role, redis));
     } else if (redis->open) {
         greet(redis, ignore, (const char *[]){"PING", NULL});
     }
-    arm(redis->ping_timer, redis->channel ? PING_MS : ROLE_CHECK_MS);
+    alarm_set(redis->ping_timer, redis->channel ? PING_MS : ROLE_CHECK_MS);
 }
 
 struct redis *redis_new(struct event_base *base, const struct redis_settings *settings,
@@ -380,9 +372,9 @@ struct redis *redis_new(struct event_base *base, const struct redis_settings *se
 {
     struct redis *redis = g_new0(struct redis, 1);
     redis->base = base;
-    redis->connect_timer = evtimer_new(base, on_connect_time, redis);
-    redis->silence_timer = evtimer_new(base, on_silence, redis);
-    redis->ping_timer = evtimer_new(base, on_ping_time, redis);
+    redis->connect_timer = alarm_new(base, on_connect_time, redis);
+    redis->silence_timer = alarm_new(base, on_silence, redis);
+    redis->ping_timer = alarm_new(base, on_ping_time, redis);
     if (!redis_address_parse(&redis->address, settings->url, err) ||
         (redis->address.tls &&
          !(redis->tls = redis_tls_new(&settings->pem, redis->address.host, err)))) {
@@ -415,9 +407,9 @@ void redis_free(struct redis *redis)
     if (redis->dns) {
         evdns_base_free(redis->dns, true);
     }
-    event_free(redis->connect_timer);
-    event_free(redis->silence_timer);
-    event_free(redis->ping_timer);
+    alarm_free(redis->connect_timer);
+    alarm_free(redis->silence_timer);
+    alarm_free(redis->ping_timer);
     redis_tls_free(redis->tls);
     redis_address_clear(&redis->address);
     g_free(redis);
@@ -447,14 +439,14 @@ void redis_listen(struct redis *redis, const char *channel, redis_heard *heard, 
     redis->heard = heard;
     redis->listener = context;
     connect_soon(redis);
-    arm(redis->ping_timer, PING_MS);
+    alarm_set(redis->ping_timer, PING_MS);
 }
 
 void redis_follow(struct redis *subscriber, struct redis *commands)
 {
     subscriber->leader = commands;
     commands->followers = g_slist_prepend(commands->followers, subscriber);
-    arm(commands->ping_timer, 0);
+    alarm_set(commands->ping_timer, 0);
 }
 
 int redis_database(const struct redis *redis)

@@ -3,7 +3,6 @@
 -- Reply: {for each queue {name, 1 if paused, waiting, delayed, running, age in ms or -1}, what each
 --        worker says of itself}.
 local MAX_LINES = 1024
-local WORKER_MEMORY_MS = 15000
 
 local project = args.text()
 
@@ -28,7 +27,7 @@ for position, name in ipairs(names) do
     }
 end
 
-local workers, since_ms = {}, args.now_ms - WORKER_MEMORY_MS
+local workers, since_ms = {}, args.now_ms - keys.WORKER_MEMORY_MS
 local heard = redis.call('ZRANGE', keys.workers_seen, since_ms, '+inf', 'BYSCORE')
 table.sort(heard)
 for position, worker in ipairs(heard) do

@@ -21,6 +21,9 @@ local keys = {
     outbox_holder = 'mf:outbox:holder',
 }
 
+-- How long a silent worker stays in `workers` and `workers_seen`.
+keys.WORKER_MEMORY_MS = 15000
+
 -- Each of these is a function from a name to its key.
 for kind, prefix in pairs({
     record = 'mf:j:', -- by job: see records.lua

@@ -4,7 +4,6 @@
 --       template.
 -- Reply: {this run of Redis, 1 if there is more to do}.
 local SIZE_MEMORY_MS = 24 * 60 * 60 * 1000
-local WORKER_MEMORY_MS = 15000
 local SHARE = 200
 
 local project, worker, report = args.text(), args.text(), args.text()
@@ -16,7 +15,7 @@ local function announce()
     redis.call('ZREMRANGEBYSCORE', keys.sizes, 0, args.now_ms - SIZE_MEMORY_MS)
     redis.call('HSET', keys.workers, worker, report)
     redis.call('ZADD', keys.workers_seen, report ~= '' and args.now_ms or 0, worker)
-    local silent = args.now_ms - WORKER_MEMORY_MS
+    local silent = args.now_ms - keys.WORKER_MEMORY_MS
     for _, gone in ipairs(redis.call('ZRANGE', keys.workers_seen, 0, silent, 'BYSCORE')) do
         redis.call('ZREM', keys.workers_seen, gone)
         redis.call('HDEL', keys.workers, gone)

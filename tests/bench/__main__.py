@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import signal
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,11 +11,9 @@ from bench.bullmq_system import BullmqSystem
 from bench.celery_system import CelerySystem
 from bench.mayfly_system import MayflySystem
 from bench.measure import Round, check_exit_code, measure_round
-from bench.options import positive
+from bench.options import positive, run_in_scratch
 from bench.report import describe_machine, format_ratios, format_table, summarise
-from bench.system import BenchError, System
-from services.process import ServiceError
-from services.scratch import scratch_folder
+from bench.system import System
 
 _SYSTEMS: dict[str, Callable[[Path, contextlib.ExitStack], System]] = {
     "mayfly": MayflySystem,
@@ -55,8 +52,8 @@ def _measure(systems: Mapping[str, System], args: argparse.Namespace) -> dict[st
     return rounds
 
 
-def _run(args: argparse.Namespace) -> None:
-    with scratch_folder("bench") as folder, contextlib.ExitStack() as stack:
+def _run(folder: Path, args: argparse.Namespace) -> None:
+    with contextlib.ExitStack() as stack:
         systems = {}
         for name in dict.fromkeys(args.only):
             print(f"Starting {name}", file=sys.stderr)
@@ -70,15 +67,8 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def main() -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        _run(_parser().parse_args())
-    except (BenchError, ServiceError, OSError) as error:
-        print(f"bench: {error}\nThe servers' logs are in build/logs/bench", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    return 0
+    args = _parser().parse_args()
+    return run_in_scratch("bench", lambda folder: _run(folder, args))
 
 
 if __name__ == "__main__":

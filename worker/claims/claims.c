@@ -171,12 +171,7 @@ void claims_free(struct claims *claims)
     if (!claims) {
         return;
     }
-    reports_repeat(claims);
-    while (claims->ended.head) {
-        struct holding *holding = g_queue_pop_head_link(&claims->ended)->data;
-        run_free(holding->run);
-        g_free(holding);
-    }
+    reports_clear(claims);
     alarm_free(claims->pump);
     alarm_free(claims->tick);
     alarm_free(claims->grace);

@@ -57,3 +57,6 @@ void reports_forget(struct claims *claims, int64_t before_ms);
 
 /* Has the recent ones sent once more. */
 void reports_repeat(struct claims *claims);
+
+/* Forgets them all, sent or not. */
+void reports_clear(struct claims *claims);

@@ -34,6 +34,14 @@ void reports_repeat(struct claims *claims)
     claims->recent_bytes = 0;
 }
 
+void reports_clear(struct claims *claims)
+{
+    reports_forget(claims, INT64_MAX);
+    while (claims->ended.head) {
+        forget(g_queue_pop_head_link(&claims->ended)->data);
+    }
+}
+
 static void remember(struct claims *claims, struct holding *holding)
 {
     holding->reported_ms = clock_boot_ms();

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,11 +9,8 @@ from pathlib import Path
 from bench.bounds.backlog import SHALLOW, measure_backlog
 from bench.bounds.promptness import measure_delay, measure_overtaking
 from bench.bounds.rig import Rig
-from bench.options import positive
+from bench.options import positive, run_in_scratch
 from bench.report import describe_machine
-from bench.system import BenchError
-from services.process import ServiceError
-from services.scratch import scratch_folder
 
 _MEASURES = ("backlog", "delay", "overtake")
 
@@ -48,19 +44,14 @@ def _measure(folder: Path, args: argparse.Namespace) -> Iterator[str]:
                 yield from measure_overtaking(rig, args.overtaken)
 
 
+def _run(folder: Path, args: argparse.Namespace) -> None:
+    for line in _measure(folder, args):
+        print(line, flush=True)
+
+
 def main() -> int:
     args = _parser().parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with scratch_folder("bounds") as folder:
-            for line in _measure(folder, args):
-                print(line, flush=True)
-    except (BenchError, ServiceError, OSError) as error:
-        print(f"bench: {error}\nThe servers' logs are in build/logs/bounds", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    return 0
+    return run_in_scratch("bounds", lambda folder: _run(folder, args))
 
 
 if __name__ == "__main__":
