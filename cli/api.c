@@ -156,7 +156,7 @@ static enum error_kind kind_of(unsigned status)
         unsigned status;
         enum error_kind kind;
     } kinds[] = {
-        {400, ERROR_INVALID},     {401, ERROR_UNAUTHORIZED}, {403, ERROR_UNAUTHORIZED},
+        {400, ERROR_INVALID},     {401, ERROR_UNAUTHORIZED}, {403, ERROR_FORBIDDEN},
         {404, ERROR_NOT_FOUND},   {409, ERROR_CONFLICT},     {413, ERROR_TOO_LARGE},
         {429, ERROR_UNAVAILABLE}, {502, ERROR_UNAVAILABLE},  {503, ERROR_UNAVAILABLE},
         {504, ERROR_UNAVAILABLE},

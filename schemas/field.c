@@ -205,8 +205,10 @@ static bool list_read(const struct field *field, json_t *list, enum typing typin
 
 static json_t *list_write(const struct field *field, const void *slot)
 {
-    (void)field;
     json_t *list = *(json_t *const *)slot;
+    if (field->sparse && json_array_size(list) == 0) {
+        return NULL;
+    }
     return list ? json_incref(list) : json_array();
 }
 

@@ -45,7 +45,7 @@ struct field {
     size_t offset;
     const char *help;
     bool required;
-    bool sparse;           /* a number that is left out, not written, at its fallback */
+    bool sparse;           /* is left out, not written: a number at its fallback, an empty list */
     bool may_be_unlimited; /* a number that takes "unlimited" for its `max` */
     bool nullable;         /* is written as null, not left out, when it holds nothing */
 

@@ -1,31 +1,15 @@
 /* A job, as users write it. */
 #pragma once
 
-#include "lib/base/units.h"
+#include "schemas/limits.h"
+#include "schemas/names.h"
+#include "schemas/network.h"
 #include "schemas/policy.h"
+#include "schemas/source.h"
 
 #define JOB_MAX_BYTES (1 * MIB)
 #define BATCH_MAX_BYTES (16 * MIB)
 #define BATCH_MAX_JOBS 10000
-
-struct limits {
-    int64_t cpu_millis;
-    int64_t memory_bytes;
-    int64_t disk_bytes;
-    int64_t processes;
-    int64_t timeout_ms;
-    int64_t log_bytes;
-};
-
-/* Where an input, or stdin, comes from. At most one of `text`, `blob` and `job` is set. */
-struct source {
-    json_t *text;
-    const char *blob;
-    const char *job;
-    const char *path; /* among that job's outputs; NULL for all of them, as a folder */
-    bool unpack;      /* the bytes are a tar archive, and the input is its contents */
-    bool executable;
-};
 
 enum priority {
     PRIORITY_NORMAL,
@@ -35,23 +19,25 @@ enum priority {
 
 extern const char *const priority_names[]; /* ends with NULL */
 
-enum network {
-    NETWORK_NONE
-};
+/* The weakest first. */
 enum runtime {
     RUNTIME_NAMESPACE
 };
+extern const char *const runtime_names[]; /* ends with NULL */
 
 struct job {
     json_t *document; /* owned; the other members borrow from it */
     const char *id;   /* NULL if the job names none */
     json_t *command;  /* a string, or an array of strings */
     const char *template;
-    json_t *env; /* NULL, or an object of strings */
+    const char *user; /* NULL for the template's */
+    json_t *env;      /* NULL, or an object of strings */
+    json_t *secrets;  /* NULL, or a list of names */
     struct source standard_input;
     json_t *inputs; /* NULL, or an object whose values job_source() reads */
+    const char *deliver_to;
     struct limits limits;
-    enum network network;
+    struct network network;
     enum runtime runtime;
     const char *queue;
     enum priority priority;
@@ -63,9 +49,6 @@ struct job {
 };
 
 extern const struct table job_table;
-extern const struct text_rule job_id_rule; /* also for batches */
-extern const struct text_rule queue_name_rule;
-extern const struct text_rule path_rule; /* for inputs and outputs */
 
 /*
  * Checks `document` and keeps a reference to it. On failure err->field is the path at fault, which
@@ -89,6 +72,3 @@ json_t *job_write(const struct job *job);
 
 /* The canonical document as msgpack. Fails past JOB_MAX_BYTES. */
 GBytes *job_pack(const struct job *job, struct error *err);
-
-/* One value of job->inputs. */
-struct source job_source(json_t *value);

@@ -6,8 +6,7 @@
 
 #include "config/settings.h"
 #include "lib/redis/redis.h"
-
-#define DEFAULT_PROJECT "default"
+#include "schemas/names.h"
 
 /* Of a job, of a worker, or of the room that a worker has left. */
 struct size {

@@ -207,7 +207,7 @@ void call_fail(struct call *call, const struct error *err)
     static const unsigned statuses[] = {
         [ERROR_INVALID] = 400,     [ERROR_UNAUTHORIZED] = 401, [ERROR_NOT_FOUND] = 404,
         [ERROR_CONFLICT] = 409,    [ERROR_TOO_LARGE] = 413,    [ERROR_SYSTEM] = 500,
-        [ERROR_UNAVAILABLE] = 503,
+        [ERROR_UNAVAILABLE] = 503, [ERROR_FORBIDDEN] = 403,    [ERROR_OVER_QUOTA] = 429,
     };
     log_write(level_of(call, err), "%s %s: %s", http_request_method(call->request),
               http_request_path(call->request), err->message);
@@ -216,7 +216,7 @@ void call_fail(struct call *call, const struct error *err)
         call_free(call);
         return;
     }
-    if (err->kind == ERROR_UNAVAILABLE) {
+    if (err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_OVER_QUOTA) {
         http_request_add_header(call->request, "Retry-After", "1");
     } else if (err->kind == ERROR_UNAUTHORIZED) {
         http_request_add_header(call->request, "WWW-Authenticate", "Bearer");

@@ -104,7 +104,8 @@ const char *error_code(enum error_kind kind)
         [ERROR_INVALID] = "invalid",           [ERROR_TOO_LARGE] = "too_large",
         [ERROR_UNAUTHORIZED] = "unauthorized", [ERROR_NOT_FOUND] = "not_found",
         [ERROR_CONFLICT] = "conflict",         [ERROR_UNAVAILABLE] = "unavailable",
-        [ERROR_SYSTEM] = "internal",
+        [ERROR_SYSTEM] = "internal",           [ERROR_FORBIDDEN] = "forbidden",
+        [ERROR_OVER_QUOTA] = "over_quota",
     };
     return codes[kind];
 }

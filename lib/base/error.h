@@ -8,6 +8,8 @@ enum error_kind {
     ERROR_INVALID = 1,  /* the input is wrong */
     ERROR_TOO_LARGE,    /* the input is past a stated limit */
     ERROR_UNAUTHORIZED, /* the credentials are missing or wrong */
+    ERROR_FORBIDDEN,    /* the key or the project does not allow it */
+    ERROR_OVER_QUOTA,   /* the project has used up a quota: try later */
     ERROR_NOT_FOUND,    /* the thing named does not exist */
     ERROR_CONFLICT,     /* the input contradicts what is stored */
     ERROR_UNAVAILABLE,  /* a service is down or busy: try again */

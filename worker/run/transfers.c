@@ -7,7 +7,8 @@
 static bool is_jobs_fault(const struct error *err)
 {
     return err->kind == ERROR_INVALID || err->kind == ERROR_TOO_LARGE ||
-           err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CONFLICT;
+           err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CONFLICT ||
+           err->kind == ERROR_FORBIDDEN;
 }
 
 void transfer_count_report(struct run *run)

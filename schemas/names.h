@@ -1,0 +1,20 @@
+/* What the names in documents must look like. */
+#pragma once
+
+#include "schemas/field.h"
+
+#define DEFAULT_PROJECT "default"
+#define BASE_TEMPLATE "base"
+
+extern const struct text_rule job_id_rule; /* also for batches */
+extern const struct text_rule queue_name_rule, project_name_rule;
+extern const struct text_rule entry_name_rule; /* for keys, templates and schedules */
+extern const struct text_rule template_rule;   /* such a name, or a digest */
+extern const struct text_rule secret_name_rule;
+extern const struct text_rule path_rule; /* for inputs and outputs */
+extern const struct text_rule blob_rule;
+
+/* The item of a list of secrets' names. */
+extern const struct field secret_name_field;
+
+#define SECRETS_PER_LIST 256
