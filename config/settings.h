@@ -40,6 +40,7 @@ struct s3_settings {
     const char *credentials_file, *profile;
     struct kept_file *credentials; /* owned; NULL with no credentials_file */
     enum s3_style style;
+    bool shared;
     struct pem_files pem;
 };
 
@@ -67,6 +68,7 @@ struct settings {
     struct kafka_settings kafka;
     struct redis_settings redis;
     struct s3_settings s3;
+    struct pem_files egress; /* only its `ca` */
     struct worker_settings worker;
 };
 

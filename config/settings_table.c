@@ -78,6 +78,8 @@ static const struct field s3_fields[] = {
      .help = "The section of that file to use."},
     {FIELD(choice, s3_settings, style), .choices = (const char *const[]){"path", "host", NULL},
      .help = "Where a URL names the bucket: path (HOST/BUCKET) or host (BUCKET.HOST)."},
+    {FIELD(flag, s3_settings, shared),
+     .help = "The endpoint is a public service, such as AWS's, which projects may reach too."},
     {FIELD_AS("ca_file", text, s3_settings, pem.ca_file),
      .help = "The authorities that may vouch for the store, as PEM. By default, the system's."},
     {0},
@@ -91,6 +93,12 @@ static const struct field tls_fields[] = {
     {0},
 };
 static const struct table tls_table = {tls_fields, sizeof(struct pem_files), NULL};
+
+static const struct field egress_fields[] = {
+    {FIELD(text, pem_files, ca_file), .help = "Authorities to trust besides the system's, as PEM."},
+    {0},
+};
+static const struct table egress_table = {egress_fields, sizeof(struct pem_files), NULL};
 
 static const struct field worker_fields[] = {
     {FIELD(text, worker_settings, data), .fallback_text = "/var/lib/mayfly/worker",
@@ -150,6 +158,8 @@ static const struct field settings_fields[] = {
     {FIELD(object, settings, kafka), .table = &kafka_table, .help = "Where accepted jobs wait."},
     {FIELD(object, settings, redis), .table = &redis_table, .help = "Claims and results."},
     {FIELD(object, settings, s3), .table = &s3_table, .help = "Files, logs and templates."},
+    {FIELD(object, settings, egress), .table = &egress_table,
+     .help = "Requests that mayfly makes for projects: inputs, buckets and webhooks."},
     {FIELD(object, settings, worker), .table = &worker_table, .help = "Read by workers only."},
     {0},
 };

@@ -53,6 +53,10 @@ static bool start(struct dispatcher *dispatcher, struct error *err)
     if (!services->pool || (settings->kafka.brokers && !connect_kafka(dispatcher, err))) {
         return false;
     }
+    services->surroundings = surroundings_new(services->base, settings, err);
+    if (!services->surroundings) {
+        return false;
+    }
     dispatcher->sweeper = sweeper_new(services->base, settings, services->store, err);
     if (!dispatcher->sweeper) {
         return false;
@@ -111,6 +115,7 @@ void dispatcher_free(struct dispatcher *dispatcher)
     g_clear_pointer(&services->producer, kafka_producer_free);
     state_free(services->state);
     relay_free(dispatcher->relay);
+    surroundings_free(services->surroundings);
     watches_free(services->watches);
     alarm_free(dispatcher->grace);
     g_free(dispatcher);

@@ -6,6 +6,7 @@
 #include "lib/kafka/producer.h"
 #include "lib/pool/pool.h"
 #include "state/state.h"
+#include "state/surroundings.h"
 
 struct services {
     struct event_base *base;
@@ -15,6 +16,7 @@ struct services {
     struct blob_store *store;
     struct pool *pool;
     struct watches *watches;
+    struct surroundings *surroundings;
 
     size_t open_calls;
     int64_t reserved_bytes; /* of memory, by all open calls */

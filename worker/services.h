@@ -4,6 +4,7 @@
 #include "lib/blob/blob.h"
 #include "lib/pool/pool.h"
 #include "state/state.h"
+#include "state/surroundings.h"
 #include "worker/host.h"
 #include "worker/sandbox/pool.h"
 
@@ -15,4 +16,5 @@ struct worker_services {
     struct pool *threads;
     const struct host *host;
     struct sandbox_pool *sandboxes;
+    struct surroundings *surroundings;
 };

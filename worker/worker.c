@@ -184,6 +184,10 @@ static bool start(struct worker *worker, struct error *err)
     if (!services->threads || !prepare_patiently(worker, err)) {
         return false;
     }
+    services->surroundings = surroundings_new(services->base, settings, err);
+    if (!services->surroundings) {
+        return false;
+    }
     worker->intake =
         settings->kafka.brokers ? intake_new(services, on_admitting, worker, err) : NULL;
     if (settings->kafka.brokers && !worker->intake) {
@@ -251,6 +255,7 @@ void worker_free(struct worker *worker)
     claims_free(worker->claims);
     layers_free(worker->layers);
     sandbox_pool_free(worker->services.sandboxes);
+    surroundings_free(worker->services.surroundings);
     alarm_free(worker->upkeep);
     g_free(worker);
 }

@@ -71,6 +71,21 @@ static bool check(const struct kafka_admin *admin, rd_kafka_resp_err_t code, con
                               admin->settings->brokers, action, subject, rd_kafka_err2str(code));
 }
 
+bool kafka_admin_brokers(struct kafka_admin *admin, kafka_broker_visit *visit, void *context,
+                         struct error *err)
+{
+    const rd_kafka_metadata_t *metadata;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(admin->client, false, NULL, &metadata, LOOK_UP_MS);
+    if (!check(admin, code, "list", "brokers", err)) {
+        return false;
+    }
+    for (int i = 0; i < metadata->broker_cnt; i++) {
+        visit(context, metadata->brokers[i].host, metadata->brokers[i].port);
+    }
+    rd_kafka_metadata_destroy(metadata);
+    return true;
+}
+
 static rd_kafka_topic_partition_list_t *place_new(const struct kafka_span *span, int64_t offset)
 {
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);

@@ -18,6 +18,12 @@ struct kafka_admin *kafka_admin_new(const struct kafka_settings *settings,
 /* For CLEANUP(): frees *admin, which may be NULL. */
 void kafka_admin_drop(struct kafka_admin **admin);
 
+typedef void kafka_broker_visit(void *context, const char *host, int port);
+
+/* Visits each broker that is up, by the address that it advertises. Waits two seconds at most. */
+bool kafka_admin_brokers(struct kafka_admin *admin, kafka_broker_visit *visit, void *context,
+                         struct error *err);
+
 /* The offsets of a partition from `start` up to, and without, `end`. */
 struct kafka_span {
     char *topic;
