@@ -58,7 +58,7 @@ static void keep_warm(struct layers *layers)
     CLEANUP(job_drop) struct job *usual = job_read(plain, TYPING_STRICT, &(struct error){0});
     const char *digest = layers->wanted.text;
     layers->ready = layers->wanted;
-    sandbox_pool_keep_warm(layers->services->sandboxes, (struct layer_list){&digest, 1},
+    sandbox_pool_keep_warm(layers->services->sandboxes, (struct layer_list){&digest, 1, 0},
                            &usual->limits, (size_t)layers->services->settings->worker.warm);
 }
 
@@ -132,7 +132,7 @@ static void on_sent(void *context)
     if (layers->send_failed) {
         layers->is_unpacking = false;
     } else {
-        layer_import_commit(layers->import);
+        layer_import_commit(layers->import, 0);
     }
     settle(layers);
 }

@@ -41,12 +41,13 @@ bool keeper_root_check(const struct keeper_root *root, struct error *err)
     uint32_t count = root->layer_count;
     bool fits = (root->kind == ROOT_LAYERS && count >= 1 && count <= LAYERS_MAX) ||
                 (root->kind == ROOT_HOST_TOOLS && count == 0) ||
-                (root->kind == ROOT_IMPORT && count == 1);
-    if (!fits) {
-        return error_set(err, ERROR_INVALID, "a root needs 1 to %d layers", LAYERS_MAX);
+                ((root->kind == ROOT_IMPORT || root->kind == ROOT_EVICT) && count == 1);
+    if (!fits || root->mount_count > MOUNTS_MAX) {
+        return error_set(err, ERROR_INVALID, "a root needs 1 to %d layers, and %d mounts at most",
+                         LAYERS_MAX, MOUNTS_MAX);
     }
-    for (uint32_t i = 0; i < count; i++) {
-        if (!layer_digest_is_valid(root->layers[i])) {
+    for (uint32_t i = 0; i < count + root->mount_count; i++) {
+        if (!layer_digest_is_valid(i < count ? root->layers[i] : root->mounts[i - count])) {
             return error_set(err, ERROR_INVALID, "a layer's digest is not %d hex digits",
                              LAYER_DIGEST_LENGTH);
         }

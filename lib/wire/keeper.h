@@ -19,10 +19,17 @@
 #define LAUNCHER_STATE_DIR "sandbox"
 #define LAUNCHER_LAYERS_DIR "layers"
 #define LAYER_DIGEST_LENGTH 64
-#define LAYERS_MAX 32
+#define LAYERS_MAX 128
+#define MOUNTS_MAX 16
 
-/* Where a ROOT_IMPORT sandbox sees the layer that it fills. */
-#define IMPORT_MOUNT_POINT "/layer"
+/* In a layer's folder: a symbolic link whose target is the size that its importer gave. */
+#define LAYER_SIZE_LINK "size"
+
+/* Where a helper sandbox sees the layer that it fills, or gives out. */
+#define LAYER_MOUNT_POINT "/layer"
+
+/* A job sees its root's first mount at MOUNTS_FOLDER/0, and so on. */
+#define MOUNTS_FOLDER "/.inputs"
 
 /* The launcher's only message. */
 struct launcher_greeting {
@@ -42,13 +49,16 @@ enum root_kind {
     ROOT_LAYERS = 1, /* a job's: these layers, the lowest first */
     ROOT_HOST_TOOLS, /* a helper's: the host's /usr, read-only */
     ROOT_IMPORT,     /* the same, and an empty folder that is to become the one layer named */
+    ROOT_EVICT,      /* no sandbox: the keeper removes the one layer named, and hangs up */
+    ROOT_EXPORT,     /* what KEEPER_EXPORT turns a job's into: the host's /usr, and its changes */
 };
 
 /* Unused bytes are zero, so that two can be compared with memcmp(). */
 struct keeper_root {
     uint32_t kind;
-    uint32_t layer_count;
+    uint32_t layer_count, mount_count;
     char layers[LAYERS_MAX][LAYER_DIGEST_LENGTH + 1];
+    char mounts[MOUNTS_MAX][LAYER_DIGEST_LENGTH + 1]; /* layers that are shown apart, read-only */
 };
 
 struct keeper_limits {
@@ -70,6 +80,7 @@ enum keeper_request_type {
     KEEPER_MEASURE,
     KEEPER_RECYCLE, /* destroy the sandbox; from the deadline on, make another like it */
     KEEPER_COMMIT,  /* destroy the sandbox, and publish the layer that it filled */
+    KEEPER_EXPORT,  /* destroy the sandbox, and make a helper that sees what it wrote */
     KEEPER_REQUEST_LIMIT,
 };
 
@@ -77,6 +88,7 @@ struct keeper_request {
     uint64_t type;
     int64_t deadline_ms;
     struct keeper_limits limits;
+    int64_t layer_bytes; /* for KEEPER_COMMIT */
 };
 
 enum keeper_reply_type {

@@ -48,8 +48,9 @@ bool exec_message_encode(const struct exec_message *message, struct buffer *out,
     if (!message->argv[0]) {
         return error_set(err, ERROR_INVALID, "the command is empty");
     }
-    size_t limit = buffer_size(out) + sizeof(uint8_t) + 2 * sizeof(uint32_t) + EXEC_TEXT_MAX;
-    buffer_put_u8(out, message->as_root);
+    buffer_put_string(out, message->user);
+    buffer_put_string(out, message->folder);
+    size_t limit = buffer_size(out) + 2 * sizeof(uint32_t) + EXEC_TEXT_MAX;
     put_list(out, message->argv);
     put_list(out, message->env);
     return buffer_size(out) <= limit ||
@@ -58,11 +59,11 @@ bool exec_message_encode(const struct exec_message *message, struct buffer *out,
 
 bool exec_message_decode(struct cursor in, struct exec_message *message, struct error *err)
 {
-    uint8_t as_root = cursor_u8(&in);
-    message->as_root = as_root;
+    message->user = cursor_string(&in);
+    message->folder = cursor_string(&in);
     message->argv = take_list(&in);
     message->env = take_list(&in);
-    if (!cursor_finished(&in) || as_root > 1 || !message->argv[0]) {
+    if (!cursor_finished(&in) || !message->argv[0]) {
         exec_message_clear(message);
         return malformed("exec", err);
     }
@@ -81,6 +82,7 @@ void pack_message_encode(const struct pack_message *message, struct buffer *out)
     buffer_put_u32(out, message->entries);
     buffer_put_u32(out, message->depth);
     buffer_put_u64(out, (uint64_t)message->bytes);
+    buffer_put_u8(out, message->is_layer);
 }
 
 bool pack_message_decode(struct cursor in, struct pack_message *message, struct error *err)
@@ -88,7 +90,10 @@ bool pack_message_decode(struct cursor in, struct pack_message *message, struct 
     message->entries = cursor_u32(&in);
     message->depth = cursor_u32(&in);
     message->bytes = (int64_t)cursor_u64(&in);
-    return (cursor_finished(&in) && message->depth <= PACK_DEPTH_MAX && message->bytes >= 0) ||
+    uint8_t is_layer = cursor_u8(&in);
+    message->is_layer = is_layer;
+    return (cursor_finished(&in) && message->depth <= PACK_DEPTH_MAX && message->bytes >= 0 &&
+            is_layer <= 1) ||
            malformed("pack", err);
 }
 

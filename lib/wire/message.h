@@ -3,15 +3,29 @@
 
 #include "lib/wire/channel.h"
 
-/* Who a command runs as, unless it is root, and who owns /job. */
+/* Who a command runs as unless it names another, and who owns /job. */
 #define SANDBOX_USER_ID 1000
+#define SANDBOX_ID_MAX 65535
+
+/*
+ * A command that init has built in, for a build's COPY and WORKDIR. Its words are TO, OWNER, MODE,
+ * FROM and LONE_FILE, of which the last three may be empty. It makes the folder TO, and moves the
+ * members of the folder FROM into it. If FROM holds only LONE_FILE and TO is no folder and does not
+ * end with a slash, that file becomes TO.
+ */
+#define PLACE_COMMAND "mayfly:place"
+
+/* Reasons why a command did not start, beside errno's. */
+#define START_NO_USER 254
+#define START_NO_FOLDER 255
 
 #define EXEC_TEXT_MAX ((size_t)1536 * 1024)
 #define PACK_DEPTH_MAX 256
 
-/* FRAME_EXEC */
+/* FRAME_EXEC. The payload of FRAME_UNPACK is such a `user` alone, with its zero. */
 struct exec_message {
-    bool as_root;
+    const char *user;        /* USER[:GROUP] of the template; "" is SANDBOX_USER_ID */
+    const char *folder;      /* where it starts */
     const char *const *argv; /* ends with NULL, and has at least one word */
     const char *const *env;  /* ends with NULL */
 };
@@ -30,6 +44,7 @@ struct pack_message {
     uint32_t entries;
     uint32_t depth;
     int64_t bytes;
+    bool is_layer; /* give out LAYER_MOUNT_POINT as a tar stream, in place of the outputs */
 };
 
 void pack_message_encode(const struct pack_message *message, struct buffer *out);

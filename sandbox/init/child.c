@@ -85,15 +85,3 @@ bool child_failed(const struct child *child, struct error *failure)
 {
     return recv(child->control, failure, sizeof *failure, MSG_DONTWAIT) == sizeof *failure;
 }
-
-bool child_become(uid_t id, struct error *err)
-{
-    /* From here on, paths are a job's choice, and /proc/self/fd must lead to nothing of init's. */
-    if (close_range(CHILD_CONTROL_FD + 1, ~0U, 0) < 0) {
-        return error_from_errno(err, "close init's descriptors");
-    }
-    if (setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0) {
-        return error_from_errno(err, "become user %u", id);
-    }
-    return true;
-}

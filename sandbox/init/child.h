@@ -29,6 +29,3 @@ void child_clear(struct child *child);
 
 /* Once it is dead: whether its child_main failed, and if so how. */
 bool child_failed(const struct child *child, struct error *failure);
-
-/* In the child: takes this user and group for good. */
-bool child_become(uid_t id, struct error *err);

@@ -3,12 +3,16 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
 #include "lib/base/cleanup.h"
 #include "lib/base/fd.h"
 #include "lib/base/units.h"
+#include "sandbox/init/account.h"
+#include "sandbox/init/place.h"
 
 /* A write can be refused while some blocks are still free, or only reserved for other writes. */
 #define FULL_BELOW_BYTES (256 * KIB)
@@ -19,12 +23,6 @@ static bool settle(const struct work_cgroup *cgroup, struct error *err)
     for (int i = 0; i < cgroup->fd_count; i++) {
         if (write(cgroup->first_fd + i, "0", 1) < 0) {
             return error_from_errno(err, "join the job's cgroup");
-        }
-    }
-    /* Opening /dev/stdout opens the pipe anew, which only its owner may do. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (fchown(fd, SANDBOX_USER_ID, SANDBOX_USER_ID) < 0) {
-            return error_from_errno(err, "give the user its pipes");
         }
     }
     sigset_t none;
@@ -47,6 +45,42 @@ static bool await_payload(struct buffer *payload, struct error *err)
     return true;
 }
 
+/* execvp() looks for PATH in `environ`. */
+static bool adopt_environment(const struct exec_message *message, const struct account *account)
+{
+    environ = (char **)message->env;
+    if (!*message->user) {
+        return true;
+    }
+    return setenv("HOME", *account->home ? account->home : "/tmp", false) == 0 &&
+           (!*account->name || setenv("USER", account->name, false) == 0);
+}
+
+static _Noreturn void run_built_in(const char *const *argv)
+{
+    struct error err;
+    close(CHILD_CONTROL_FD);
+    if (!place_files(argv, &err)) {
+        dprintf(STDERR_FILENO, "%s\n", err.message);
+        _exit(EXIT_FAILURE);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+static bool execute(const struct exec_message *message, struct error *err)
+{
+    if (chdir(message->folder) < 0) {
+        errno = START_NO_FOLDER;
+    } else if (strcmp(message->argv[0], PLACE_COMMAND) == 0) {
+        run_built_in(message->argv);
+    } else {
+        execvp(message->argv[0], (char *const *)message->argv);
+    }
+    error_record_errno(err, "execute %s", message->argv[0]);
+    err->kind = ERROR_INVALID;
+    return false;
+}
+
 static bool become_command(const void *cgroup, struct error *err)
 {
     CLEANUP(buffer_clear) struct buffer payload = {0};
@@ -55,19 +89,14 @@ static bool become_command(const void *cgroup, struct error *err)
         return false;
     }
     struct cursor in = {.next = buffer_bytes(&payload), .left = buffer_size(&payload)};
-    if (!exec_message_decode(in, &message, err) ||
-        !child_become(message.as_root ? 0 : SANDBOX_USER_ID, err)) {
+    if (!exec_message_decode(in, &message, err)) {
         err->kind = ERROR_SYSTEM;
         return false;
     }
-    if (chdir("/job") == 0) {
-        /* execvp() looks for PATH in `environ`. */
-        environ = (char **)message.env;
-        execvp(message.argv[0], (char *const *)message.argv);
-    }
-    error_record_errno(err, "execute %s", message.argv[0]);
-    err->kind = ERROR_INVALID;
-    return false;
+    struct account account;
+    return account_assume(message.user, &account, err) &&
+           (adopt_environment(&message, &account) || error_from_errno(err, "set HOME")) &&
+           execute(&message, err);
 }
 
 bool command_prepare(struct child *blank, const struct work_cgroup *cgroup, struct error *err)

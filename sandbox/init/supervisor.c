@@ -5,13 +5,15 @@
 #include <sys/wait.h>
 
 #include "lib/base/cleanup.h"
+#include "lib/wire/keeper.h"
+#include "sandbox/init/account.h"
 #include "sandbox/init/transfer.h"
 
 #define TASK_NONE \
     ((struct task){.child = CHILD_NONE, .input.fd = -1, .outputs = {{.fd = -1}, {.fd = -1}}})
 
 struct pack_order {
-    uid_t user;
+    const char *user;
     struct pack_message bounds;
 };
 
@@ -23,21 +25,31 @@ bool supervisor_init(struct supervisor *supervisor, int channel_fd, struct work_
         .cgroup = cgroup,
         .blank = CHILD_NONE,
         .task = TASK_NONE,
-        .last_user = SANDBOX_USER_ID,
     };
     return command_prepare(&supervisor->blank, &supervisor->cgroup, err);
 }
 
-static bool run_unpack(const void *context, struct error *err)
+static bool run_unpack(const void *user, struct error *err)
 {
-    (void)context;
-    return child_become(SANDBOX_USER_ID, err) && transfer_unpack(err);
+    return account_assume(user, &(struct account){0}, err) && transfer_unpack(err);
+}
+
+/* Only a ROOT_EXPORT sandbox has that folder, and there the program is the host's. */
+static bool pack_layer(struct error *err)
+{
+    execle("/usr/bin/tar", "tar", "--create", "--file=-", "--directory=" LAYER_MOUNT_POINT,
+           "--format=posix", "--pax-option=delete=atime,delete=ctime", "--sort=name",
+           "--numeric-owner", "--xattrs", "--xattrs-include=*", "--anchored", "--exclude=./job/out",
+           ".", NULL, (char *[]){NULL});
+    return error_from_errno(err, "run tar");
 }
 
 static bool run_pack(const void *context, struct error *err)
 {
     const struct pack_order *order = context;
-    return child_become(order->user, err) && transfer_pack(&order->bounds, err);
+    bool is_layer = order->bounds.is_layer;
+    return account_assume(is_layer ? "0:0" : order->user, &(struct account){0}, err) &&
+           (is_layer ? pack_layer(err) : transfer_pack(&order->bounds, err));
 }
 
 static bool start_command(struct supervisor *supervisor, const struct frame *frame,
@@ -52,7 +64,7 @@ static bool start_command(struct supervisor *supervisor, const struct frame *fra
         return false;
     }
     command_start(&supervisor->blank, frame);
-    supervisor->last_user = message.as_root ? 0 : SANDBOX_USER_ID;
+    supervisor->reads_as_root = *message.user != '\0';
     supervisor->task.child = supervisor->blank;
     supervisor->blank = CHILD_NONE;
     return true;
@@ -67,9 +79,10 @@ static bool start_child(struct supervisor *supervisor, const struct frame *frame
         return start_command(supervisor, frame, err);
     }
     if (frame->type == FRAME_UNPACK) {
-        return child_start(child, run_unpack, NULL, err);
+        struct cursor in = frame_cursor(frame);
+        return child_start(child, run_unpack, cursor_string(&in), err);
     }
-    struct pack_order order = {.user = supervisor->last_user};
+    struct pack_order order = {.user = supervisor->reads_as_root ? "0:0" : ""};
     return pack_message_decode(frame_cursor(frame), &order.bounds, err) &&
            child_start(child, run_pack, &order, err);
 }
@@ -193,7 +206,8 @@ static void describe_transfer(const struct task *task, struct buffer *payload)
     }
     struct error failure;
     if (!child_failed(&task->child, &failure)) {
-        error_record(&failure, ERROR_SYSTEM, "the transfer was killed");
+        error_record(&failure, ERROR_SYSTEM,
+                     WIFSIGNALED(task->status) ? "the transfer was killed" : "tar failed");
     }
     failure_encode(&failure, payload);
 }

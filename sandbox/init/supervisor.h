@@ -22,7 +22,7 @@ struct supervisor {
     struct work_cgroup cgroup;
     struct child blank;
     struct task task;
-    uid_t last_user; /* outputs are read as whoever made them */
+    bool reads_as_root; /* the outputs, which another user than the usual one made */
 };
 
 /* Takes the channel, and forks the first blank. */

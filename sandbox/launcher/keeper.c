@@ -77,7 +77,7 @@ static bool apply_limits(struct keeper *keeper, struct error *err)
 /* A root that the last job did not write to is already what a new one would be. */
 static bool ready_root(struct keeper *keeper, struct error *err)
 {
-    if (volume_is_untouched(&keeper->volume)) {
+    if (keeper->root.kind == ROOT_EXPORT || volume_is_untouched(&keeper->volume)) {
         return true;
     }
     root_unmount();
@@ -157,9 +157,16 @@ static bool recycle(struct keeper *keeper, const struct keeper_request *request,
 
 static bool commit(struct keeper *keeper, const struct keeper_request *request, struct error *err)
 {
+    destroy_sandbox(keeper);
+    return root_publish_import(&keeper->root, request->layer_bytes, err) &&
+           reply(keeper, KEEPER_COMMITTED, -1, err);
+}
+
+static bool export(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
     (void)request;
     destroy_sandbox(keeper);
-    return root_publish_import(&keeper->root, err) && reply(keeper, KEEPER_COMMITTED, -1, err);
+    return root_prepare_export(&keeper->root, err) && make_sandbox(keeper, err);
 }
 
 static bool obey(struct keeper *keeper, struct error *err)
@@ -167,7 +174,7 @@ static bool obey(struct keeper *keeper, struct error *err)
     typedef bool handler(struct keeper *, const struct keeper_request *, struct error *);
     static handler *const handlers[KEEPER_REQUEST_LIMIT] = {
         [KEEPER_ARM] = arm,         [KEEPER_RENEW] = renew,   [KEEPER_MEASURE] = measure,
-        [KEEPER_RECYCLE] = recycle, [KEEPER_COMMIT] = commit,
+        [KEEPER_RECYCLE] = recycle, [KEEPER_COMMIT] = commit, [KEEPER_EXPORT] = export,
     };
     struct keeper_request request;
     if (!packet_receive(keeper->socket, &request, sizeof request, NULL, err)) {
@@ -260,6 +267,11 @@ static bool open_slot(struct keeper *keeper, struct error *err)
         !keeper_root_check(&order.root, err) || !keeper_limits_check(&order.limits, err) ||
         !slot_claim(&keeper->slot, keeper->host->locks_fd, err)) {
         return false;
+    }
+    if (order.root.kind == ROOT_EVICT) {
+        return root_evict(order.root.layers[0], &keeper->slot, err) &&
+               reply(keeper, KEEPER_COMMITTED, -1, err) &&
+               error_set(err, ERROR_NOT_FOUND, "the layer is gone");
     }
     keeper->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
     if (keeper->timer < 0) {

@@ -1,6 +1,7 @@
 #include "sandbox/launcher/root.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -23,11 +24,12 @@
 /*
  * With metacopy or redirect_dir on, an upper layer would mean nothing apart from its lower ones.
  * `volatile` skips every sync, which a disk that dies with its sandbox has no use for. With xino
- * on, every mount would add a line to the kernel's log.
+ * on, every mount would add a line to the kernel's log. With `userxattr` a helper sandbox can read
+ * and write the mark of an opaque folder, so root on the host never has to look into a layer.
  */
 #define OVERLAY_OPTIONS                                                                  \
     "upperdir=" VOLUME_UPPER ",workdir=" VOLUME_WORK ",volatile,index=off,metacopy=off," \
-    "redirect_dir=nofollow,xino=off,lowerdir=skeleton"
+    "redirect_dir=nofollow,xino=off,userxattr,lowerdir=skeleton"
 
 struct node {
     const char *path;
@@ -129,20 +131,50 @@ static bool is_repeated_above(const struct keeper_root *wanted, uint32_t index)
     return false;
 }
 
-static bool add_layer(struct root *root, const char *digest, uint32_t index, int id_map,
-                      struct error *err)
+static bool bind_layer(const char *digest, const char *name, int id_map, struct error *err)
 {
     char source[160];
-    char name[16];
     snprintf(source, sizeof source, "%s/%s%s", HOME_LAYERS, digest, LAYER_FILES);
-    snprintf(name, sizeof name, "%u", index);
     if (access(source, F_OK) < 0) {
         return error_set(err, ERROR_NOT_FOUND, "layer %s has not been imported", digest);
     }
-    size_t used = strlen(root->overlay_options);
-    snprintf(root->overlay_options + used, sizeof root->overlay_options - used, ":%s", name);
     return folder_make(AT_FDCWD, name, 0700, 0, err) &&
            mount_bind_as(source, name, MOUNT_ATTR_RDONLY | INERT, id_map, err);
+}
+
+static bool add_layer(struct root *root, const char *digest, uint32_t index, int id_map,
+                      struct error *err)
+{
+    char name[16];
+    snprintf(name, sizeof name, "%u", index);
+    size_t used = strlen(root->overlay_options);
+    snprintf(root->overlay_options + used, sizeof root->overlay_options - used, ":%s", name);
+    return bind_layer(digest, name, id_map, err);
+}
+
+struct mount_paths {
+    char source[32], target[32]; /* in the keeper's folder, and from the sandbox's root */
+};
+
+static struct mount_paths paths_of_mount(uint32_t index)
+{
+    struct mount_paths paths;
+    snprintf(paths.source, sizeof paths.source, HOME_SLOT "/mount-%u", index);
+    snprintf(paths.target, sizeof paths.target, "." MOUNTS_FOLDER "/%u", index);
+    return paths;
+}
+
+static bool add_mounts(const struct keeper_root *wanted, int id_map, struct error *err)
+{
+    AUTO_CLOSE int skeleton = folder_open(AT_FDCWD, "skeleton", err);
+    bool added = skeleton >= 0 && (wanted->mount_count == 0 ||
+                                   folder_make(skeleton, "." MOUNTS_FOLDER, 0755, 0, err));
+    for (uint32_t i = 0; added && i < wanted->mount_count; i++) {
+        struct mount_paths paths = paths_of_mount(i);
+        added = folder_make(skeleton, paths.target, 0755, 0, err) &&
+                bind_layer(wanted->mounts[i], paths.source, id_map, err);
+    }
+    return added;
 }
 
 static bool add_layers(struct root *root, const struct keeper_root *wanted, int id_map,
@@ -153,7 +185,15 @@ static bool add_layers(struct root *root, const struct keeper_root *wanted, int 
             return false;
         }
     }
-    return true;
+    root->mount_count = wanted->mount_count;
+    return add_mounts(wanted, id_map, err);
+}
+
+static void name_folders(struct root *root, const char *digest, const struct slot *slot)
+{
+    snprintf(root->import_path, sizeof root->import_path, "%s/%u", HOME_IMPORTS, slot->number);
+    snprintf(root->layer_path, sizeof root->layer_path, "%s/%s", HOME_LAYERS, digest);
+    root_discard_import(root);
 }
 
 /* Through the id map, files reach the disk with the ids that the tar stream gave them. */
@@ -161,23 +201,26 @@ static bool add_import(struct root *root, const char *digest, const struct slot 
                        struct error *err)
 {
     char files[sizeof root->import_path + sizeof LAYER_FILES];
-    snprintf(root->import_path, sizeof root->import_path, "%s/%u", HOME_IMPORTS, slot->number);
-    snprintf(root->layer_path, sizeof root->layer_path, "%s/%s", HOME_LAYERS, digest);
+    name_folders(root, digest, slot);
     snprintf(files, sizeof files, "%s%s", root->import_path, LAYER_FILES);
-    root_discard_import(root);
     return folder_make(AT_FDCWD, root->import_path, 0700, 0, err) &&
            folder_make(AT_FDCWD, files, 0755, 0, err) &&
            mount_bind_as(files, "import", INERT | MOUNT_ATTR_NOEXEC, id_map, err);
+}
+
+static bool make_room_for_tools(struct error *err)
+{
+    AUTO_CLOSE int skeleton = folder_open(AT_FDCWD, "skeleton", err);
+    return skeleton >= 0 && home_link_usr(skeleton, err) &&
+           folder_make(skeleton, "usr", 0755, 0, err) &&
+           folder_make(skeleton, "." LAYER_MOUNT_POINT, 0755, 0, err);
 }
 
 /* A helper's /layer is id-mapped also when it has nothing to import, so that a check proves it. */
 static bool add_host_tools(struct root *root, const struct keeper_root *wanted,
                            const struct slot *slot, int id_map, struct error *err)
 {
-    AUTO_CLOSE int skeleton = folder_open(AT_FDCWD, "skeleton", err);
-    return skeleton >= 0 && home_link_usr(skeleton, err) &&
-           folder_make(skeleton, "usr", 0755, 0, err) &&
-           folder_make(skeleton, "." IMPORT_MOUNT_POINT, 0755, 0, err) &&
+    return make_room_for_tools(err) &&
            add_import(root, wanted->kind == ROOT_IMPORT ? wanted->layers[0] : "", slot, id_map,
                       err);
 }
@@ -250,13 +293,48 @@ bool root_enter(const struct root *root, const struct slot *slot, struct error *
     }
     if (root->kind != ROOT_LAYERS &&
         !(mount_bind("/usr", "usr", err) &&
-          mount_bind(HOME_SLOT "/import", "." IMPORT_MOUNT_POINT, err))) {
+          mount_bind(HOME_SLOT "/import", "." LAYER_MOUNT_POINT, err))) {
         return false;
+    }
+    for (uint32_t i = 0; i < root->mount_count; i++) {
+        struct mount_paths paths = paths_of_mount(i);
+        if (!mount_bind(paths.source, paths.target, err)) {
+            return false;
+        }
     }
     return mount_dev(slot, err) && mount_proc(root, err) && mount_pivot_here(err);
 }
 
-bool root_publish_import(const struct root *root, struct error *err)
+bool root_prepare_export(struct root *root, struct error *err)
+{
+    if (root->kind != ROOT_LAYERS) {
+        return error_set(err, ERROR_INVALID, "this sandbox has no changes to give out");
+    }
+    root_unmount();
+    root->kind = ROOT_EXPORT;
+    root->mount_count = 0;
+    return make_room_for_tools(err) &&
+           mount_bind_as("skeleton", "root", MOUNT_ATTR_RDONLY | INERT, -1, err) &&
+           mount_bind_as(VOLUME_UPPER, "import", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC, -1, err);
+}
+
+bool root_evict(const char *digest, const struct slot *slot, struct error *err)
+{
+    struct root root;
+    name_folders(&root, digest, slot);
+    if (rename(root.layer_path, root.import_path) < 0 && errno != ENOENT) {
+        return error_from_errno(err, "remove layer %s", digest);
+    }
+    /* Or a crash could bring back the name of a layer that has lost its files. */
+    AUTO_CLOSE int layers = folder_open(AT_FDCWD, HOME_LAYERS, err);
+    if (layers < 0 || fsync(layers) < 0) {
+        return error_from_errno(err, "remove layer %s", digest);
+    }
+    root_discard_import(&root);
+    return true;
+}
+
+bool root_publish_import(const struct root *root, int64_t bytes, struct error *err)
 {
     if (root->kind != ROOT_IMPORT) {
         return error_set(err, ERROR_INVALID, "this sandbox imports no layer");
@@ -265,7 +343,11 @@ bool root_publish_import(const struct root *root, struct error *err)
     if (layers < 0) {
         return false;
     }
-    if (syncfs(layers) < 0) {
+    char size[24];
+    char link[sizeof root->import_path + sizeof "/" LAYER_SIZE_LINK];
+    snprintf(size, sizeof size, "%" PRId64, bytes);
+    snprintf(link, sizeof link, "%s/" LAYER_SIZE_LINK, root->import_path);
+    if (symlink(size, link) < 0 || syncfs(layers) < 0) {
         return error_from_errno(err, "write the layer to disk");
     }
     /* If another import of it came first, that one is as good. */

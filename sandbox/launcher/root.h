@@ -9,7 +9,8 @@
 
 struct root {
     enum root_kind kind;
-    char overlay_options[512];
+    char overlay_options[256 + 4 * LAYERS_MAX];
+    uint32_t mount_count;
     uint32_t present_masks; /* which rows of the table of masks this kernel's /proc has */
     char import_path[64];   /* ROOT_IMPORT: the folder that is being filled */
     char layer_path[128];   /* and the name that it is to have */
@@ -27,7 +28,13 @@ void root_unmount(void);
 bool root_enter(const struct root *root, const struct slot *slot, struct error *err);
 
 /* Makes the imported layer durable, and then visible. Its sandbox must be dead. */
-bool root_publish_import(const struct root *root, struct error *err);
+bool root_publish_import(const struct root *root, int64_t bytes, struct error *err);
+
+/* In the keeper: from now on a sandbox sees the host's tools and the upper layer, read-only. */
+bool root_prepare_export(struct root *root, struct error *err);
+
+/* Removes a layer, which first disappears whole. */
+bool root_evict(const char *digest, const struct slot *slot, struct error *err);
 
 /* Removes what is left of an import, if anything. */
 void root_discard_import(const struct root *root);

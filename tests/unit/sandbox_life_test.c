@@ -66,7 +66,7 @@ TEST(layers_stack_with_their_owners_and_modes)
     assert_ok(rig_import(DIGEST("1"), script, &err));
     assert_true(launcher_has_layer(rig.launcher, DIGEST("1")));
 
-    struct layer_list layers = {WORDS(DIGEST("1"), BASE_DIGEST, DIGEST("1")), 3};
+    struct layer_list layers = {WORDS(DIGEST("1"), BASE_DIGEST, DIGEST("1")), 3, 0};
     AUTO_BOX box = box_take(layers, &usual_limits);
     box_await(box, &box->ready);
     assert_string_equal(
@@ -108,11 +108,11 @@ TEST(a_sandbox_that_cannot_be_made_is_lost_but_not_from_inside_the_call)
     } cases[] = {
         {DIGEST("f"), 1, "has not been imported"},
         {"../../etc", 1, "hex digits"},
-        {BASE_DIGEST, 0, "1 to 32 layers"},
+        {BASE_DIGEST, 0, "1 to 128 layers"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         AUTO_BOX box =
-            box_take((struct layer_list){&cases[i].digest, cases[i].count}, &usual_limits);
+            box_take((struct layer_list){&cases[i].digest, cases[i].count, 0}, &usual_limits);
         assert_false(box->lost);
         rig_await(&box->lost);
         assert_false(box->ready || box->lease_expired);
@@ -247,7 +247,7 @@ TEST(the_pool_replaces_what_is_taken_and_keeps_to_its_bound)
     for (size_t i = 0; i < RIG_IDLE_MAX; i++) {
         box_drop(&boxes[i]);
     }
-    await_keepers(RIG_IDLE_MAX);
+    await_keepers(RIG_IDLE_MAX + 3);
 }
 
 TEST(sandboxes_die_with_their_launcher_and_the_next_one_carries_on)

@@ -16,7 +16,7 @@
 #define RIG_IDLE_MAX 12
 #define RIG_PATIENCE_MS (3 * MINUTE_MS)
 
-#define BASE_LAYERS ((struct layer_list){(const char *[]){BASE_DIGEST}, 1})
+#define BASE_LAYERS ((struct layer_list){(const char *[]){BASE_DIGEST}, 1, 0})
 #define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})
 
 static const struct limits usual_limits = {
@@ -107,7 +107,7 @@ static inline bool rig_import(const char *digest, const char *script, struct err
     }
     pid_t writer = host_start(script, fd);
     close(fd);
-    layer_import_commit(import);
+    layer_import_commit(import, 0);
     bool imported = outcome_await(&outcome, err);
     layer_import_free(import);
     waitpid(writer, NULL, 0);

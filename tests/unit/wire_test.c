@@ -267,11 +267,13 @@ TEST(each_message_has_one_encoding_and_damage_is_refused)
         struct error err;
         g_auto(GStrv) argv = random_words(1);
         g_auto(GStrv) env = random_words(0);
-        struct exec_message exec = {below(2), (const char **)argv, (const char **)env};
+        struct exec_message exec = {below(2) ? "app:5" : "", "/job", (const char **)argv,
+                                    (const char **)env};
         assert_ok(exec_message_encode(&exec, &bytes, &err));
         assert_canonical(&bytes, recode_exec);
 
-        struct pack_message pack = {g_random_int(), (uint32_t)below(257), g_random_int() * GIB};
+        struct pack_message pack = {g_random_int(), (uint32_t)below(257), g_random_int() * GIB,
+                                    below(2)};
         pack_message_encode(&pack, &bytes);
         assert_canonical(&bytes, recode_pack);
 
@@ -381,7 +383,7 @@ TEST(a_size_class_is_the_least_power_of_two_that_holds_the_disk)
 
 TEST(a_root_with_an_unterminated_digest_is_refused)
 {
-    struct keeper_root root = {ROOT_LAYERS, 1, {""}};
+    struct keeper_root root = {.kind = ROOT_LAYERS, .layer_count = 1};
     struct error err;
     memset(root.layers[0], 'a', LAYER_DIGEST_LENGTH);
     assert_ok(keeper_root_check(&root, &err));

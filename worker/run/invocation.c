@@ -8,8 +8,6 @@ static const struct variable {
     const char *name, *value;
 } defaults[] = {
     {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
-    {"HOME", "/home/user"},
-    {"USER", "user"},
     {"LANG", "C.UTF-8"},
 };
 
@@ -38,11 +36,21 @@ static void add_default(GPtrArray *list, const struct job *job, struct variable 
     }
 }
 
+const char *invocation_user(const struct job *job)
+{
+    return g_strcmp0(job->user, "root") == 0 ? "0:0" : "";
+}
+
 static GStrv environment_of(const struct job *job, int64_t attempt)
 {
     GPtrArray *list = g_ptr_array_new();
     for (size_t i = 0; i < ARRAY_LENGTH(defaults); i++) {
         add_default(list, job, defaults[i]);
+    }
+    /* For any other user, init looks these up. */
+    if (*invocation_user(job) == '\0') {
+        add_default(list, job, (struct variable){"HOME", "/home/user"});
+        add_default(list, job, (struct variable){"USER", "user"});
     }
     g_autofree char *number = g_strdup_printf("%" PRId64, attempt);
     add_default(list, job, (struct variable){"MAYFLY_JOB_ID", job->id});

@@ -7,5 +7,8 @@ struct invocation {
     GStrv argv, env;
 };
 
+/* Whom the job runs as, for sandbox_set_user(). */
+const char *invocation_user(const struct job *job);
+
 struct invocation invocation_of(const struct job *job, int64_t attempt);
 void invocation_clear(struct invocation *invocation);

@@ -4,6 +4,7 @@
 
 #include "lib/base/cleanup.h"
 #include "lib/loop/alarm.h"
+#include "worker/run/invocation.h"
 #include "worker/run/steps.h"
 
 static void on_alarm(void *context)
@@ -166,8 +167,9 @@ struct run *run_start(const struct worker_services *services, const struct claim
         run_finish(run);
         return run;
     }
-    run->sandbox = sandbox_take(services->sandboxes, (struct layer_list){&claim->template, 1},
+    run->sandbox = sandbox_take(services->sandboxes, (struct layer_list){&claim->template, 1, 0},
                                 &run->job->limits, deadline_ms, &events, run);
+    sandbox_set_user(run->sandbox, invocation_user(run->job));
     return run;
 }
 

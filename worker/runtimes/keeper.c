@@ -47,7 +47,7 @@ struct keeper *keeper_open(struct event_base *base, struct launcher *launcher,
     struct keeper *keeper = g_new(struct keeper, 1);
     *keeper = (struct keeper){.root = order->root,
                               .limits = order->limits,
-                              .preparing = true,
+                              .preparing = order->root.kind != ROOT_EVICT,
                               .channel_fd = -1,
                               .socket = fd_steal(&socket)};
     keeper->readable = event_new(base, keeper->socket, EV_READ | EV_PERSIST, on_readable, keeper);
@@ -76,13 +76,13 @@ int keeper_dismiss(struct keeper *keeper)
 
 void keeper_request(struct keeper *keeper, enum keeper_request_type type, int64_t deadline_ms)
 {
-    struct keeper_request request = {type, deadline_ms, keeper->limits};
+    struct keeper_request request = {type, deadline_ms, keeper->limits, keeper->layer_bytes};
     struct error err;
     if (!packet_send(keeper->socket, &request, sizeof request, -1, &err)) {
         /* Whatever the cause, the socket now reads as closed, and the listener hears of that. */
         shutdown(keeper->socket, SHUT_RDWR);
     }
-    if (type == KEEPER_RECYCLE) {
+    if (type == KEEPER_RECYCLE || type == KEEPER_EXPORT) {
         fd_close(&keeper->channel_fd);
         keeper->preparing = true;
     }

@@ -16,6 +16,7 @@ typedef void keeper_listener(void *context, struct keeper *keeper,
 struct keeper {
     struct keeper_root root;
     struct keeper_limits limits; /* those that its sandbox has, or will have */
+    int64_t layer_bytes;         /* for KEEPER_COMMIT */
     bool preparing;              /* KEEPER_READY is still to come */
     int channel_fd;              /* to the ready sandbox, until its user takes it; or -1 */
     keeper_listener *listener;   /* whoever holds the keeper sets these two */

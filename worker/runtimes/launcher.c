@@ -8,13 +8,13 @@
 #include <sys/wait.h>
 
 #include "lib/base/cleanup.h"
-#include "lib/wire/keeper.h"
 #include "lib/wire/packet.h"
 
 struct launcher {
     pid_t pid;
     int socket;
     int layers_fd;
+    GArray *found_layers;
     struct launcher_greeting greeting;
 };
 
@@ -64,10 +64,34 @@ static bool await_greeting(struct launcher *launcher, struct error *err)
     return true;
 }
 
+static int by_age(const void *a, const void *b)
+{
+    const struct found_layer *one = a, *other = b;
+    return (one->made_s > other->made_s) - (one->made_s < other->made_s);
+}
+
+/* Only root can look into the folders. */
+static void find_layers(GArray *found, const char *path)
+{
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    for (const char *name; folder && (name = g_dir_read_name(folder));) {
+        g_autofree char *link = g_build_filename(path, name, LAYER_SIZE_LINK, NULL);
+        g_autofree char *size = g_file_read_link(link, NULL);
+        struct stat status = {0};
+        lstat(link, &status);
+        struct found_layer layer = {.bytes = g_ascii_strtoll(size ?: "0", NULL, 10),
+                                    .made_s = status.st_mtime};
+        g_strlcpy(layer.digest, name, sizeof layer.digest);
+        g_array_append_vals(found, &layer, layer_digest_is_valid(name));
+    }
+    g_array_sort(found, by_age);
+}
+
 static bool open_layers(struct launcher *launcher, const char *data_dir, struct error *err)
 {
     g_autofree char *path =
         g_build_filename(data_dir, LAUNCHER_STATE_DIR, LAUNCHER_LAYERS_DIR, NULL);
+    find_layers(launcher->found_layers, path);
     launcher->layers_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return launcher->layers_fd >= 0 || error_from_errno(err, "open %s", path);
 }
@@ -77,7 +101,10 @@ struct launcher *launcher_start_from(const char *program_dir, const char *data_d
 {
     signal(SIGPIPE, SIG_IGN);
     struct launcher *launcher = g_new(struct launcher, 1);
-    *launcher = (struct launcher){.socket = -1, .layers_fd = -1};
+    *launcher =
+        (struct launcher){.socket = -1,
+                          .layers_fd = -1,
+                          .found_layers = g_array_new(false, false, sizeof(struct found_layer))};
     if (!connect_to_new(launcher, program_dir, data_dir, err) || !await_greeting(launcher, err) ||
         !open_layers(launcher, data_dir, err)) {
         launcher_stop(launcher);
@@ -107,6 +134,7 @@ void launcher_stop(struct launcher *launcher)
     if (launcher->pid > 0) {
         TEMP_FAILURE_RETRY(waitpid(launcher->pid, NULL, 0));
     }
+    g_array_unref(launcher->found_layers);
     g_free(launcher);
 }
 
@@ -124,6 +152,11 @@ bool launcher_has_layer(const struct launcher *launcher, const char *digest)
 {
     struct stat status;
     return layer_digest_is_valid(digest) && fstatat(launcher->layers_fd, digest, &status, 0) == 0;
+}
+
+const GArray *launcher_found_layers(const struct launcher *launcher)
+{
+    return launcher->found_layers;
 }
 
 int launcher_fd(const struct launcher *launcher)

@@ -1,9 +1,10 @@
 /* The worker's end of mayfly-launcher, the one process that stays root. */
 #pragma once
 
+#include <glib.h>
 #include <stdint.h>
 
-#include "lib/base/error.h"
+#include "lib/wire/keeper.h"
 
 struct launcher;
 
@@ -37,6 +38,14 @@ const char *launcher_cgroup_version(const struct launcher *launcher);
 /* Whether the layer with this SHA-256, as 64 hex digits, has been imported. One stat; any thread.
  */
 bool launcher_has_layer(const struct launcher *launcher, const char *digest);
+
+struct found_layer {
+    char digest[LAYER_DIGEST_LENGTH + 1];
+    int64_t bytes, made_s;
+};
+
+/* The struct found_layer of each layer that was there at the start, the oldest first. Borrowed. */
+const GArray *launcher_found_layers(const struct launcher *launcher);
 
 /* For the pool: becomes readable when the launcher dies. Borrowed. */
 int launcher_fd(const struct launcher *launcher);

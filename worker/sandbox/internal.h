@@ -46,6 +46,7 @@ struct sandbox {
     struct event *announcement; /* of `ready`, or of `failure` if there is no keeper */
     struct error failure;
 
+    const char *user;
     struct channel channel;
     struct event *readable;
     struct event *writable;
@@ -54,6 +55,7 @@ struct sandbox {
 
     void (*measured)(void *context, const struct sandbox_usage *usage);
     void (*committed)(void *context);
+    void (*exposed)(void *context);
     void *request_context;
 };
 
@@ -68,6 +70,10 @@ struct keeper *pool_take(struct sandbox_pool *pool, const struct keeper_open *or
                          struct error *err);
 void pool_give_back(struct sandbox_pool *pool, struct keeper *keeper);
 
+/* Frees the idle keepers that have this layer. */
+void pool_forget_layer(struct sandbox_pool *pool, const char *digest);
+struct launcher *pool_launcher(const struct sandbox_pool *pool);
+
 /* sandbox.c */
 
 /* As sandbox_take(), for any kind of root. */
@@ -76,7 +82,8 @@ struct sandbox *sandbox_take_ordered(struct sandbox_pool *pool, const struct kee
                                      void *context);
 
 /* Publishes the layer of a ROOT_IMPORT sandbox. It fires `done`, or `lost`. */
-void sandbox_commit(struct sandbox *sandbox, void (*done)(void *context), void *context);
+void sandbox_commit(struct sandbox *sandbox, int64_t bytes, void (*done)(void *context),
+                    void *context);
 
 /* Sends the frames that are queued, now or when the socket has room. */
 void sandbox_flush(struct sandbox *sandbox);

@@ -23,12 +23,15 @@ static const char *const tar_argv[] = {"tar",
                                        "--extract",
                                        "--file=-",
                                        "--directory",
-                                       IMPORT_MOUNT_POINT,
+                                       LAYER_MOUNT_POINT,
                                        "--numeric-owner",
                                        "--same-owner",
                                        "--same-permissions",
                                        "--ignore-zeros",
                                        "--warning=no-timestamp",
+                                       "--warning=no-unknown-keyword",
+                                       "--xattrs",
+                                       "--xattrs-include=*",
                                        "--anchored",
                                        "--exclude=dev/*",
                                        "--exclude=./dev/*",
@@ -40,6 +43,7 @@ struct layer_import {
     int input_fd;            /* the pipe's reading end, until tar starts */
     bool unpacked;
     bool vouched;
+    int64_t bytes;
     GString *complaint;
     void (*done)(void *context, const struct error *err);
     void *context;
@@ -63,7 +67,7 @@ static void on_committed(void *import)
 static void commit_if_due(struct layer_import *import)
 {
     if (import->sandbox && import->unpacked && import->vouched) {
-        sandbox_commit(import->sandbox, on_committed, import);
+        sandbox_commit(import->sandbox, import->bytes, on_committed, import);
     }
 }
 
@@ -148,10 +152,11 @@ struct layer_import *layer_import_start(struct sandbox_pool *pool, const char *d
     return import;
 }
 
-void layer_import_commit(struct layer_import *import)
+void layer_import_commit(struct layer_import *import, int64_t bytes)
 {
     if (!import->vouched) {
         import->vouched = true;
+        import->bytes = bytes;
         commit_if_due(import);
     }
 }
@@ -165,4 +170,32 @@ void layer_import_free(struct layer_import *import)
     fd_close(&import->input_fd);
     g_string_free(import->complaint, true);
     g_free(import);
+}
+
+struct eviction {
+    void (*done)(void *context, const struct error *err);
+    void *context;
+};
+
+static void on_evicted(void *context, struct keeper *keeper, const struct keeper_reply *reply)
+{
+    g_autofree struct eviction *eviction = context;
+    keeper_free(keeper);
+    eviction->done(eviction->context, reply->type == KEEPER_COMMITTED ? NULL : &reply->failure);
+}
+
+bool layer_evict(struct sandbox_pool *pool, const char *digest,
+                 void (*done)(void *context, const struct error *err), void *context,
+                 struct error *err)
+{
+    struct keeper_open order = {.root = {.kind = ROOT_EVICT, .layer_count = 1},
+                                .limits = helper_limits};
+    g_strlcpy(order.root.layers[0], digest, sizeof order.root.layers[0]);
+    pool_forget_layer(pool, digest);
+    struct keeper *keeper = keeper_open(pool_base(pool), pool_launcher(pool), &order, err);
+    if (keeper) {
+        keeper->listener = on_evicted;
+        keeper->context = g_memdup2(&(struct eviction){done, context}, sizeof(struct eviction));
+    }
+    return keeper != NULL;
 }

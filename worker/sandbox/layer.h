@@ -17,8 +17,13 @@ struct layer_import *layer_import_start(struct sandbox_pool *pool, const char *d
                                         void (*done)(void *context, const struct error *err),
                                         void *context, struct error *err);
 
-/* Vouches for the stream. Does nothing if the import has failed. */
-void layer_import_commit(struct layer_import *import);
+/* Vouches for the stream, and says what room it takes. Does nothing if the import has failed. */
+void layer_import_commit(struct layer_import *import, int64_t bytes);
 
 /* Always needed. Before `done`, it cancels the import and the callback. Safe inside `done`. */
 void layer_import_free(struct layer_import *import);
+
+/* Removes a layer that no job and no warm stock has. `done` fires once, and cannot be cancelled. */
+bool layer_evict(struct sandbox_pool *pool, const char *digest,
+                 void (*done)(void *context, const struct error *err), void *context,
+                 struct error *err);

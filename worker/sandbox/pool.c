@@ -22,9 +22,9 @@ struct warm_stock {
 struct sandbox_pool {
     struct event_base *base;
     struct launcher *launcher;
-    size_t idle_max;
-    GQueue idle;    /* of keepers, the longest idle first */
-    GArray *stocks; /* of struct warm_stock */
+    size_t idle_max; /* grows and shrinks with the stocks */
+    GQueue idle;     /* of keepers, the longest idle first */
+    GArray *stocks;  /* of struct warm_stock */
     struct event *restock;
     struct event *launcher_died;
     bool retrying; /* `restock` is waiting out a failure */
@@ -38,17 +38,32 @@ struct event_base *pool_base(const struct sandbox_pool *pool)
     return pool->base;
 }
 
+struct launcher *pool_launcher(const struct sandbox_pool *pool)
+{
+    return pool->launcher;
+}
+
+static void copy_digest(char *slot, const char *digest)
+{
+    if (layer_digest_is_valid(digest)) {
+        memcpy(slot, digest, LAYER_DIGEST_LENGTH);
+    }
+}
+
 bool pool_make_order(struct layer_list layers, const struct limits *limits,
                      struct keeper_open *order, struct error *err)
 {
     *order = (struct keeper_open){
-        .root = {.kind = ROOT_LAYERS, .layer_count = (uint32_t)MIN(layers.count, LAYERS_MAX + 1)},
+        .root = {.kind = ROOT_LAYERS,
+                 .layer_count = (uint32_t)MIN(layers.count, LAYERS_MAX + 1),
+                 .mount_count = (uint32_t)MIN(layers.mount_count, MOUNTS_MAX + 1)},
         .limits = {limits->cpu_millis, limits->memory_bytes, limits->disk_bytes, limits->processes},
     };
     for (size_t i = 0; i < MIN(layers.count, LAYERS_MAX); i++) {
-        if (layer_digest_is_valid(layers.digests[i])) {
-            memcpy(order->root.layers[i], layers.digests[i], LAYER_DIGEST_LENGTH);
-        }
+        copy_digest(order->root.layers[i], layers.digests[i]);
+    }
+    for (size_t i = 0; i < MIN(layers.mount_count, MOUNTS_MAX); i++) {
+        copy_digest(order->root.mounts[i], layers.digests[layers.count + i]);
     }
     return keeper_root_check(&order->root, err) && keeper_limits_check(&order->limits, err);
 }
@@ -188,6 +203,18 @@ static void free_idle(struct sandbox_pool *pool)
     }
 }
 
+void pool_forget_layer(struct sandbox_pool *pool, const char *digest)
+{
+    for (GList *link = pool->idle.head, *next; link; link = next) {
+        struct keeper *keeper = link->data;
+        next = link->next;
+        if (memmem(&keeper->root, sizeof keeper->root, digest, LAYER_DIGEST_LENGTH)) {
+            g_queue_delete_link(&pool->idle, link);
+            keeper_free(keeper);
+        }
+    }
+}
+
 void sandbox_pool_refresh(struct sandbox_pool *pool)
 {
     free_idle(pool);
@@ -217,9 +244,13 @@ void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
     }
     struct warm_stock *stock = find_stock(pool, &wanted.order.root, &wanted.order.limits);
     if (stock) {
-        *stock = wanted;
-    } else {
-        g_array_append_val(pool->stocks, wanted);
+        pool->idle_max -= stock->count;
+        g_array_remove_index(pool->stocks,
+                             (guint)(stock - (struct warm_stock *)pool->stocks->data));
+    }
+    pool->idle_max += count;
+    g_array_append_vals(pool->stocks, &wanted, count > 0);
+    while (pool->idle.length > pool->idle_max && make_room(pool)) {
     }
     restock_after(pool, 0);
 }

@@ -9,15 +9,16 @@
 
 struct sandbox_pool;
 
-/* A root filesystem: imported layers by SHA-256 in hex, the lowest first. At most 32. */
+/* A root filesystem: imported layers by SHA-256 in hex, the lowest first. */
 struct layer_list {
     const char *const *digests;
-    size_t count;
+    size_t count;       /* LAYERS_MAX at most */
+    size_t mount_count; /* of further digests, to show beneath MOUNTS_FOLDER; MOUNTS_MAX at most */
 };
 
 /*
- * Keeps at most `idle_max` sandboxes that no job has taken; give it the most jobs that run at once
- * plus the warm count, since making a sandbox anew where one was released is ten times cheaper
+ * Beside the warm ones, keeps at most `idle_max` sandboxes that no job has taken; give it the most
+ * jobs that run at once since making a sandbox anew where one was released is ten times cheaper
  * than a cold start. `on_launcher_lost` fires once if the launcher dies: the worker should exit.
  */
 struct sandbox_pool *sandbox_pool_new(struct event_base *base, struct launcher *launcher,

@@ -149,7 +149,11 @@ static void announce(struct sandbox *sandbox)
     sandbox->writable = event_new(base, fd, EV_WRITE, on_writable, sandbox);
     event_add(sandbox->readable, NULL);
     sandbox->phase = SANDBOX_READY;
-    sandbox->events->ready(sandbox->context);
+    if (sandbox->exposed) {
+        sandbox->exposed(sandbox->request_context);
+    } else {
+        sandbox->events->ready(sandbox->context);
+    }
 }
 
 static void on_announcement(evutil_socket_t fd, short what, void *sandbox)
@@ -216,6 +220,7 @@ static struct sandbox *sandbox_new(struct sandbox_pool *pool, int64_t deadline_m
     *sandbox = (struct sandbox){
         .pool = pool,
         .knell_fd = -1,
+        .user = "",
         .deadline_ms = deadline_ms,
         .events = events,
         .context = context,
@@ -282,11 +287,31 @@ void sandbox_measure(struct sandbox *sandbox,
     }
 }
 
-void sandbox_commit(struct sandbox *sandbox, void (*done)(void *context), void *context)
+void sandbox_set_user(struct sandbox *sandbox, const char *user)
+{
+    sandbox->user = user;
+}
+
+void sandbox_expose_changes(struct sandbox *sandbox, void (*done)(void *context), void *context)
+{
+    if (sandbox->phase == SANDBOX_READY) {
+        close_channel(sandbox);
+        buffer_clear(&sandbox->channel.unsent);
+        sandbox->phase = SANDBOX_STARTING;
+        sandbox->exposed = done;
+        sandbox->request_context = context;
+        sandbox->keeper->root.kind = ROOT_EXPORT;
+        keeper_request(sandbox->keeper, KEEPER_EXPORT, 0);
+    }
+}
+
+void sandbox_commit(struct sandbox *sandbox, int64_t bytes, void (*done)(void *context),
+                    void *context)
 {
     if (sandbox->phase == SANDBOX_READY) {
         /* Init is about to die, and that is no loss. */
         close_channel(sandbox);
+        sandbox->keeper->layer_bytes = bytes;
         sandbox->committed = done;
         sandbox->request_context = context;
         keeper_request(sandbox->keeper, KEEPER_COMMIT, 0);

@@ -39,6 +39,16 @@ struct sandbox *sandbox_take(struct sandbox_pool *pool, struct layer_list layers
                              const struct limits *limits, int64_t deadline_ms,
                              const struct sandbox_events *events, void *context);
 
+/* Tasks run as this USER[:GROUP] of the template, which is borrowed. At first it is "": uid 1000.
+ */
+void sandbox_set_user(struct sandbox *sandbox, const char *user);
+
+/*
+ * Between tasks: ends the sandbox, and puts a helper in its place that sees what was written there.
+ * After `done`, the only task that makes sense is sandbox_pack_changes().
+ */
+void sandbox_expose_changes(struct sandbox *sandbox, void (*done)(void *context), void *context);
+
 /* Moves the deadline. Allowed at any time, before `ready` too. */
 void sandbox_renew(struct sandbox *sandbox, int64_t deadline_ms);
 

@@ -127,7 +127,8 @@ bool task_exec_reading(struct sandbox *sandbox, const struct command *command, i
                        const struct command_events *events, void *context, struct error *err)
 {
     AUTO_CLOSE int input = input_fd;
-    struct exec_message message = {command->as_root, command->argv, command->env};
+    struct exec_message message = {command->as_root ? "0:0" : sandbox->user,
+                                   command->folder ?: "/job", command->argv, command->env};
     CLEANUP(buffer_clear) struct buffer payload = {0};
     if (!check_free(sandbox, err) || !exec_message_encode(&message, &payload, err)) {
         return false;
@@ -158,7 +159,22 @@ int sandbox_unpack(struct sandbox *sandbox, transfer_done *done, void *context, 
     int fd = check_free(sandbox, err) ? open_pipe(sandbox, EV_READ, err) : -1;
     if (fd >= 0) {
         sandbox->task.done = done;
-        begin(sandbox, FRAME_UNPACK, &(struct buffer){0}, context);
+        CLEANUP(buffer_clear) struct buffer payload = {0};
+        buffer_put_string(&payload, sandbox->user);
+        begin(sandbox, FRAME_UNPACK, &payload, context);
+    }
+    return fd;
+}
+
+static int start_pack(struct sandbox *sandbox, struct pack_message message, transfer_done *done,
+                      void *context, struct error *err)
+{
+    int fd = check_free(sandbox, err) ? open_pipe(sandbox, EV_WRITE, err) : -1;
+    if (fd >= 0) {
+        CLEANUP(buffer_clear) struct buffer payload = {0};
+        pack_message_encode(&message, &payload);
+        sandbox->task.done = done;
+        begin(sandbox, FRAME_PACK, &payload, context);
     }
     return fd;
 }
@@ -166,16 +182,15 @@ int sandbox_unpack(struct sandbox *sandbox, transfer_done *done, void *context, 
 int sandbox_pack(struct sandbox *sandbox, const struct pack_bounds *bounds, transfer_done *done,
                  void *context, struct error *err)
 {
-    int fd = check_free(sandbox, err) ? open_pipe(sandbox, EV_WRITE, err) : -1;
-    if (fd >= 0) {
-        struct pack_message message = {bounds->entries, MIN(bounds->depth, PACK_DEPTH_MAX),
-                                       MAX(bounds->bytes, 0)};
-        CLEANUP(buffer_clear) struct buffer payload = {0};
-        pack_message_encode(&message, &payload);
-        sandbox->task.done = done;
-        begin(sandbox, FRAME_PACK, &payload, context);
-    }
-    return fd;
+    struct pack_message message = {bounds->entries, MIN(bounds->depth, PACK_DEPTH_MAX),
+                                   .bytes = MAX(bounds->bytes, 0)};
+    return start_pack(sandbox, message, done, context, err);
+}
+
+int sandbox_pack_changes(struct sandbox *sandbox, transfer_done *done, void *context,
+                         struct error *err)
+{
+    return start_pack(sandbox, (struct pack_message){.is_layer = true}, done, context, err);
 }
 
 void sandbox_pause_output(struct sandbox *sandbox, enum output_stream stream, bool paused)

@@ -21,14 +21,16 @@ enum output_stream {
 struct command {
     const char *const *argv; /* ends with NULL; argv[0] is looked up in the PATH of `env` */
     const char *const *env;  /* "NAME=value", ends with NULL; the whole environment */
-    bool as_root;            /* root of the sandbox only; otherwise user and group 1000 */
+    bool as_root;            /* root of the sandbox only, whoever the sandbox's user is */
+    const char *folder;      /* where it starts; NULL for /job */
     const void *input;       /* all of stdin, copied; NULL for none */
     size_t input_size;
     int *input_fd; /* if not NULL, gets a descriptor to write stdin to, in place of `input` */
 };
 
 struct command_exit {
-    int start_errno; /* not 0: the command never ran, and `code` and `signal` mean nothing */
+    int start_errno; /* an errno or a START_ code: the command never ran, and `code` and `signal`
+                        mean nothing */
     int code;        /* -1 if a signal ended it */
     int signal;      /* or 0 */
     bool disk_full;  /* next to no bytes or inodes were left; it matters if the command failed */
@@ -89,3 +91,8 @@ struct pack_bounds {
  */
 int sandbox_pack(struct sandbox *sandbox, const struct pack_bounds *bounds, transfer_done *done,
                  void *context, struct error *err);
+
+/* After sandbox_expose_changes(): as sandbox_pack(), for a tar stream of the overlay's upper layer.
+ */
+int sandbox_pack_changes(struct sandbox *sandbox, transfer_done *done, void *context,
+                         struct error *err);

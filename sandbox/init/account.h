@@ -1,0 +1,27 @@
+/* Users and groups, as the sandbox's own /etc/passwd and /etc/group name them. For children only.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/error.h"
+
+#define ACCOUNT_GROUPS_MAX 64
+
+struct account {
+    uid_t uid;
+    gid_t gid;
+    gid_t groups[ACCOUNT_GROUPS_MAX];
+    size_t group_count;
+    char name[256];  /* "" if /etc/passwd does not list it */
+    char home[1024]; /* likewise */
+};
+
+/*
+ * Reads USER or USER:GROUP, each a name or a number, as Docker does. "" is SANDBOX_USER_ID, for
+ * which no file is read. ERROR_INVALID if there is no such name.
+ */
+bool account_find(const char *spec, struct account *account, struct error *err);
+
+/* Closes init's descriptors, gives the account /job and the standard streams, and becomes it. */
+bool account_assume(const char *spec, struct account *account, struct error *err);
