@@ -40,7 +40,7 @@ bool connections_load(struct settings *settings, struct error *err)
     return check(settings, err) && pem_files_read(&settings->kafka.pem, "kafka", err) &&
            pem_files_read(&settings->redis.pem, "redis", err) &&
            pem_files_read(&settings->s3.pem, "s3", err) &&
-           pem_files_read(&settings->egress, "egress", err);
+           pem_files_read(&settings->egress.pem, "egress", err);
 }
 
 void connections_clear(struct settings *settings)
@@ -48,7 +48,7 @@ void connections_clear(struct settings *settings)
     pem_files_clear(&settings->kafka.pem);
     pem_files_clear(&settings->redis.pem);
     pem_files_clear(&settings->s3.pem);
-    pem_files_clear(&settings->egress);
+    pem_files_clear(&settings->egress.pem);
     pem_files_clear(&settings->tls);
     g_clear_pointer(&settings->s3.credentials, kept_file_free);
 }

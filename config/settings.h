@@ -44,6 +44,11 @@ struct s3_settings {
     struct pem_files pem;
 };
 
+struct egress_settings {
+    struct pem_files pem;
+    int64_t timeout_ms, webhook_retry_ms;
+};
+
 struct worker_settings {
     const char *data;
     const char *user;
@@ -68,7 +73,7 @@ struct settings {
     struct kafka_settings kafka;
     struct redis_settings redis;
     struct s3_settings s3;
-    struct pem_files egress; /* only its `ca` */
+    struct egress_settings egress;
     struct worker_settings worker;
 };
 

@@ -95,10 +95,16 @@ static const struct field tls_fields[] = {
 static const struct table tls_table = {tls_fields, sizeof(struct pem_files), NULL};
 
 static const struct field egress_fields[] = {
-    {FIELD(text, pem_files, ca_file), .help = "Authorities to trust besides the system's, as PEM."},
+    {FIELD_AS("ca_file", text, egress_settings, pem.ca_file),
+     .help = "Authorities to trust besides the system's, as PEM."},
+    {FIELD_AS("timeout", duration, egress_settings, timeout_ms), .fallback = 30 * SECOND_MS,
+     .min = SECOND_MS, .max = 10 * MINUTE_MS,
+     .help = "How long a server may stall. It gets a second more for each 64 KiB that moves."},
+    {FIELD_AS("webhook_retry", duration, egress_settings, webhook_retry_ms), .fallback = DAY_MS,
+     .max = 7 * DAY_MS, .help = "For how long after its event a webhook is tried again."},
     {0},
 };
-static const struct table egress_table = {egress_fields, sizeof(struct pem_files), NULL};
+static const struct table egress_table = {egress_fields, sizeof(struct egress_settings), NULL};
 
 static const struct field worker_fields[] = {
     {FIELD(text, worker_settings, data), .fallback_text = "/var/lib/mayfly/worker",

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "schemas/url.h"
+
 /* Linux refuses a longer argument or variable. */
 #define LONGEST_ARGUMENT (127 * 1024)
 
@@ -11,7 +13,6 @@ static bool is_user(const char *name)
 }
 
 static const struct text_rule user_rule = {64, .accepts = is_user, .shape = "\"user\" or \"root\""};
-static const struct text_rule delivery_rule = {.longest = 1024};
 static const struct text_rule argument_rule = {.longest = LONGEST_ARGUMENT};
 static const struct text_rule variable_rule = {
     256, "^= ", "^= ", .shape = "a variable's name, which has no = and no space"};
@@ -75,7 +76,7 @@ static const struct field job_fields[] = {
     {FIELD_AS("stdin", stdin, job, standard_input), .help = "What the command reads."},
     {FIELD(map, job, inputs), .rule = &path_rule, .item = &input, .max = 10000,
      .help = "Files and folders, by their path below /job."},
-    {FIELD(text, job, deliver_to), .rule = &delivery_rule,
+    {FIELD(s3_url, job, deliver_to),
      .help = "An s3:// folder in one of the project's buckets, for a copy of the outputs."},
     {FIELD(object, job, limits), .table = &limit_table, .help = "What the job may use."},
     {FIELD(network, job, network), .help = "What the job can reach besides its own loopback."},

@@ -115,5 +115,6 @@ bool project_check_job(const struct project *project, const struct job *job, str
     return (limits_check_within(&job->limits, &project->limits.most, err) ||
             error_in_field(err, "limits")) &&
            (network_check_within(&job->network, &project->network, err) ||
-            error_in_field(err, "network"));
+            error_in_field(err, "network")) &&
+           buckets_check_job(project->buckets, job, NULL, err);
 }

@@ -3,8 +3,12 @@
 #include <glib.h>
 
 #include "schemas/names.h"
+#include "schemas/url.h"
 
-static const struct text_rule url_rule = {.longest = 8192};
+bool source_is_s3_folder(const struct source *source)
+{
+    return source->url && url_is_s3(source->url) && g_str_has_suffix(source->url, "/");
+}
 
 static bool check_source(const void *object, struct error *err)
 {
@@ -16,9 +20,10 @@ static bool check_source(const void *object, struct error *err)
     if (source->path && !source->job) {
         return error_set(err, ERROR_INVALID, "path names an output of a job, so it needs job");
     }
-    bool one_file = !source->job || source->path;
+    bool one_file = source->job ? source->path != NULL : !source_is_s3_folder(source);
     if (source->unpack && (source->text || source->secret || !one_file)) {
-        return error_set(err, ERROR_INVALID, "unpack needs a blob, a url, or a job and a path");
+        return error_set(err, ERROR_INVALID,
+                         "unpack needs a blob, a url of one file, or a job and a path");
     }
     if (source->executable && (source->unpack || !one_file)) {
         return error_set(err, ERROR_INVALID, "executable applies to one file, not to a folder");
@@ -32,7 +37,8 @@ static const struct field source_fields[] = {
     {FIELD(text, source, job), .rule = &job_id_rule, .help = "A finished job, for its outputs."},
     {FIELD(text, source, path), .rule = &path_rule,
      .help = "One output of that job. Without it, the input is a folder of them all."},
-    {FIELD(text, source, url), .rule = &url_rule, .help = "An https or s3 URL to fetch."},
+    {FIELD(source_url, source, url),
+     .help = "An https or http URL, or s3://BUCKET/KEY; with a slash at its end, a whole folder."},
     {FIELD(text, source, secret), .rule = &secret_name_rule,
      .help = "One of the project's secrets."},
     {FIELD(flag, source, unpack), .help = "Unpack this tar archive into a folder."},

@@ -22,3 +22,5 @@ extern const struct field_type field_stdin;
 
 /* One value of a job's `inputs`. */
 struct source job_source(json_t *value);
+
+bool source_is_s3_folder(const struct source *source);

@@ -25,7 +25,7 @@ struct blob_store *objects_open(const struct settings *settings, struct error *e
     return blob_store_new_s3(&(struct s3_options){s3->endpoint, s3->region, s3->bucket,
                                                   s3->access_key, s3->secret_key, s3->session_token,
                                                   s3->credentials, s3->profile,
-                                                  s3->style == S3_STYLE_HOST, s3->pem.ca},
+                                                  s3->style == S3_STYLE_HOST, .ca = s3->pem.ca},
                              err);
 }
 

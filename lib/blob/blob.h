@@ -16,6 +16,7 @@
 #include "config/kept_file.h"
 #include "lib/base/error.h"
 #include "lib/base/units.h"
+#include "lib/http/client.h"
 
 struct blob_store;
 struct blob_reader;
@@ -32,6 +33,8 @@ struct s3_options {
     const char *profile;           /* in that file; NULL means "default" */
     bool host_style;               /* the bucket is named in the host, and not in the path */
     const char *ca; /* the only authorities to trust, as PEM; NULL for the system's */
+    /* Set for a project's bucket, and borrowed for good. Errors then name none of our settings. */
+    const struct http_egress *egress;
 };
 
 /* Checks and copies the options. Makes no request and starts no thread. */

@@ -1,8 +1,10 @@
 #include <inttypes.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "lib/blob/s3_call.h"
 #include "lib/blob/s3_listing.h"
+#include "lib/http/media_type.h"
 
 #define DEFAULT_REGION "us-east-1"
 
@@ -10,6 +12,7 @@
 #define FIRST_PART_BYTES (8 * MIB)
 #define SMALL_PARTS 4000
 #define PARTS_PER_DOUBLING 1000
+#define ABORT_MS (3 * SECOND_MS)
 
 struct s3_reader {
     struct blob_reader base;
@@ -156,10 +159,18 @@ static struct s3_call writer_call(const struct s3_writer *writer, const char *me
         .body_size = size};
 }
 
+/* For the request that makes the object. Only a project's bucket may be read by browsers. */
+static struct sigv4_pair type_header(const struct s3_writer *writer)
+{
+    return (struct sigv4_pair){s3_of(writer->base.store)->egress ? "content-type" : NULL,
+                               media_type_of(writer->base.key)};
+}
+
 static bool begin_upload(struct s3_writer *writer, struct error *err)
 {
     const struct sigv4_pair query[] = {{"uploads", ""}, {0}};
     struct s3_call call = writer_call(writer, "POST", query, NULL, 0);
+    call.headers = (const struct sigv4_pair[]){type_header(writer), {0}};
     AUTO_REPLY struct s3_reply reply = {0};
     if (!s3_call(&call, &reply, err)) {
         return false;
@@ -234,19 +245,30 @@ static bool writer_commit(struct blob_writer *base, struct error *err)
         return send_part(writer, err) && complete_upload(writer, err);
     }
     struct s3_call call = writer_call(writer, "PUT", NULL, writer->part->data, writer->part->len);
+    call.headers = (const struct sigv4_pair[]){type_header(writer), {0}};
     AUTO_REPLY struct s3_reply reply = {0};
     return s3_call(&call, &reply, err);
+}
+
+/* S3 keeps, and charges for, the parts of an upload until it is aborted. */
+static void abort_upload(const struct s3_writer *writer)
+{
+    const struct sigv4_pair query[] = {{"uploadId", writer->upload_id}, {0}};
+    struct s3_call call = writer_call(writer, "DELETE", query, NULL, 0);
+    /* It changes no object, so it may be sent after all else was called off. */
+    const _Atomic int64_t until_ms = clock_boot_ms() + ABORT_MS;
+    struct http_egress egress = call.s3->egress ? *call.s3->egress : (struct http_egress){0};
+    egress.until_ms = &until_ms;
+    call.egress = call.s3->egress ? &egress : NULL;
+    AUTO_REPLY struct s3_reply reply = {0};
+    s3_call(&call, &reply, &(struct error){0});
 }
 
 static void writer_clear(struct blob_writer *base)
 {
     struct s3_writer *writer = (struct s3_writer *)base;
     if (writer->upload_id) {
-        /* S3 keeps, and charges for, the parts of an upload until it is aborted. */
-        const struct sigv4_pair query[] = {{"uploadId", writer->upload_id}, {0}};
-        struct s3_call call = writer_call(writer, "DELETE", query, NULL, 0);
-        AUTO_REPLY struct s3_reply reply = {0};
-        s3_call(&call, &reply, &(struct error){0});
+        abort_upload(writer);
     }
     g_free(writer->upload_id);
     g_byte_array_unref(writer->part);
@@ -369,6 +391,7 @@ struct blob_store *blob_store_new_s3(const struct s3_options *options, struct er
         .host_style = options->host_style,
         .region = has_region ? g_string_chunk_insert(texts, options->region) : DEFAULT_REGION,
         .ca = options->ca ? g_string_chunk_insert(texts, options->ca) : NULL,
+        .egress = options->egress,
         .keys = keys,
         .idle_clients = g_async_queue_new(),
     };

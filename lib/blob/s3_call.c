@@ -70,6 +70,9 @@ void s3_reply_clear(struct s3_reply *reply)
 
 static bool explain_unreached(const struct s3 *s3, struct error *err)
 {
+    if (s3->egress) {
+        return error_wrap(err, "reach %s", s3->origin);
+    }
     if (err->kind != ERROR_UNAUTHORIZED) {
         return error_wrap(err, "reach S3 at %s (s3.endpoint)", s3->origin);
     }
@@ -110,6 +113,7 @@ static bool send_signed(const struct s3_call *call, struct digest payload, const
         .body_size = (int64_t)call->body_size,
         .silence_ms = SILENCE_MS,
         .ca = s3->ca,
+        .egress = call->egress ?: s3->egress,
     };
     return http_client_start(client, &http, err) || explain_unreached(s3, err);
 }
@@ -126,7 +130,8 @@ static enum error_kind kind_of(const struct s3_reply *reply)
 
 static bool explain(const struct s3_reply *reply, struct error *err)
 {
-    g_autofree char *message = s3_reply_text(reply, "Message");
+    /* It may quote the request's credentials, which a project's jobs must not see. */
+    g_autofree char *message = reply->s3->egress ? NULL : s3_reply_text(reply, "Message");
     return error_set(err, kind_of(reply), "S3 at %s answered %u %s%s%s", reply->s3->origin,
                      reply->status, reply->code ? reply->code : "without a cause",
                      message ? ": " : "", message ? message : "");
@@ -148,7 +153,8 @@ static bool attempt(const struct s3_call *call, struct digest payload, const str
     }
     reply->document = http_client_read_all(reply->client, LARGEST_DOCUMENT, err);
     if (!reply->document) {
-        return error_set(err, ERROR_UNAVAILABLE, "read S3's answer: %s", err->message);
+        err->kind = err->errnum == ECANCELED ? err->kind : ERROR_UNAVAILABLE;
+        return error_wrap(err, "read S3's answer");
     }
     /* Completing an upload can fail after its 200 has been sent. */
     reply->code = s3_reply_text(reply, "Code");
@@ -180,7 +186,7 @@ bool s3_call(const struct s3_call *call, struct s3_reply *reply, struct error *e
         if (attempt(call, payload, &key, reply, err)) {
             return true;
         }
-        bool may_pass = refuses_key(reply)
+        bool may_pass = refuses_key(reply) && !call->s3->egress
                             ? s3_keys_replace(call->s3->keys, &key, err) && failures < MAX_ATTEMPTS
                             : s3_should_retry(failures, err);
         if (!may_pass) {

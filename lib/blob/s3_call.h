@@ -15,6 +15,7 @@ struct s3 {
     bool host_style; /* `origin` and `host` start with the bucket */
     const char *region;
     const char *ca;
+    const struct http_egress *egress; /* or NULL */
     struct s3_keys *keys;
     GAsyncQueue *idle_clients;
 };
@@ -26,6 +27,7 @@ struct s3_call {
     const struct sigv4_pair *query, *headers;
     const void *body;
     size_t body_size;
+    const struct http_egress *egress; /* in place of the store's, if set */
 };
 
 struct s3_reply {

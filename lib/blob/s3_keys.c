@@ -76,7 +76,11 @@ static bool take_first(struct s3_keys *keys, const struct s3_options *options, s
         return read_file(keys, err) || error_wrap(err, "s3.credentials_file");
     }
     key_set(&keys->key, options->access_key, options->secret_key, options->session_token);
-    return is_sound(options->access_key, options->secret_key, options->session_token) ||
+    bool is_usable = is_sound(options->access_key, options->secret_key, options->session_token);
+    if (!is_usable && options->egress) {
+        return error_set(err, ERROR_INVALID, "each of the bucket's secrets must hold one word");
+    }
+    return is_usable ||
            error_set(err, ERROR_INVALID,
                      "S3 needs an access key and a secret key, each on one line as a session token "
                      "is: check s3.access_key, s3.secret_key and s3.session_token");

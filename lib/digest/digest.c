@@ -70,6 +70,15 @@ struct digest hasher_finish(struct hasher *hasher)
     return digest;
 }
 
+struct digest hasher_peek(const struct hasher *hasher)
+{
+    struct hasher *copy = hasher_new();
+    must(EVP_MD_CTX_copy_ex(copy->state, hasher->state));
+    struct digest digest = hasher_finish(copy);
+    hasher_free(copy);
+    return digest;
+}
+
 void hasher_free(struct hasher *hasher)
 {
     if (hasher) {

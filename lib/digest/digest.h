@@ -32,6 +32,9 @@ void hasher_add(struct hasher *hasher, const void *data, size_t size);
 /* The digest of all that was added. The hasher then starts afresh. */
 struct digest hasher_finish(struct hasher *hasher);
 
+/* The digest of all that was added so far. */
+struct digest hasher_peek(const struct hasher *hasher);
+
 void hasher_free(struct hasher *hasher);
 
 /* For CLEANUP(): frees *hasher. */

@@ -5,12 +5,15 @@
 #include "lib/http/client.h"
 
 #include <curl/curl.h>
+#include <errno.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 
 #define BUFFER_BYTES (128 * KIB)
 #define CONNECT_TIMEOUT_MS (10 * SECOND_MS)
+#define MAX_HEADER_BYTES (256 * KIB)
+#define SLOWEST_BYTES_PER_MS 64
 
 enum stage {
     STAGE_SENDING,   /* the reply's headers are not all in */
@@ -30,6 +33,9 @@ struct http_client {
     bool running;
     struct error failure; /* its kind is 0 while all is well */
     int64_t moved_ms;     /* when a byte last did */
+    int64_t waited_ms, body_bytes, header_bytes;
+    struct error refusal; /* by the guard, of every address since the last reply; or of kind 0 */
+    bool has_socket;      /* one of those addresses passed */
 
     unsigned status;
     GHashTable *headers; /* by their names in lower case */
@@ -107,7 +113,11 @@ static void end_headers(struct http_client *client)
 {
     long status = 0;
     curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
-    if (status >= 200) {
+    bool leads_on = client->call.redirects > 0 && status / 100 == 3 &&
+                    *(http_client_header(client, "Location") ?: "");
+    client->has_socket = false;
+    client->refusal.kind = 0;
+    if (status >= 200 && !leads_on) {
         client->status = (unsigned)status;
         client->stage = STAGE_RECEIVING;
     } else {
@@ -120,6 +130,12 @@ static size_t on_header(char *line, size_t size, size_t count, void *context)
     struct http_client *client = context;
     size_t length = size * count;
     client->moved_ms = clock_boot_ms();
+    client->header_bytes += (int64_t)length;
+    if (client->header_bytes > MAX_HEADER_BYTES) {
+        error_record(&client->failure, ERROR_TOO_LARGE, "the reply's headers are larger than %s",
+                     units_format_size(MAX_HEADER_BYTES).text);
+        return 0;
+    }
     if (client->stage != STAGE_SENDING) {
         return length;
     }
@@ -138,6 +154,7 @@ static size_t on_receive(char *data, size_t size, size_t count, void *context)
 {
     struct http_client *client = context;
     g_byte_array_append(client->received, (const guint8 *)data, (guint)(size * count));
+    client->body_bytes += (int64_t)(size * count);
     client->moved_ms = clock_boot_ms();
     return size * count;
 }
@@ -166,15 +183,73 @@ static void set_transport(struct http_client *client)
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, client);
 }
 
-static void set_trust(CURL *easy, const char *ca)
+/* The system's authorities are there twice: as a bundle, and as a folder that is read at need. */
+static void set_trust(CURL *easy, const struct http_call *call)
 {
+    const char *ca = call->egress ? call->egress->ca : call->ca;
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     if (ca) {
         struct curl_blob blob = {(void *)ca, strlen(ca), CURL_BLOB_COPY};
         curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB, &blob);
+    }
+    if (ca || call->egress) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
+    }
+    if (ca && !call->egress) {
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     }
+}
+
+/* As libcurl itself reads the URL that it is at, for curl_free(). */
+static char *present_host(CURL *easy)
+{
+    const char *text = NULL;
+    char *host = NULL;
+    CURLU *url = curl_url();
+    curl_easy_getinfo(easy, CURLINFO_EFFECTIVE_URL, &text);
+    if (curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK) {
+        curl_url_get(url, CURLUPART_HOST, &host, 0);
+    }
+    curl_url_cleanup(url);
+    return host;
+}
+
+/* This sees the very address that is connected to, whatever DNS answered before or will after. */
+static curl_socket_t on_socket(void *context, curlsocktype purpose, struct curl_sockaddr *peer)
+{
+    (void)purpose;
+    struct http_client *client = context;
+    struct destination to;
+    char *host = present_host(client->easy);
+    bool passes =
+        destination_from_socket(&peer->addr, &to) &&
+        guard_check(client->call.egress->guard, host, &to.address, to.port, &client->refusal);
+    curl_free(host);
+    client->has_socket |= passes;
+    return passes ? socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol)
+                  : CURL_SOCKET_BAD;
+}
+
+static void set_egress(struct http_client *client)
+{
+    CURL *easy = client->easy;
+    /* As a browser does for a space or an accent. */
+    g_autofree char *url = g_uri_escape_string(client->call.url, "%:/?#[]@!$&'()*+,;=", false);
+    curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "mayfly");
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_socket);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, client);
+    client->call.silence_ms = client->call.egress->patience_ms;
+}
+
+static void set_redirects(CURL *easy, const struct http_call *call)
+{
+    bool is_plain = g_ascii_strncasecmp(call->url, "http:", strlen("http:")) == 0;
+    curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
+    curl_easy_setopt(easy, CURLOPT_MAXREDIRS, call->redirects);
+    curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS_STR, is_plain ? "http,https" : "https");
+    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 0L);
 }
 
 static void set_call(struct http_client *client, const struct http_call *call)
@@ -197,6 +272,12 @@ static void set_call(struct http_client *client, const struct http_call *call)
         curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)call->body_size);
     }
+    if (call->egress) {
+        set_egress(client);
+    }
+    if (call->redirects > 0) {
+        set_redirects(easy, call);
+    }
 }
 
 static void end_transfer(struct http_client *client)
@@ -215,16 +296,33 @@ static void fail(struct http_client *client, enum error_kind kind, const char *m
     end_transfer(client);
 }
 
-static enum error_kind kind_of(CURLcode result)
+static void fail_with(struct http_client *client, CURLcode result)
 {
-    if (result == CURLE_URL_MALFORMAT || result == CURLE_UNSUPPORTED_PROTOCOL) {
-        return ERROR_INVALID;
+    const char *detail = client->detail[0] ? client->detail : curl_easy_strerror(result);
+    bool is_bad_url = result == CURLE_URL_MALFORMAT || result == CURLE_UNSUPPORTED_PROTOCOL;
+    long redirects = 0;
+    curl_easy_getinfo(client->easy, CURLINFO_REDIRECT_COUNT, &redirects);
+    if (client->refusal.kind != 0 && !client->has_socket) {
+        fail(client, ERROR_FORBIDDEN, client->refusal.message);
+    } else if (is_bad_url && redirects > 0) {
+        fail(client, ERROR_INVALID, "it redirects to a URL that is not https, or is malformed");
+    } else if (is_bad_url || result == CURLE_TOO_MANY_REDIRECTS) {
+        fail(client, ERROR_INVALID, client->call.egress ? curl_easy_strerror(result) : detail);
+    } else if (result == CURLE_PEER_FAILED_VERIFICATION) {
+        fail(client, ERROR_UNAUTHORIZED, detail);
+    } else {
+        fail(client, ERROR_UNAVAILABLE, detail);
     }
-    return result == CURLE_PEER_FAILED_VERIFICATION ? ERROR_UNAUTHORIZED : ERROR_UNAVAILABLE;
 }
 
 static void perform(struct http_client *client)
 {
+    const struct http_egress *egress = client->call.egress;
+    if (egress && clock_boot_ms() >= *egress->until_ms) {
+        fail(client, ERROR_SYSTEM, "it was called off");
+        client->failure.errnum = ECANCELED;
+        return;
+    }
     int count;
     CURLMcode code = curl_multi_perform(client->multi, &count);
     if (code != CURLM_OK) {
@@ -235,9 +333,7 @@ static void perform(struct http_client *client)
     if (end && end->data.result == CURLE_OK) {
         end_transfer(client);
     } else if (end) {
-        CURLcode result = end->data.result;
-        fail(client, kind_of(result),
-             client->detail[0] ? client->detail : curl_easy_strerror(result));
+        fail_with(client, end->data.result);
     }
 }
 
@@ -248,7 +344,15 @@ static void await_socket(struct http_client *client)
         fail(client, ERROR_UNAVAILABLE, "interrupted");
         return;
     }
-    int64_t left_ms = is_interrupted ? SECOND_MS / 2 : MINUTE_MS;
+    const struct http_egress *egress = client->call.egress;
+    int64_t earned_ms = (client->sent + client->body_bytes) / SLOWEST_BYTES_PER_MS;
+    if (egress && client->waited_ms > egress->patience_ms + earned_ms) {
+        g_autofree char *message = g_strdup_printf("the server was too slow for %s",
+                                                   units_format_duration(egress->patience_ms).text);
+        fail(client, ERROR_UNAVAILABLE, message);
+        return;
+    }
+    int64_t left_ms = is_interrupted || egress ? SECOND_MS / 2 : MINUTE_MS;
     if (client->call.silence_ms > 0) {
         left_ms = MIN(left_ms, client->moved_ms + client->call.silence_ms - clock_boot_ms());
     }
@@ -277,10 +381,12 @@ static void advance(struct http_client *client, bool (*goal)(const struct http_c
     /* The time that the caller spent elsewhere is not the server's silence. */
     client->moved_ms = clock_boot_ms();
     while (client->running && !goal(client)) {
+        int64_t since_ms = clock_boot_ms();
         perform(client);
         if (client->running && !goal(client)) {
             await_socket(client);
         }
+        client->waited_ms += clock_boot_ms() - since_ms;
     }
 }
 
@@ -305,10 +411,12 @@ bool http_client_start(struct http_client *client, const struct http_call *call,
     client->failure.kind = 0;
     client->stage = STAGE_SENDING;
     client->status = 0;
-    client->sent = 0;
+    client->sent = client->waited_ms = client->body_bytes = client->header_bytes = 0;
+    client->refusal.kind = 0;
+    client->has_socket = false;
     curl_easy_reset(client->easy);
     set_transport(client);
-    set_trust(client->easy, call->ca);
+    set_trust(client->easy, call);
     set_call(client, call);
     client->running = curl_multi_add_handle(client->multi, client->easy) == CURLM_OK;
     advance(client, has_headers);

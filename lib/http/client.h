@@ -1,8 +1,8 @@
 /*
  * A blocking HTTP client that keeps its connections. It makes one call at a time, and may move
- * between threads between any two functions. It follows no redirects. A failure to connect, send or
- * receive is an ERROR_UNAVAILABLE, and a server's certificate that does not pass is an
- * ERROR_UNAUTHORIZED. A status is never a failure.
+ * between threads between any two functions. A failure to connect, send or receive is an
+ * ERROR_UNAVAILABLE, a server's certificate that does not pass is an ERROR_UNAUTHORIZED, and an
+ * address that a guard refuses is an ERROR_FORBIDDEN. A status is never a failure.
  */
 #pragma once
 
@@ -10,13 +10,26 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "lib/base/error.h"
+#include "lib/net/guard.h"
 
 struct http_client;
 
 /* Fills `buffer` with the next of a request's body. *got is 0 at the end. */
 typedef bool http_source_fn(void *context, void *buffer, size_t size, size_t *got,
                             struct error *err);
+
+/*
+ * The terms of a call to a server that a project chose. It uses no proxy, each connection passes
+ * the guard just before it is made, and no error quotes the URL.
+ */
+struct http_egress {
+    const struct guard *guard;
+    const char *ca; /* authorities to trust besides the system's, as PEM; or NULL */
+    /* The most time to spend waiting, with a second more for each 64 KiB; and the most silence. */
+    int64_t patience_ms;
+    /* On clock_boot_ms(). After it nothing is sent, and a call fails with the errnum ECANCELED. */
+    const _Atomic int64_t *until_ms;
+};
 
 struct http_call {
     const char *method;
@@ -30,6 +43,8 @@ struct http_call {
     int64_t body_size;  /* of either; -1 if a source's is not known */
     int64_t silence_ms; /* fails once no byte has moved for this long; 0 for never */
     const char *ca;     /* the only authorities to trust, as PEM; NULL for the system's */
+    const struct http_egress *egress; /* in place of those two, if set; borrowed for the call */
+    long redirects;                   /* how many to follow, never from https to http */
 };
 
 struct http_client *http_client_new(void);

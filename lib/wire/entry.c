@@ -32,7 +32,8 @@ static bool is_plain_path(const char *path)
 static bool check(const struct entry *entry, struct error *err)
 {
     if (entry->kind < ENTRY_END || entry->kind > ENTRY_SKIPPED || entry->mode > 0777 ||
-        entry->size < 0 || (entry->size > 0 && entry->kind != ENTRY_FILE)) {
+        entry->size < 0 ||
+        (entry->size > 0 && entry->kind != ENTRY_FILE && entry->kind != ENTRY_MORE)) {
         return error_set(err, ERROR_INVALID, "an entry has a bad kind, mode or size");
     }
     if (strlen(entry->path) > ENTRY_PATH_MAX || strlen(entry->detail) > ENTRY_PATH_MAX) {

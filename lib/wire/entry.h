@@ -17,6 +17,7 @@
 enum entry_kind {
     ENTRY_END = 1,
     ENTRY_FILE,
+    ENTRY_MORE, /* as ENTRY_FILE, but its bytes go on the end of the file that is there */
     ENTRY_DIRECTORY,
     ENTRY_SYMLINK, /* `detail` is its target */
     ENTRY_SKIPPED, /* left out of a pack; `detail` says what it is, as "a symbolic link" */

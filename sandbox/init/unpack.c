@@ -75,6 +75,10 @@ static bool make_entry(const struct entry *entry, int64_t *total, struct error *
     if (entry->kind == ENTRY_DIRECTORY) {
         return make_directory(dir_fd, name, entry, err);
     }
+    if (entry->kind == ENTRY_MORE) {
+        AUTO_CLOSE int fd = openat(dir_fd, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
+        return fd >= 0 ? fill_file(fd, entry, total, err) : transfer_fail(err, "open", entry->path);
+    }
     if (unlinkat(dir_fd, name, 0) < 0 && errno != ENOENT) {
         return transfer_fail(err, "replace", entry->path);
     }

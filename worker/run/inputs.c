@@ -10,7 +10,6 @@
 #include "state/objects.h"
 #include "worker/run/untar.h"
 
-#define CHUNK_BYTES (256 * KIB)
 #define RETRY_MS 1000
 
 struct input {
@@ -139,19 +138,6 @@ bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const stru
     return input != NULL;
 }
 
-static bool copy(struct blob_reader *reader, int fd, int64_t *copied, struct error *err)
-{
-    g_autofree void *buffer = g_malloc(CHUNK_BYTES);
-    for (size_t got = CHUNK_BYTES; got == CHUNK_BYTES;) {
-        if (!blob_reader_read(reader, buffer, CHUNK_BYTES, &got, err) ||
-            !fd_write_all(fd, buffer, got, err)) {
-            return false;
-        }
-        *copied += (int64_t)got;
-    }
-    return true;
-}
-
 static bool send_stored(const struct inputs *inputs, const struct input *input, struct entry entry,
                         int fd, struct error *err)
 {
@@ -163,11 +149,10 @@ static bool send_stored(const struct inputs *inputs, const struct input *input, 
     if (!reader) {
         return false;
     }
-    if (input->source.unpack) {
-        return untar(reader, input->path, fd, err);
-    }
-    entry.size = input->length == BLOB_TO_END ? blob_reader_size(reader) : input->length;
-    return entry_write(fd, &entry, err) && copy(reader, fd, &(int64_t){0}, err);
+    struct feed feed = feed_of_blob(reader, input->length == BLOB_TO_END ? blob_reader_size(reader)
+                                                                         : input->length);
+    return input->source.unpack ? untar(&feed, input->path, fd, err)
+                                : feed_send(&feed, entry, fd, err);
 }
 
 static bool send_input(const struct inputs *inputs, const struct input *input, int fd,
@@ -203,6 +188,12 @@ bool inputs_send_files(struct inputs *inputs, int fd, struct error *err)
         }
     }
     return entry_write_end(fd, err);
+}
+
+static bool copy(struct blob_reader *reader, int fd, int64_t *copied, struct error *err)
+{
+    struct feed feed = feed_of_blob(reader, -1);
+    return feed_copy(&feed, fd, copied, err);
 }
 
 bool inputs_send_stdin(struct inputs *inputs, int fd, struct error *err)

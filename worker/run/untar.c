@@ -12,9 +12,9 @@
 
 struct unpacking {
     struct archive *archive;
-    struct blob_reader *reader;
-    bool store_failed;
-    struct error store_error;
+    const struct feed *feed;
+    bool feed_failed;
+    struct error feed_error;
     char packed[CHUNK_BYTES], plain[CHUNK_BYTES];
 };
 
@@ -24,15 +24,17 @@ static la_ssize_t read_packed(struct archive *archive, void *context, const void
     struct unpacking *unpacking = context;
     size_t got = 0;
     *data = unpacking->packed;
-    unpacking->store_failed |= !blob_reader_read(unpacking->reader, unpacking->packed, CHUNK_BYTES,
-                                                 &got, &unpacking->store_error);
-    return unpacking->store_failed ? ARCHIVE_FATAL : (la_ssize_t)got;
+    const struct feed *feed = unpacking->feed;
+    unpacking->feed_failed =
+        unpacking->feed_failed ||
+        !feed->read(feed->context, unpacking->packed, CHUNK_BYTES, &got, &unpacking->feed_error);
+    return unpacking->feed_failed ? ARCHIVE_FATAL : (la_ssize_t)got;
 }
 
 static bool fail(const struct unpacking *unpacking, struct error *err)
 {
-    if (unpacking->store_failed) {
-        *err = unpacking->store_error;
+    if (unpacking->feed_failed) {
+        *err = unpacking->feed_error;
         return false;
     }
     return error_set(err, ERROR_INVALID, "not a readable tar archive: %s",
@@ -109,7 +111,7 @@ static bool send_members(struct unpacking *unpacking, const char *folder, int fd
     for (int count = 0; count <= MAX_MEMBERS; count++) {
         struct archive_entry *member = NULL;
         int status = archive_read_next_header(unpacking->archive, &member);
-        if (status == ARCHIVE_EOF && !unpacking->store_failed) {
+        if (status == ARCHIVE_EOF && !unpacking->feed_failed) {
             return true;
         }
         /* A name that is not ASCII gives a warning, and comes through as it is. */
@@ -123,10 +125,10 @@ static bool send_members(struct unpacking *unpacking, const char *folder, int fd
     return error_set(err, ERROR_TOO_LARGE, "the archive has more than %d members", MAX_MEMBERS);
 }
 
-bool untar(struct blob_reader *reader, const char *folder, int fd, struct error *err)
+bool untar(const struct feed *feed, const char *folder, int fd, struct error *err)
 {
     g_autofree struct unpacking *unpacking = g_new0(struct unpacking, 1);
-    unpacking->reader = reader;
+    unpacking->feed = feed;
     unpacking->archive = archive_read_new();
     archive_read_support_format_tar(unpacking->archive);
     archive_read_support_filter_gzip(unpacking->archive);
