@@ -74,13 +74,13 @@ bool subject_wait(struct api *api, struct subject *subject, int64_t deadline_ms,
 
 static int failure_status(const json_t *job)
 {
+    static const char *const commands_own[] = {"exit", "signal", "disk_full", "too_many_processes",
+                                               NULL};
     const char *reason = member_text(job, "reason");
     int exit_code = (int)(member_number(job, "exit_code") & 0xff);
-    if (g_str_equal(reason, "exit") || g_str_equal(reason, "disk_full")) {
-        return exit_code ?: EXIT_FAILURE;
-    }
-    if (g_str_equal(reason, "signal")) {
-        return EXIT_SIGNAL((int)(member_number(job, "signal") & 0x7f));
+    if (g_strv_contains(commands_own, reason)) {
+        int signal = (int)(member_number(job, "signal") & 0x7f);
+        return signal > 0 ? EXIT_SIGNAL(signal) : exit_code ?: EXIT_FAILURE;
     }
     if (g_str_equal(reason, "timeout")) {
         return EXIT_TIMEOUT;

@@ -1,5 +1,15 @@
 #include "schemas/reason.h"
 
-const char *const reason_names[] = {"exit",      "signal",       "timeout",      "out_of_memory",
-                                    "disk_full", "start_failed", "input_failed", "output_failed",
-                                    "expired",   "worker_lost",  "invalid",      NULL};
+const char *const reason_names[] = {"exit",
+                                    "signal",
+                                    "timeout",
+                                    "out_of_memory",
+                                    "disk_full",
+                                    "too_many_processes",
+                                    "start_failed",
+                                    "input_failed",
+                                    "output_failed",
+                                    "expired",
+                                    "worker_lost",
+                                    "invalid",
+                                    NULL};

@@ -16,6 +16,9 @@
 /* Where the launcher finds its socket, and where init finds its channel. */
 #define INHERITED_SOCKET_FD 3
 
+/* Where init finds the system calls that the seccomp filter leaves to it. */
+#define INHERITED_QUESTIONS_FD 0
+
 #define LAUNCHER_STATE_DIR "sandbox"
 #define LAUNCHER_LAYERS_DIR "layers"
 #define LAYER_DIGEST_LENGTH 64

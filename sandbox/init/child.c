@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "lib/base/cleanup.h"
+#include "sandbox/init/oracle.h"
 
 static bool open_pipe(int *reader, int *writer, struct error *err)
 {
@@ -46,7 +47,7 @@ static _Noreturn void live(const struct child *ends, child_main *run, const void
         _exit(EXIT_FAILURE);
     }
     struct error err;
-    if (run(context, &err)) {
+    if (oracle_renounce(&err) && run(context, &err)) {
         _exit(EXIT_SUCCESS);
     }
     send(CHILD_CONTROL_FD, &err, sizeof err, MSG_NOSIGNAL);

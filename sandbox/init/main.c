@@ -13,6 +13,7 @@
 
 #include "lib/base/cleanup.h"
 #include "lib/wire/keeper.h"
+#include "sandbox/init/oracle.h"
 #include "sandbox/init/supervisor.h"
 
 #define NOBODY_ID 65534
@@ -20,6 +21,7 @@
 enum watch {
     WATCH_CHANNEL,
     WATCH_CHILDREN,
+    WATCH_QUESTIONS,
     WATCH_INPUT,
     WATCH_OUTPUTS,
     WATCH_COUNT = WATCH_OUTPUTS + TASK_OUTPUTS,
@@ -66,6 +68,7 @@ static bool await_events(const struct supervisor *supervisor, int children_fd,
     int input = inflow_wants_to_write(&task->input) ? task->input.fd : -1;
     watches[WATCH_CHANNEL] = (struct pollfd){supervisor->channel.fd, POLLIN | sending, 0};
     watches[WATCH_CHILDREN] = (struct pollfd){children_fd, POLLIN, 0};
+    watches[WATCH_QUESTIONS] = (struct pollfd){INHERITED_QUESTIONS_FD, POLLIN, 0};
     watches[WATCH_INPUT] = (struct pollfd){input, POLLOUT, 0};
     for (size_t i = 0; i < TASK_OUTPUTS; i++) {
         int output = outflow_wants_to_read(&task->outputs[i]) ? task->outputs[i].fd : -1;
@@ -105,6 +108,9 @@ static bool take_turn(struct supervisor *supervisor, int children_fd, struct err
             /* The task's last frame ends its streams, so this is not worth waking the worker. */
             fd_close(&output->fd);
         }
+    }
+    if (watches[WATCH_QUESTIONS].revents & POLLIN) {
+        oracle_answer();
     }
     struct signalfd_siginfo signal;
     if (watches[WATCH_CHILDREN].revents && read(children_fd, &signal, sizeof signal) > 0) {

@@ -32,6 +32,8 @@ static const struct dialect {
     const char *door;
     const char *oom_file;
     short oom_events;
+    const char *weight_file;
+    int64_t core_weight, most_weight;
     struct counter cpu_ns, peak_memory_bytes, oom_kills, refused_forks;
 } dialects[] = {
     [1] =
@@ -40,6 +42,9 @@ static const struct dialect {
             .door = "tasks",
             .oom_file = "memory.oom_control",
             .oom_events = POLLIN,
+            .weight_file = "cpu.shares",
+            .core_weight = 1024,
+            .most_weight = 262144,
             .cpu_ns = {CONTROLLER_CPUACCT, "cpuacct.usage", NULL, 1},
             .peak_memory_bytes = {CONTROLLER_MEMORY, "memory.max_usage_in_bytes", NULL, 1},
             .oom_kills = {CONTROLLER_MEMORY, "memory.oom_control", "oom_kill", 1},
@@ -50,6 +55,9 @@ static const struct dialect {
             .door = "cgroup.procs",
             .oom_file = "memory.events",
             .oom_events = POLLPRI,
+            .weight_file = "cpu.weight",
+            .core_weight = 100,
+            .most_weight = 10000,
             .cpu_ns = {CONTROLLER_CPU, "cpu.stat", "usage_usec", 1000},
             .peak_memory_bytes = {CONTROLLER_MEMORY, "memory.peak", NULL, 1},
             .oom_kills = {CONTROLLER_MEMORY, "memory.events", "oom_kill", 1},
@@ -153,6 +161,16 @@ static bool limit_cpu(const struct cgroup *cgroup, int64_t millis, struct error 
         return file_write(dir_fd, "cpu.max", err, "%" PRId64 " %d", quota_us, CPU_PERIOD_US);
     }
     return file_write(dir_fd, "cpu.cfs_quota_us", err, "%" PRId64, quota_us);
+}
+
+/* Busy cores are shared in proportion to the limits. A core's worth weighs as one process does. */
+static bool weigh_slot(struct cgroup *cgroup, int64_t millis, struct error *err)
+{
+    const struct dialect *dialect = dialect_of(cgroup);
+    int64_t weight = MIN(millis * dialect->core_weight / 1000, dialect->most_weight);
+    cgroup->weighed_millis = millis;
+    return file_write(cgroup->slot_dirs[cgroup->hierarchy->tree_of[CONTROLLER_CPU]],
+                      dialect->weight_file, err, "%" PRId64, MAX(weight, 1));
 }
 
 static bool make_tree(struct cgroup *cgroup, size_t tree, struct error *err)
@@ -284,6 +302,8 @@ bool cgroup_limit(struct cgroup *cgroup, const struct keeper_limits *limits, str
             limit_memory(cgroup->hierarchy->version, work_dir(cgroup, CONTROLLER_MEMORY),
                          was.memory_bytes, limits->memory_bytes, err)) &&
            (limits->cpu_millis == was.cpu_millis || limit_cpu(cgroup, limits->cpu_millis, err)) &&
+           (limits->cpu_millis == cgroup->weighed_millis ||
+            weigh_slot(cgroup, limits->cpu_millis, err)) &&
            (limits->processes == was.processes ||
             file_write(work_dir(cgroup, CONTROLLER_PIDS), "pids.max", err, "%" PRId64,
                        limits->processes));

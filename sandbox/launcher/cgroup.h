@@ -20,6 +20,7 @@ struct cgroup {
     int work_doors[CONTROLLER_COUNT];
     struct keeper_limits limits;   /* those in force; 0 for none */
     struct keeper_usage inherited; /* what earlier sandboxes left on the counters */
+    int64_t weighed_millis;        /* the CPU limit that the slot's weight is for */
     int oom_fd;
 };
 

@@ -20,6 +20,7 @@
 
 #include "lib/base/array.h"
 #include "lib/base/cleanup.h"
+#include "lib/wire/keeper.h"
 #include "sandbox/launcher/syscalls.h"
 
 #define SYSCALL_LIMIT 1024
@@ -59,6 +60,11 @@ static const struct rule {
      {IS(0, AF_NETLINK), IS(2, NETLINK_AUDIT)}},
     /* It would flush the host's disks. It cannot fail, so callers are told that it worked. */
     {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(sync)},
+    /* Init answers these with the job's limits: see oracle.h. */
+    {.action = SCMP_ACT_NOTIFY, .syscall = SCMP_SYS(sched_getaffinity)},
+    {.action = SCMP_ACT_NOTIFY, .syscall = SCMP_SYS(sysinfo)},
+    /* Every job is told of core 0, so those that pin their threads would all queue on it. */
+    {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(sched_setaffinity)},
 };
 
 /* They type into a terminal, and change the kernel code behind one. */
@@ -184,9 +190,16 @@ bool filter_compile(struct filter *filter, struct error *err)
 bool filter_load(const struct filter *filter, struct error *err)
 {
     struct sock_fprog program = {filter->length, (struct sock_filter *)filter->code};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0) {
-        return error_from_errno(err, "load the seccomp filter");
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0) {
+        return error_from_errno(err, "set no_new_privs");
     }
-    return true;
+    unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    AUTO_CLOSE int questions = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    if (questions < 0) {
+        return error_from_errno(
+            err, "load the seccomp filter%s",
+            errno == EBUSY ? " (run mayfly where nothing intercepts system calls)" : "");
+    }
+    return dup2(questions, INHERITED_QUESTIONS_FD) >= 0 ||
+           error_from_errno(err, "give init the filter's questions");
 }

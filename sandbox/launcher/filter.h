@@ -14,5 +14,8 @@ struct filter {
 
 bool filter_compile(struct filter *filter, struct error *err);
 
-/* Also sets no_new_privs. Both hold for every descendant. */
+/*
+ * Also sets no_new_privs. Both hold for every descendant. From here on, somebody must answer at
+ * INHERITED_QUESTIONS_FD.
+ */
 bool filter_load(const struct filter *filter, struct error *err);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -196,6 +197,16 @@ static bool delegate(struct hierarchy *hierarchy, pid_t worker, struct error *er
     return file_write(own, "cgroup.subtree_control", err, V2_CONTROLLERS);
 }
 
+/* The worker renews every job's lease, so it weighs as about ten cores' worth of jobs do. */
+static bool favour_worker(const struct hierarchy *hierarchy, pid_t worker, struct error *err)
+{
+    if (hierarchy->vacated) {
+        return file_write(hierarchy->trees[0], WORKER_LEAF "/cpu.weight", err, "1000");
+    }
+    return setpriority(PRIO_PROCESS, (id_t)worker, -10) == 0 ||
+           error_from_errno(err, "raise the worker's priority (a container must be privileged)");
+}
+
 bool hierarchy_open(struct hierarchy *hierarchy, pid_t worker, struct error *err)
 {
     struct statfs mounted;
@@ -212,7 +223,7 @@ bool hierarchy_open(struct hierarchy *hierarchy, pid_t worker, struct error *err
     if (hierarchy->version == 2 && !delegate(hierarchy, worker, err)) {
         return error_wrap(err, DELEGATION_REMEDY);
     }
-    return true;
+    return favour_worker(hierarchy, worker, err);
 }
 
 /* A cgroup that still limits children takes no process, so the next start in it would fail. */

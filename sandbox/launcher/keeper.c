@@ -70,7 +70,9 @@ static void destroy_sandbox(struct keeper *keeper)
 
 static bool apply_limits(struct keeper *keeper, struct error *err)
 {
+    int64_t cpu_millis = MIN(keeper->limits.cpu_millis, keeper->host->hierarchy.cpu_millis);
     return cgroup_limit(&keeper->cgroup, &keeper->limits, err) &&
+           view_limit(&keeper->root.view, cpu_millis, keeper->limits.memory_bytes, err) &&
            volume_limit(&keeper->volume, keeper->limits.disk_bytes, err);
 }
 

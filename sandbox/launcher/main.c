@@ -89,8 +89,8 @@ static bool start_afresh(struct error *err)
     /* Keepers are reaped by the kernel, and wait() returns when the last is gone. */
     signal(SIGCHLD, SIG_IGN);
     if (close_range(INHERITED_SOCKET_FD + 1, ~0U, 0) < 0 || setgroups(0, NULL) < 0 ||
-        setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0) {
-        return error_from_errno(err, "shed the worker's descriptors and groups");
+        setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0 || setpriority(PRIO_PROCESS, 0, 0) < 0) {
+        return error_from_errno(err, "shed the worker's descriptors, groups and priority");
     }
     return keeper_reserve_descriptors(err) && set_resource_limits(err);
 }

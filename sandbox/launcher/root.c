@@ -50,6 +50,7 @@ static const struct node nodes[] = {
     {"skeleton", .mode = S_IFDIR | 0755},
     {"skeleton/dev", .mode = S_IFDIR | 0755},
     {"skeleton/proc", .mode = S_IFDIR | 0555},
+    {"skeleton/sys", .mode = S_IFDIR | 0555},
     {"skeleton/tmp", .mode = S_IFDIR | 01777},
     {"skeleton/job", .mode = S_IFDIR | 0755, .owner = SANDBOX_USER_ID},
     {"skeleton/job/out", .mode = S_IFDIR | 0755, .owner = SANDBOX_USER_ID},
@@ -69,29 +70,6 @@ static const struct node nodes[] = {
     {"dev/stderr", .target = "/proc/self/fd/2"},
 };
 
-#define EMPTY_FILE "dev/null"
-#define EMPTY_FOLDER HOME_SLOT "/dev/pts"
-
-/* The parts of /proc that tell of the host, or change it. Without a cover, it is made read-only. */
-static const struct mask {
-    const char *path;
-    const char *cover;
-} masks[] = {
-    {"proc/acpi", EMPTY_FOLDER},
-    {"proc/asound", EMPTY_FOLDER},
-    {"proc/bus", EMPTY_FOLDER},
-    {"proc/fs", EMPTY_FOLDER},
-    {"proc/irq", EMPTY_FOLDER},
-    {"proc/scsi", EMPTY_FOLDER},
-    {"proc/interrupts", EMPTY_FILE},
-    {"proc/kcore", EMPTY_FILE},
-    {"proc/keys", EMPTY_FILE},
-    {"proc/latency_stats", EMPTY_FILE},
-    {"proc/sysrq-trigger", EMPTY_FILE},
-    {"proc/timer_list", EMPTY_FILE},
-    {"proc/sys", NULL},
-};
-
 static bool make_node(const struct node *node, const struct slot *slot, struct error *err)
 {
     int result = node->target ? symlink(node->target, node->path)
@@ -105,7 +83,8 @@ static bool make_node(const struct node *node, const struct slot *slot, struct e
 
 static bool lay_out(const struct slot *slot, struct error *err)
 {
-    if (!mount_unshare(err) || !mount_new("tmpfs", HOME_SLOT, MS_NOSUID, "mode=0700", err)) {
+    if (!mount_unshare(err) ||
+        !mount_new("tmpfs", HOME_SLOT, MS_NOSUID | MS_NOATIME, "mode=0700", err)) {
         return false;
     }
     if (chdir(HOME_SLOT) < 0) {
@@ -229,11 +208,8 @@ bool root_prepare(struct root *root, const struct keeper_root *wanted, const str
                   struct error *err)
 {
     *root = (struct root){.kind = wanted->kind, .overlay_options = OVERLAY_OPTIONS};
-    for (size_t i = 0; i < ARRAY_LENGTH(masks); i++) {
-        root->present_masks |= access(masks[i].path, F_OK) == 0 ? 1U << i : 0;
-    }
     AUTO_CLOSE int id_map = slot_open_id_map(slot, err);
-    if (id_map < 0 || !lay_out(slot, err)) {
+    if (id_map < 0 || !lay_out(slot, err) || !view_prepare(&root->view, err)) {
         return false;
     }
     return root->kind == ROOT_LAYERS ? add_layers(root, wanted, id_map, err)
@@ -251,28 +227,6 @@ static bool mount_dev(const struct slot *slot, struct error *err)
     return mount_bind(HOME_SLOT "/dev", "dev", err) &&
            mount_new("devpts", "dev/pts", NO_PROGRAMS, pts, err) &&
            mount_new("tmpfs", "dev/shm", MS_NOSUID | MS_NODEV, shm, err);
-}
-
-static bool apply_mask(const struct mask *mask, struct error *err)
-{
-    if (mask->cover) {
-        return mount_bind(mask->cover, mask->path, err);
-    }
-    return mount_bind(mask->path, mask->path, err) &&
-           mount_restrict(mask->path, MOUNT_ATTR_RDONLY, err);
-}
-
-static bool mount_proc(const struct root *root, struct error *err)
-{
-    if (!mount_new("proc", "proc", NO_PROGRAMS | MS_NODEV, NULL, err)) {
-        return false;
-    }
-    for (size_t i = 0; i < ARRAY_LENGTH(masks); i++) {
-        if ((root->present_masks & 1U << i) && !apply_mask(&masks[i], err)) {
-            return false;
-        }
-    }
-    return true;
 }
 
 bool root_mount(const struct root *root, struct error *err)
@@ -302,7 +256,7 @@ bool root_enter(const struct root *root, const struct slot *slot, struct error *
             return false;
         }
     }
-    return mount_dev(slot, err) && mount_proc(root, err) && mount_pivot_here(err);
+    return mount_dev(slot, err) && view_mount(&root->view, err) && mount_pivot_here(err);
 }
 
 bool root_prepare_export(struct root *root, struct error *err)

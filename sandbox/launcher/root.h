@@ -6,14 +6,15 @@
 
 #include "lib/wire/keeper.h"
 #include "sandbox/launcher/slot.h"
+#include "sandbox/launcher/view.h"
 
 struct root {
     enum root_kind kind;
     char overlay_options[256 + 4 * LAYERS_MAX];
     uint32_t mount_count;
-    uint32_t present_masks; /* which rows of the table of masks this kernel's /proc has */
-    char import_path[64];   /* ROOT_IMPORT: the folder that is being filled */
-    char layer_path[128];   /* and the name that it is to have */
+    struct view view;
+    char import_path[64]; /* ROOT_IMPORT: the folder that is being filled */
+    char layer_path[128]; /* and the name that it is to have */
 };
 
 /* In the keeper, which it leaves in its own mount namespace and folder. */

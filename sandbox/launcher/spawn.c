@@ -85,11 +85,11 @@ static bool furnish_namespaces(struct error *err)
     return true;
 }
 
-/* At exec, root gets exactly the bounding set. */
+/* At exec, root gets exactly the bounding set. Init keeps CAP_SYS_PTRACE from its children. */
 static bool bound_capabilities(struct error *err)
 {
     for (unsigned long capability = 0; capability < 64; capability++) {
-        if (!(KEPT_CAPABILITIES & CAPABILITY(capability)) &&
+        if (!(KEPT_CAPABILITIES & CAPABILITY(capability)) && capability != CAP_SYS_PTRACE &&
             prctl(PR_CAPBSET_DROP, capability) < 0) {
             /* EINVAL is the end of the capabilities that this kernel has. */
             return errno == EINVAL || error_from_errno(err, "drop capabilities");

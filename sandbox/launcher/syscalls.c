@@ -41,7 +41,7 @@ const char *const allowed_syscalls[] = {
     "landlock_create_ruleset landlock_add_rule landlock_restrict_self",
 
     /* Scheduling */
-    "sched_yield sched_getaffinity sched_setaffinity sched_getparam sched_setparam "
+    "sched_yield sched_getparam sched_setparam "
     "sched_getscheduler sched_setscheduler sched_getattr sched_setattr sched_get_priority_max "
     "sched_get_priority_min sched_rr_get_interval getpriority setpriority ioprio_get ioprio_set "
     "getcpu",
@@ -69,7 +69,7 @@ const char *const allowed_syscalls[] = {
     "mq_open mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr",
 
     /* The machine */
-    "uname sysinfo getrandom",
+    "uname getrandom",
 
     NULL,
 };

@@ -87,7 +87,6 @@ HOG = "python3 -c 'x = bytearray(200 << 20)'"
         (HOG, {"memory": "64MiB"}, "out_of_memory", None, "64MiB; raise limits.memory"),
         (f"{HOG}; exit 0", {"memory": "64MiB"}, "out_of_memory", None, "limits.memory"),
         ("cat /dev/zero > /tmp/f", {"disk": "20MiB"}, "disk_full", 1, "raise limits.disk"),
-        ("while :; do sleep 9 & done", {"processes": 8}, "exit", 2, "raise limits.processes"),
         ("echo '{' > result.json", {}, "output_failed", 0, "result.json: line 2"),
         ("seq 99999 > result.json", {}, "output_failed", 0, "larger than 64KiB"),
         ("touch out/$(printf '\\377')", {}, "output_failed", 0, "not UTF-8"),

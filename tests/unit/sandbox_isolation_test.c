@@ -119,7 +119,7 @@ TEST(the_host_is_out_of_sight)
     assert_string_equal(
         box_output(box, ROOT_SH("echo /dev/* /sys/*")),
         "/dev/fd /dev/full /dev/null /dev/ptmx /dev/pts /dev/random /dev/shm "
-        "/dev/stderr /dev/stdin /dev/stdout /dev/tty /dev/urandom /dev/zero /sys/*\n");
+        "/dev/stderr /dev/stdin /dev/stdout /dev/tty /dev/urandom /dev/zero /sys/devices\n");
     box_output(box, ROOT_SH("for f in kcore keys timer_list sysrq-trigger; do\n"
                             "    test -c /proc/$f || test ! -e /proc/$f\n"
                             "done\n"

@@ -16,31 +16,54 @@ void judgement_add(struct judgement *judgement, enum reason reason, const char *
     judgement->reason = judgement->reason == REASON_NONE ? reason : judgement->reason;
 }
 
+/* With exactly one core, most commands are busy all the time and could not use another. */
+static bool was_short_of_cpu(const struct limits *limits, const struct sandbox_usage *usage)
+{
+    int64_t allowed_ms = limits->timeout_ms * limits->cpu_millis / 1000;
+    return limits->cpu_millis != 1000 && usage->cpu_ms > allowed_ms * 9 / 10;
+}
+
+/* Names every limit that the command met. The first gives the reason. */
+static void judge_limits(struct judgement *judgement, const struct limits *limits,
+                         const struct observation *seen)
+{
+    if (seen->was_killed_for_time && seen->exit.signal == SIGKILL) {
+        judgement_add(
+            judgement, REASON_TIMEOUT, "ran longer than %s; raise limits.timeout%s",
+            units_format_duration(limits->timeout_ms).text,
+            was_short_of_cpu(limits, &seen->usage) ? ", or limits.cpu, all of which it used" : "");
+    }
+    if (seen->exit.disk_full) {
+        judgement_add(judgement, REASON_DISK_FULL,
+                      "filled its %s of disk, in bytes or in number of files; raise limits.disk",
+                      units_format_size(limits->disk_bytes).text);
+    }
+    if (seen->usage.hit_process_limit) {
+        judgement_add(judgement, REASON_TOO_MANY_PROCESSES,
+                      "wanted more than %" PRId64 " processes; raise limits.processes",
+                      limits->processes);
+    }
+}
+
 static void judge_failure(struct judgement *judgement, const struct job *job,
                           const struct observation *seen)
 {
-    const struct limits *limits = &job->limits;
     const struct command_exit *exit = &seen->exit;
     if (exit->start_errno) {
         const char *program = json_string_value(json_array_get(job->command, 0)) ?: "/bin/sh";
         judgement_add(judgement, REASON_START_FAILED, "cannot run %.300s: %s", program,
                       g_strerror(exit->start_errno));
-    } else if (seen->was_killed_for_time && exit->signal == SIGKILL) {
-        judgement_add(judgement, REASON_TIMEOUT, "ran longer than %s; raise limits.timeout",
-                      units_format_duration(limits->timeout_ms).text);
-    } else if (exit->disk_full) {
-        judgement_add(judgement, REASON_DISK_FULL, "filled its %s of disk; raise limits.disk",
-                      units_format_size(limits->disk_bytes).text);
-    } else if (exit->signal) {
+        return;
+    }
+    judge_limits(judgement, &job->limits, seen);
+    if (judgement->reason != REASON_NONE) {
+        return;
+    }
+    if (exit->signal) {
         judgement_add(judgement, REASON_SIGNAL, "ended by signal %d (%s)", exit->signal,
                       sigdescr_np(exit->signal) ?: "real-time");
     } else {
         judgement_add(judgement, REASON_EXIT, "exited with status %d", exit->code);
-    }
-    if (seen->usage.hit_process_limit) {
-        judgement_add(judgement, REASON_NONE,
-                      "wanted more than %" PRId64 " processes; raise limits.processes",
-                      limits->processes);
     }
 }
 
