@@ -25,6 +25,7 @@ fleet-stop:
 test: all
 	@scripts/install-packages run fleet test
 	@$(SUBMAKE) -f build.mk OUT=build/asan SANITIZE=1 programs unit-tests
+	@$(SUBMAKE) -f build.mk programs probe
 	@scripts/test
 
 chaos: all
@@ -35,6 +36,8 @@ bench: all
 	@scripts/install-packages run fleet bench
 	@scripts/bench
 	@scripts/bench-bounds
+	@$(SUBMAKE) -f build.mk probe
+	@scripts/bench-neighbours
 
 lint:
 	@scripts/install-packages build lint

@@ -26,10 +26,11 @@ SMALL := lib/base lib/wire
 CORE := $(filter-out %/cli/main.o,$(call objects,lib schemas config state dispatcher worker cli))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/*_test.c))
 
-.PHONY: programs unit-tests language-flags
+.PHONY: programs probe unit-tests language-flags
 .SECONDARY:
 
 programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init)
+probe: $(OUT)/probe
 unit-tests: $(UNIT_TESTS)
 
 language-flags:
@@ -67,6 +68,10 @@ $(OUT)/bin/mayfly-launcher: $(call objects,sandbox/launcher $(SMALL))
 
 $(OUT)/bin/mayfly-init: $(patsubst %.c,$(OUT)/obj/static/%.o,$(call sources,sandbox/init $(SMALL)))
 	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) -static-pie -Wl,--gc-sections $^ -o $@
+
+$(OUT)/probe: $(patsubst %.c,$(OUT)/obj/static/%.o,$(call sources,tests/probe))
 	@echo "  LINK  $@"
 	@$(LINK) -static-pie -Wl,--gc-sections $^ -o $@
 
