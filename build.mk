@@ -21,6 +21,7 @@ LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
 
 sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c'))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(call sources,$(1)))
+static_objects = $(patsubst %.c,$(OUT)/obj/static/%.o,$(call sources,$(1)))
 
 SMALL := lib/base lib/wire
 CORE := $(filter-out %/cli/main.o,$(call objects,lib schemas config state dispatcher worker cli))
@@ -29,7 +30,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/*_te
 .PHONY: programs probe unit-tests language-flags
 .SECONDARY:
 
-programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init)
+programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init mayfly-gateway)
 probe: $(OUT)/probe
 unit-tests: $(UNIT_TESTS)
 
@@ -41,7 +42,7 @@ $(OUT)/obj/%.o: %.c build.mk
 	@echo "  CC    $<"
 	@$(COMPILE) $(FLAVOUR) -c $< -o $@
 
-# init runs in roots that have no libraries, so it is static, which rules out ASan.
+# init and the gateway run in roots that have no libraries, so they are static, which rules out ASan.
 $(OUT)/obj/static/%.o: %.c build.mk
 	@mkdir -p $(@D)
 	@echo "  CC    $< (static)"
@@ -61,12 +62,14 @@ $(OUT)/bin/mayfly: $(OUT)/obj/cli/main.o $(OUT)/obj/core.a
 	@echo "  LINK  $@"
 	@$(LINK) $(FLAVOUR) -pie $^ $(LIBS) -o $@
 
-$(OUT)/bin/mayfly-launcher: $(call objects,sandbox/launcher $(SMALL))
+$(OUT)/bin/mayfly-launcher: $(call objects,sandbox/launcher lib/net/netlink.c $(SMALL))
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) $(FLAVOUR) -pie $^ $(shell pkg-config --libs libseccomp) -o $@
 
-$(OUT)/bin/mayfly-init: $(patsubst %.c,$(OUT)/obj/static/%.o,$(call sources,sandbox/init $(SMALL)))
+$(OUT)/bin/mayfly-init: $(call static_objects,sandbox/init $(SMALL))
+$(OUT)/bin/mayfly-gateway: $(call static_objects,sandbox/gateway lib/net $(SMALL))
+$(OUT)/bin/mayfly-init $(OUT)/bin/mayfly-gateway:
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) -static-pie -Wl,--gc-sections $^ -o $@

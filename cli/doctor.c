@@ -1,4 +1,6 @@
 /* mayfly doctor: tries what the daemons and the client would do, and names each remedy. */
+#include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 
 #include "cli/commands.h"
@@ -9,6 +11,7 @@
 #include "lib/base/cleanup.h"
 #include "state/checks.h"
 #include "state/objects.h"
+#include "worker/sandbox/check.h"
 #include "worker/scope.h"
 
 /* A finding that is good leaves its words in err->message too. */
@@ -18,7 +21,9 @@ static bool good(struct error *finding, const char *words)
     return true;
 }
 
-static bool examine_sandbox(struct daemon *daemon, struct error *finding)
+static bool examine_on_host(struct daemon *daemon,
+                            bool (*examine)(struct launcher *launcher, struct error *finding),
+                            struct error *finding)
 {
     /* A folder of its own, since a running worker holds worker.data. */
     g_autofree char *folder = g_strdup("/var/tmp/mayfly-doctor-XXXXXX");
@@ -27,16 +32,41 @@ static bool examine_sandbox(struct daemon *daemon, struct error *finding)
     }
     struct worker_settings settings = daemon->settings.worker;
     settings.data = folder;
-    bool is_good = host_open(&daemon->host, &settings, finding);
-    if (is_good) {
-        g_autofree char *words = g_strconcat("one ran with every limit, under ",
-                                             launcher_cgroup_version(daemon->host.launcher), NULL);
-        good(finding, words);
-    }
+    bool is_good =
+        host_open(&daemon->host, &settings, finding) && examine(daemon->host.launcher, finding);
     host_close(&daemon->host);
     g_spawn_sync(NULL, (char *[]){"/bin/rm", "-rf", "--one-file-system", folder, NULL}, NULL, 0,
                  NULL, NULL, NULL, NULL, NULL, NULL);
     return is_good;
+}
+
+static bool name_cgroups(struct launcher *launcher, struct error *finding)
+{
+    g_autofree char *words =
+        g_strconcat("one ran with every limit, under ", launcher_cgroup_version(launcher), NULL);
+    return good(finding, words);
+}
+
+static bool examine_sandbox(struct daemon *daemon, struct error *finding)
+{
+    return examine_on_host(daemon, name_cgroups, finding);
+}
+
+/* In an empty network namespace, where the trial can disturb nothing. */
+static bool examine_network(struct daemon *daemon, struct error *finding)
+{
+    AUTO_CLOSE int hosts = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (!host_require_root(finding)) {
+        return false;
+    }
+    if (hosts < 0 || unshare(CLONE_NEWNET) < 0) {
+        return error_from_errno(finding, "make a network namespace");
+    }
+    bool is_good = examine_on_host(daemon, sandbox_check_network, finding) &&
+                   good(finding, "a sandbox reached its gateway");
+    return (setns(hosts, CLONE_NEWNET) == 0 ||
+            error_from_errno(finding, "return to the host's network")) &&
+           is_good;
 }
 
 static bool examine_program(const char *name, struct error *finding)
@@ -99,14 +129,14 @@ static bool examine_api(struct daemon *daemon, struct error *finding)
            error_wrap(finding, "start the server, or mend MAYFLY_URL and MAYFLY_API_KEY");
 }
 
-/* The sandbox comes first: the launcher has to start before any thread. */
+/* The sandboxes come first: the launcher has to start before any thread. */
 static const struct examination {
     const char *name;
     bool (*examine)(struct daemon *daemon, struct error *finding);
 } examinations[] = {
-    {"sandbox", examine_sandbox}, {"mmdebstrap", examine_mmdebstrap},
-    {"redis", examine_redis},     {"kafka", examine_kafka},
-    {"s3", examine_s3},           {"api", examine_api},
+    {"sandbox", examine_sandbox}, {"network", examine_network}, {"mmdebstrap", examine_mmdebstrap},
+    {"redis", examine_redis},     {"kafka", examine_kafka},     {"s3", examine_s3},
+    {"api", examine_api},
 };
 
 int command_doctor(int argc, char **argv)

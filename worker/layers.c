@@ -58,7 +58,7 @@ static void keep_warm(struct layers *layers)
     CLEANUP(job_drop) struct job *usual = job_read(plain, TYPING_STRICT, &(struct error){0});
     const char *digest = layers->wanted.text;
     layers->ready = layers->wanted;
-    sandbox_pool_keep_warm(layers->services->sandboxes, (struct layer_list){&digest, 1, 0},
+    sandbox_pool_keep_warm(layers->services->sandboxes, (struct layer_list){&digest, .count = 1},
                            &usual->limits, (size_t)layers->services->settings->worker.warm);
 }
 

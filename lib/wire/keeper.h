@@ -59,6 +59,7 @@ enum root_kind {
 /* Unused bytes are zero, so that two can be compared with memcmp(). */
 struct keeper_root {
     uint32_t kind;
+    uint32_t has_network;
     uint32_t layer_count, mount_count;
     char layers[LAYERS_MAX][LAYER_DIGEST_LENGTH + 1];
     char mounts[MOUNTS_MAX][LAYER_DIGEST_LENGTH + 1]; /* layers that are shown apart, read-only */
@@ -96,6 +97,7 @@ struct keeper_request {
 
 enum keeper_reply_type {
     KEEPER_READY = 1, /* carries the channel to a new sandbox's init */
+    KEEPER_GATEWAY,   /* just before that, with a network: carries the socket to its gateway */
     KEEPER_ARMED,     /* only if the limits were changed: otherwise there is nothing to wait for */
     KEEPER_MEASURED,
     KEEPER_COMMITTED,

@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "lib/base/array.h"
 #include "lib/base/cleanup.h"
@@ -321,20 +324,26 @@ bool cgroup_measure(const struct cgroup *cgroup, struct keeper_usage *usage, str
                         &usage->refused_forks, err);
 }
 
-bool cgroup_join_init(const struct cgroup *cgroup, struct error *err)
+bool cgroup_join(const struct cgroup *cgroup, enum leaf leaf, struct error *err)
 {
+    const int *doors = leaf == LEAF_INIT ? cgroup->init_doors : cgroup->work_doors;
     const struct hierarchy *hierarchy = cgroup->hierarchy;
     for (size_t tree = 0; hierarchy->version == 1 && tree < hierarchy->tree_count; tree++) {
-        if (write(cgroup->init_doors[tree], "0", 1) < 0) {
-            return error_from_errno(err, "join init's cgroup");
+        if (write(doors[tree], "0", 1) < 0) {
+            return error_from_errno(err, "join a sandbox's cgroup");
         }
     }
     return true;
 }
 
-int cgroup_birthplace(const struct cgroup *cgroup)
+pid_t cgroup_fork(const struct cgroup *cgroup, enum leaf leaf, uint64_t flags)
 {
-    return cgroup->hierarchy->version == 2 ? cgroup->init_dirs[0] : -1;
+    struct clone_args args = {.flags = flags, .exit_signal = SIGCHLD};
+    if (cgroup->hierarchy->version == 2) {
+        args.flags |= CLONE_INTO_CGROUP;
+        args.cgroup = (unsigned)(leaf == LEAF_INIT ? cgroup->init_dirs[0] : cgroup->work_dirs[0]);
+    }
+    return (pid_t)syscall(SYS_clone3, &args, sizeof args);
 }
 
 static bool open_oom_watch(struct cgroup *cgroup, struct error *err)

@@ -35,11 +35,16 @@ bool cgroup_reset(struct cgroup *cgroup, struct error *err);
 bool cgroup_limit(struct cgroup *cgroup, const struct keeper_limits *limits, struct error *err);
 bool cgroup_measure(const struct cgroup *cgroup, struct keeper_usage *usage, struct error *err);
 
-/* On v1, moves the caller into `init`. On v2 a process is born there, by cgroup_birthplace(). */
-bool cgroup_join_init(const struct cgroup *cgroup, struct error *err);
+enum leaf {
+    LEAF_INIT,
+    LEAF_WORK,
+};
 
-/* The folder for CLONE_INTO_CGROUP, or -1 on v1. */
-int cgroup_birthplace(const struct cgroup *cgroup);
+/* As fork(), with these flags of clone(). On v2 the child is born in the leaf. */
+pid_t cgroup_fork(const struct cgroup *cgroup, enum leaf leaf, uint64_t flags);
+
+/* That child's first step: on v1, it moves there. */
+bool cgroup_join(const struct cgroup *cgroup, enum leaf leaf, struct error *err);
 
 /* Starts to watch for a lack of memory, or quiets the watch after it has fired. */
 bool cgroup_watch_oom(struct cgroup *cgroup, struct error *err);

@@ -71,13 +71,15 @@ static bool claim_state(const char *data_dir, struct error *err)
     return true;
 }
 
-/* A copy, so that an upgrade on the host cannot pair a new init with this launcher. */
-static bool copy_init(int from, struct error *err)
+/* A copy, so that an upgrade on the host cannot pair a new program with this launcher. */
+static bool copy_program(int programs_fd, const char *home_path, struct error *err)
 {
+    const char *name = home_path + 1;
     struct stat status;
-    AUTO_CLOSE int to = open("." HOME_INIT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0555);
-    if (to < 0 || fstat(from, &status) < 0) {
-        return error_from_errno(err, "copy mayfly-init");
+    AUTO_CLOSE int to = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0555);
+    AUTO_CLOSE int from = openat(programs_fd, name, O_RDONLY | O_CLOEXEC);
+    if (to < 0 || from < 0 || fstat(from, &status) < 0) {
+        return error_from_errno(err, "copy %s from beside mayfly-launcher", name);
     }
     return entry_copy_bytes(from, to, status.st_size, err);
 }
@@ -95,7 +97,7 @@ bool home_link_usr(int dir_fd, struct error *err)
     return true;
 }
 
-static bool furnish(int init_fd, struct error *err)
+static bool furnish(int programs_fd, struct error *err)
 {
     static const char *const folders[] = {"usr", "dev", "proc", "." HOME_SLOT, "." HOME_STATE};
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
@@ -104,17 +106,18 @@ static bool furnish(int init_fd, struct error *err)
         }
     }
     uint64_t read_only = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-    return copy_init(init_fd, err) && home_link_usr(AT_FDCWD, err) &&
+    return copy_program(programs_fd, HOME_INIT, err) &&
+           copy_program(programs_fd, HOME_GATEWAY, err) && home_link_usr(AT_FDCWD, err) &&
            mount_bind_as("/usr", "usr", read_only, -1, err) && mount_bind("/dev", "dev", err) &&
            mount_new("proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL, err) &&
            mount_bind("..", "." HOME_STATE, err) && mount_restrict(".", read_only, err);
 }
 
-bool home_enter(const char *data_dir, const char *init_path, struct error *err)
+bool home_enter(const char *data_dir, const char *program_dir, struct error *err)
 {
-    AUTO_CLOSE int init_fd = open(init_path, O_RDONLY | O_CLOEXEC);
-    if (init_fd < 0) {
-        return error_from_errno(err, "open %s", init_path);
+    AUTO_CLOSE int programs_fd = open(program_dir, O_PATH | O_CLOEXEC);
+    if (programs_fd < 0) {
+        return error_from_errno(err, "open %s", program_dir);
     }
     if (!claim_state(data_dir, err)) {
         return error_wrap(err, "use %s/%s", data_dir, LAUNCHER_STATE_DIR);
@@ -125,5 +128,5 @@ bool home_enter(const char *data_dir, const char *init_path, struct error *err)
     if (chdir("home") < 0) {
         return error_from_errno(err, "enter the launcher's root");
     }
-    return furnish(init_fd, err) && mount_pivot_here(err);
+    return furnish(programs_fd, err) && mount_pivot_here(err);
 }

@@ -10,7 +10,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
 #include "lib/wire/packet.h"
-#include "sandbox/launcher/spawn.h"
+#include "sandbox/launcher/gateway.h"
 #include "sandbox/launcher/volume.h"
 
 /*
@@ -31,6 +31,8 @@ struct keeper {
     struct root root;
     struct volume volume;
     struct keeper_limits limits;
+    bool has_network;
+    struct gateway gateway;
 
     /* Of the present sandbox */
     pid_t init; /* 0 when there is none */
@@ -60,6 +62,7 @@ static bool reply(const struct keeper *keeper, enum keeper_reply_type type, int 
 /* The wait ends only when every process of the pid namespace is gone, and the mounts with them. */
 static void destroy_sandbox(struct keeper *keeper)
 {
+    gateway_kill(&keeper->gateway);
     if (keeper->init > 0) {
         kill(keeper->init, SIGKILL);
         waitpid(keeper->init, NULL, 0);
@@ -71,7 +74,9 @@ static void destroy_sandbox(struct keeper *keeper)
 static bool apply_limits(struct keeper *keeper, struct error *err)
 {
     int64_t cpu_millis = MIN(keeper->limits.cpu_millis, keeper->host->hierarchy.cpu_millis);
-    return cgroup_limit(&keeper->cgroup, &keeper->limits, err) &&
+    struct keeper_limits with_gateway = keeper->limits;
+    with_gateway.processes += keeper->has_network;
+    return cgroup_limit(&keeper->cgroup, &with_gateway, err) &&
            view_limit(&keeper->root.view, cpu_millis, keeper->limits.memory_bytes, err) &&
            volume_limit(&keeper->volume, keeper->limits.disk_bytes, err);
 }
@@ -86,6 +91,16 @@ static bool ready_root(struct keeper *keeper, struct error *err)
     return volume_reset(&keeper->volume, err) &&
            volume_limit(&keeper->volume, keeper->limits.disk_bytes, err) &&
            root_mount(&keeper->root, err);
+}
+
+static bool open_network(struct keeper *keeper, const struct blueprint *blueprint,
+                         struct error *err)
+{
+    AUTO_CLOSE int workers_end = -1;
+    AUTO_CLOSE int gateways_end = -1;
+    return packet_pair(&workers_end, &gateways_end, err) &&
+           gateway_spawn(&keeper->gateway, blueprint, keeper->init, gateways_end, err) &&
+           reply(keeper, KEEPER_GATEWAY, workers_end, err);
 }
 
 static bool make_sandbox(struct keeper *keeper, struct error *err)
@@ -103,7 +118,8 @@ static bool make_sandbox(struct keeper *keeper, struct error *err)
     AUTO_CLOSE int inits_end = ends[1];
     struct blueprint blueprint = {&keeper->slot, &keeper->root, &keeper->cgroup,
                                   &keeper->host->filter};
-    if (!spawn_sandbox(&blueprint, inits_end, &keeper->init, err)) {
+    if (!spawn_sandbox(&blueprint, inits_end, &keeper->init, err) ||
+        (keeper->has_network && !open_network(keeper, &blueprint, err))) {
         return false;
     }
     volume_mark(&keeper->volume);
@@ -168,6 +184,7 @@ static bool export(struct keeper *keeper, const struct keeper_request *request, 
 {
     (void)request;
     destroy_sandbox(keeper);
+    keeper->has_network = false;
     return root_prepare_export(&keeper->root, err) && make_sandbox(keeper, err);
 }
 
@@ -280,10 +297,12 @@ static bool open_slot(struct keeper *keeper, struct error *err)
         return error_from_errno(err, "make a timer");
     }
     keeper->limits = order.limits;
+    keeper->has_network = order.root.has_network;
     keeper->volume.size_class = disk_size_class(order.limits.disk_bytes);
     keeper->volume.owner = keeper->slot.first_id;
     return cgroup_create(&keeper->cgroup, &keeper->host->hierarchy, keeper->slot.number, err) &&
-           root_prepare(&keeper->root, &order.root, &keeper->slot, err);
+           root_prepare(&keeper->root, &order.root, &keeper->slot, err) &&
+           (!keeper->has_network || gateway_prepare(&keeper->gateway, &keeper->slot, err));
 }
 
 void keeper_serve(const struct host *host, int socket)

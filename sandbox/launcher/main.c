@@ -1,6 +1,6 @@
 /*
- * mayfly-launcher DATA_DIR INIT: the one part of a worker that stays root. It holds no credentials,
- * reads nothing of a tenant's, and does one thing on request: it forks a keeper.
+ * mayfly-launcher DATA_DIR PROGRAM_DIR: the one part of a worker that stays root. It holds no
+ * credentials, reads nothing of a tenant's, and does one thing on request: it forks a keeper.
  *
  * It starts with the worker's socket as descriptor 3, and stops when that closes.
  */
@@ -95,7 +95,7 @@ static bool start_afresh(struct error *err)
     return keeper_reserve_descriptors(err) && set_resource_limits(err);
 }
 
-static bool prepare(struct host *host, const char *data_dir, const char *init_path,
+static bool prepare(struct host *host, const char *data_dir, const char *program_dir,
                     struct error *err)
 {
     if (!start_afresh(err) || !filter_compile(&host->filter, err)) {
@@ -103,7 +103,7 @@ static bool prepare(struct host *host, const char *data_dir, const char *init_pa
     }
     host->locks_fd = slot_open_locks(err);
     if (host->locks_fd < 0 || !hierarchy_open(&host->hierarchy, getppid(), err) ||
-        !home_enter(data_dir, init_path, err)) {
+        !home_enter(data_dir, program_dir, err)) {
         return false;
     }
     cgroup_sweep(&host->hierarchy, host->locks_fd);

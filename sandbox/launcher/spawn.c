@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/sched.h>
 #include <linux/securebits.h>
 #include <net/if.h>
 #include <sched.h>
@@ -12,7 +11,6 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "lib/base/cleanup.h"
 #include "lib/wire/packet.h"
@@ -124,7 +122,7 @@ static void become_init(const struct blueprint *blueprint, int channel_fd, int k
         error_record_errno(err, "open %s", HOME_INIT);
         return;
     }
-    if (!cgroup_join_init(blueprint->cgroup, err) ||
+    if (!cgroup_join(blueprint->cgroup, LEAF_INIT, err) ||
         !file_write(AT_FDCWD, "/proc/self/oom_score_adj", err, OOM_SCORE) ||
         !root_enter(blueprint->root, blueprint->slot, err) ||
         !enter_namespaces(blueprint->slot, err) || !pass_turn(keeper, err) ||
@@ -140,17 +138,6 @@ static void become_init(const struct blueprint *blueprint, int channel_fd, int k
     error_record_errno(err, "execute mayfly-init");
 }
 
-static pid_t fork_into_namespaces(const struct cgroup *cgroup)
-{
-    struct clone_args args = {.flags = CLONE_NEWNS | CLONE_NEWPID, .exit_signal = SIGCHLD};
-    int birthplace = cgroup_birthplace(cgroup);
-    if (birthplace >= 0) {
-        args.flags |= CLONE_INTO_CGROUP;
-        args.cgroup = (unsigned)birthplace;
-    }
-    return (pid_t)syscall(SYS_clone3, &args, sizeof args);
-}
-
 bool spawn_sandbox(const struct blueprint *blueprint, int channel_fd, pid_t *pid, struct error *err)
 {
     *pid = 0;
@@ -159,7 +146,7 @@ bool spawn_sandbox(const struct blueprint *blueprint, int channel_fd, pid_t *pid
     if (!packet_pair(&ours, &theirs, err)) {
         return false;
     }
-    pid_t child = fork_into_namespaces(blueprint->cgroup);
+    pid_t child = cgroup_fork(blueprint->cgroup, LEAF_INIT, CLONE_NEWNS | CLONE_NEWPID);
     if (child < 0) {
         return error_from_errno(err, "start a sandbox's first process");
     }

@@ -66,7 +66,7 @@ TEST(layers_stack_with_their_owners_and_modes)
     assert_ok(rig_import(DIGEST("1"), script, &err));
     assert_true(launcher_has_layer(rig.launcher, DIGEST("1")));
 
-    struct layer_list layers = {WORDS(DIGEST("1"), BASE_DIGEST, DIGEST("1")), 3, 0};
+    struct layer_list layers = {WORDS(DIGEST("1"), BASE_DIGEST, DIGEST("1")), .count = 3};
     AUTO_BOX box = box_take(layers, &usual_limits);
     box_await(box, &box->ready);
     assert_string_equal(
@@ -112,7 +112,7 @@ TEST(a_sandbox_that_cannot_be_made_is_lost_but_not_from_inside_the_call)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         AUTO_BOX box =
-            box_take((struct layer_list){&cases[i].digest, cases[i].count, 0}, &usual_limits);
+            box_take((struct layer_list){&cases[i].digest, .count = cases[i].count}, &usual_limits);
         assert_false(box->lost);
         rig_await(&box->lost);
         assert_false(box->ready || box->lease_expired);

@@ -16,7 +16,7 @@
 #define RIG_IDLE_MAX 12
 #define RIG_PATIENCE_MS (3 * MINUTE_MS)
 
-#define BASE_LAYERS ((struct layer_list){(const char *[]){BASE_DIGEST}, 1, 0})
+#define BASE_LAYERS ((struct layer_list){(const char *[]){BASE_DIGEST}, .count = 1})
 #define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})
 
 static const struct limits usual_limits = {

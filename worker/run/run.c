@@ -167,8 +167,9 @@ struct run *run_start(const struct worker_services *services, const struct claim
         run_finish(run);
         return run;
     }
-    run->sandbox = sandbox_take(services->sandboxes, (struct layer_list){&claim->template, 1, 0},
-                                &run->job->limits, deadline_ms, &events, run);
+    run->sandbox =
+        sandbox_take(services->sandboxes, (struct layer_list){&claim->template, .count = 1},
+                     &run->job->limits, deadline_ms, &events, run);
     sandbox_set_user(run->sandbox, invocation_user(run->job));
     return run;
 }

@@ -19,6 +19,9 @@ static void receive(struct keeper *keeper, struct keeper_reply *reply)
         fd_close(&keeper->channel_fd);
         keeper->channel_fd = fd_steal(&fd);
         keeper->preparing = false;
+    } else if (reply->type == KEEPER_GATEWAY) {
+        fd_close(&keeper->gateway_fd);
+        keeper->gateway_fd = fd_steal(&fd);
     } else if (reply->type == KEEPER_FAILED) {
         event_del(keeper->readable);
     }
@@ -49,6 +52,7 @@ struct keeper *keeper_open(struct event_base *base, struct launcher *launcher,
                               .limits = order->limits,
                               .preparing = order->root.kind != ROOT_EVICT,
                               .channel_fd = -1,
+                              .gateway_fd = -1,
                               .socket = fd_steal(&socket)};
     keeper->readable = event_new(base, keeper->socket, EV_READ | EV_PERSIST, on_readable, keeper);
     event_add(keeper->readable, NULL);
@@ -62,6 +66,7 @@ void keeper_free(struct keeper *keeper)
     }
     event_free(keeper->readable);
     fd_close(&keeper->channel_fd);
+    fd_close(&keeper->gateway_fd);
     fd_close(&keeper->socket);
     g_free(keeper);
 }

@@ -19,6 +19,7 @@ struct keeper {
     int64_t layer_bytes;         /* for KEEPER_COMMIT */
     bool preparing;              /* KEEPER_READY is still to come */
     int channel_fd;              /* to the ready sandbox, until its user takes it; or -1 */
+    int gateway_fd;              /* the same, to its gateway */
     keeper_listener *listener;   /* whoever holds the keeper sets these two */
     void *context;
     int socket;

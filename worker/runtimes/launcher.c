@@ -41,8 +41,7 @@ static bool connect_to_new(struct launcher *launcher, const char *program_dir, c
                            struct error *err)
 {
     g_autofree char *program = g_build_filename(program_dir, "mayfly-launcher", NULL);
-    g_autofree char *init = g_build_filename(program_dir, "mayfly-init", NULL);
-    char *const argv[] = {program, (char *)data_dir, init, NULL};
+    char *const argv[] = {program, (char *)data_dir, (char *)program_dir, NULL};
     AUTO_CLOSE int theirs = -1;
     return packet_pair(&launcher->socket, &theirs, err) && spawn(launcher, argv, theirs, err);
 }

@@ -23,7 +23,7 @@ struct host_capacity {
  */
 struct launcher *launcher_start(const char *data_dir, struct error *err);
 
-/* The same, with mayfly-launcher and mayfly-init in `program_dir` and not beside this program. */
+/* The same, with the other mayfly- programs in `program_dir` and not beside this program. */
 struct launcher *launcher_start_from(const char *program_dir, const char *data_dir,
                                      struct error *err);
 

@@ -2,8 +2,11 @@
 
 #include <glib.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
+#include "lib/net/gateway.h"
+#include "worker/sandbox/gateway.h"
 #include "worker/sandbox/internal.h"
 
 #define CHECK_TIMEOUT_MS MINUTE_MS
@@ -11,6 +14,9 @@
 struct check {
     struct event_base *base;
     struct sandbox *sandbox;
+    const char *const *argv;
+    bool has_network;
+    int gateway_fd;
     bool passed;
     struct error *err;
 };
@@ -36,10 +42,10 @@ static void on_exited(void *context, const struct command_exit *exit)
 {
     struct check *check = context;
     if (exit->start_errno != 0) {
-        error_record(check->err, ERROR_SYSTEM, "run /usr/bin/true: %s",
+        error_record(check->err, ERROR_SYSTEM, "run %s: %s", check->argv[0],
                      g_strerror(exit->start_errno));
     } else if (exit->code != 0) {
-        error_record(check->err, ERROR_SYSTEM, "/usr/bin/true ended with code %d, signal %d",
+        error_record(check->err, ERROR_SYSTEM, "%s ended with code %d, signal %d", check->argv[0],
                      exit->code, exit->signal);
     } else {
         sandbox_measure(check->sandbox, on_measured, check);
@@ -52,9 +58,11 @@ static void on_ready(void *context)
 {
     static const struct command_events events = {on_output, on_exited};
     struct check *check = context;
-    struct command command = {.argv = (const char *[]){"/usr/bin/true", NULL},
-                              .env = (const char *[]){NULL}};
-    if (!sandbox_exec(check->sandbox, &command, &events, check, check->err)) {
+    struct command command = {.argv = check->argv, .env = (const char *[]){NULL}};
+    check->gateway_fd = sandbox_take_gateway(check->sandbox);
+    if ((check->has_network && !gateway_send_policy(check->gateway_fd, &(struct network){0},
+                                                    &(struct guard){0}, check->err)) ||
+        !sandbox_exec(check->sandbox, &command, &events, check, check->err)) {
         event_base_loopbreak(check->base);
     }
 }
@@ -73,14 +81,19 @@ static void on_lost(void *context, bool lease_expired, const struct error *err)
     event_base_loopbreak(check->base);
 }
 
-bool sandbox_check_host(struct launcher *launcher, struct error *err)
+static bool run_check(struct launcher *launcher, const char *const *argv, bool has_network,
+                      struct error *err)
 {
     static const struct sandbox_events events = {on_ready, on_symptom, on_lost};
-    static const struct keeper_open order = {
-        .root.kind = ROOT_HOST_TOOLS,
+    const struct keeper_open order = {
+        .root = {.kind = ROOT_HOST_TOOLS, .has_network = has_network},
         .limits = {.cpu_millis = 1000, .memory_bytes = 64 * MIB, .disk_bytes = MIB, .processes = 8},
     };
-    struct check check = {.base = event_base_new(), .err = err};
+    struct check check = {.base = event_base_new(),
+                          .argv = argv,
+                          .has_network = has_network,
+                          .gateway_fd = -1,
+                          .err = err};
     if (!check.base) {
         return error_from_errno(err, "make an event loop");
     }
@@ -88,8 +101,22 @@ bool sandbox_check_host(struct launcher *launcher, struct error *err)
     check.sandbox =
         sandbox_take_ordered(pool, &order, clock_boot_ms() + CHECK_TIMEOUT_MS, &events, &check);
     event_base_dispatch(check.base);
+    fd_close(&check.gateway_fd);
     sandbox_release(check.sandbox);
     sandbox_pool_free(pool);
     event_base_free(check.base);
-    return check.passed || error_wrap(err, "this host cannot run a sandbox");
+    return check.passed;
+}
+
+bool sandbox_check_host(struct launcher *launcher, struct error *err)
+{
+    return run_check(launcher, (const char *[]){"/usr/bin/true", NULL}, false, err) ||
+           error_wrap(err, "this host cannot run a sandbox");
+}
+
+bool sandbox_check_network(struct launcher *launcher, struct error *err)
+{
+    const char *argv[] = {"/usr/bin/bash", "-c", ": </dev/tcp/" LINK_RESOLVER "/53", NULL};
+    return run_check(launcher, argv, true, err) ||
+           error_wrap(err, "this host cannot give a sandbox a network");
 }

@@ -8,3 +8,6 @@
  * no privilege. Blocks, for some tens of milliseconds. The error names the cause and the remedy.
  */
 bool sandbox_check_host(struct launcher *launcher, struct error *err);
+
+/* The same with a network. It connects to the sandbox's own name server, so nothing leaves. */
+bool sandbox_check_network(struct launcher *launcher, struct error *err);

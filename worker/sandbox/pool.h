@@ -14,6 +14,7 @@ struct layer_list {
     const char *const *digests;
     size_t count;       /* LAYERS_MAX at most */
     size_t mount_count; /* of further digests, to show beneath MOUNTS_FOLDER; MOUNTS_MAX at most */
+    bool has_network;   /* see sandbox_take_gateway() */
 };
 
 /*

@@ -269,6 +269,11 @@ struct sandbox *sandbox_take(struct sandbox_pool *pool, struct layer_list layers
     return sandbox;
 }
 
+int sandbox_take_gateway(struct sandbox *sandbox)
+{
+    return fd_steal(&sandbox->keeper->gateway_fd);
+}
+
 void sandbox_renew(struct sandbox *sandbox, int64_t deadline_ms)
 {
     sandbox->deadline_ms = deadline_ms;

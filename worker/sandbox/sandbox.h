@@ -49,6 +49,9 @@ void sandbox_set_user(struct sandbox *sandbox, const char *user);
  */
 void sandbox_expose_changes(struct sandbox *sandbox, void (*done)(void *context), void *context);
 
+/* After `ready`, of a sandbox with a network: the descriptor for gateway_new(). */
+int sandbox_take_gateway(struct sandbox *sandbox);
+
 /* Moves the deadline. Allowed at any time, before `ready` too. */
 void sandbox_renew(struct sandbox *sandbox, int64_t deadline_ms);
 

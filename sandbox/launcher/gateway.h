@@ -1,0 +1,22 @@
+/* The birth of a sandbox's gateway: from a fork of its keeper to the exec of mayfly-gateway. */
+#pragma once
+
+#include "sandbox/launcher/spawn.h"
+
+struct gateway {
+    struct filter filter;
+    pid_t pid; /* 0 when there is none */
+};
+
+/* Once, after root_prepare(), in a keeper whose sandboxes have a network. */
+bool gateway_prepare(struct gateway *gateway, const struct slot *slot, struct error *err);
+
+/*
+ * Gives the sandbox of `init` its link, and blocks until the gateway runs with `worker_fd`, which
+ * is borrowed. Whether or not that fails, gateway_kill() is due.
+ */
+bool gateway_spawn(struct gateway *gateway, const struct blueprint *blueprint, pid_t init,
+                   int worker_fd, struct error *err);
+
+/* Waits until it is gone, if there is one. */
+void gateway_kill(struct gateway *gateway);
