@@ -55,6 +55,7 @@ struct worker_settings {
     int64_t cpu_millis, memory_bytes, disk_bytes; /* 0: found from the machine */
     int64_t cpu_overcommit;
     int64_t warm;
+    int64_t cache_bytes; /* 0: found from the disk */
     int64_t lease_ms;
     int64_t drain_ms, cancel_grace_ms;
     const char *queues; /* with commas between them; NULL for all */

@@ -121,6 +121,9 @@ static const struct field worker_fields[] = {
      .help = "Disk for jobs, never overcommitted. By default, 80% of what is free at start."},
     {FIELD(count, worker_settings, warm), .fallback = 4, .max = 1024,
      .help = "Sandboxes that are kept ready."},
+    {FIELD_AS("cache", size, worker_settings, cache_bytes), .max = 1024 * TIB,
+     .help =
+         "Disk for templates and mounted inputs. By default, a sixth of what is free at start."},
     {FIELD_AS("lease", duration, worker_settings, lease_ms), .fallback = 30 * SECOND_MS,
      .min = SECOND_MS, .max = HOUR_MS,
      .help = "How long a silent worker keeps its jobs before they start elsewhere."},

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "schemas/template.h"
+
 #include "schemas/url.h"
 
 /* Linux refuses a longer argument or variable. */
@@ -14,14 +16,14 @@ static bool is_user(const char *name)
 
 static const struct text_rule user_rule = {64, .accepts = is_user, .shape = "\"user\" or \"root\""};
 static const struct text_rule argument_rule = {.longest = LONGEST_ARGUMENT};
-static const struct text_rule variable_rule = {
+const struct text_rule variable_rule = {
     256, "^= ", "^= ", .shape = "a variable's name, which has no = and no space"};
 static const struct text_rule label_key_rule = {
     128, "A-Za-z0-9_", "A-Za-z0-9_./:-", .shape = "a label's name: letters, digits and _ . / : -"};
 static const struct text_rule label_value_rule = {.longest = 1024};
 
-static const struct field argument = {.type = &field_text, .rule = &argument_rule};
-static const struct field arguments = {.type = &field_list, .item = &argument, .max = 65536};
+const struct field argument_field = {.type = &field_text, .rule = &argument_rule};
+static const struct field arguments = {.type = &field_list, .item = &argument_field, .max = 65536};
 
 static bool command_read(const struct field *field, json_t *value, enum typing typing, void *slot,
                          struct error *err)
@@ -30,7 +32,7 @@ static bool command_read(const struct field *field, json_t *value, enum typing t
     if (!json_is_array(value) && !json_is_string(value)) {
         return field_mismatch(value, "text or a list", err);
     }
-    const struct field *form = json_is_array(value) ? &arguments : &argument;
+    const struct field *form = json_is_array(value) ? &arguments : &argument_field;
     if (!form->type->read(form, value, typing, slot, err)) {
         return false;
     }
@@ -47,7 +49,7 @@ static json_t *command_write(const struct field *field, const void *slot)
 static json_t *command_describe(const struct field *field)
 {
     (void)field;
-    return json_pack("{s[oo] si si}", "anyOf", field_text.describe(&argument),
+    return json_pack("{s[oo] si si}", "anyOf", field_text.describe(&argument_field),
                      field_list.describe(&arguments), "minLength", 1, "minItems", 1);
 }
 
@@ -69,7 +71,11 @@ static const struct field job_fields[] = {
      .help = "The sandbox's root filesystem."},
     {FIELD(text, job, user), .rule = &user_rule,
      .help = "`user`, or `root` of the sandbox only. By default, the template's."},
-    {FIELD(map, job, env), .rule = &variable_rule, .item = &argument, .max = 4096,
+    {FIELD(text, job, workdir), .rule = &workdir_rule,
+     .help = "Where the command starts, if not in /job."},
+    {FIELD(flag, job, save_layer),
+     .help = "If the command succeeds, store what it changed as a layer for a template."},
+    {FIELD(map, job, env), .rule = &variable_rule, .item = &argument_field, .max = 4096,
      .help = "Environment variables."},
     {FIELD(list, job, secrets), .item = &secret_name_field, .max = SECRETS_PER_LIST, .sparse = true,
      .help = "The project's secrets to set as variables."},
@@ -99,6 +105,17 @@ static const struct field job_fields[] = {
     {0},
 };
 
+static size_t count_mounts(const struct job *job)
+{
+    size_t count = 0;
+    const char *path;
+    json_t *source;
+    json_object_foreach (job->inputs, path, source) {
+        count += json_is_true(json_object_get(source, "mount"));
+    }
+    return count;
+}
+
 static bool check_job(const void *object, struct error *err)
 {
     const struct job *job = object;
@@ -109,6 +126,11 @@ static bool check_job(const void *object, struct error *err)
     if (job->at_most_once && job->retry.attempts > 1) {
         error_record(err, ERROR_INVALID, "cannot be given together with at_most_once");
         return error_in_field(err, "retry");
+    }
+    if (count_mounts(job) > JOB_MAX_MOUNTS) {
+        error_record(err, ERROR_TOO_LARGE, "more than %d are mounted; put them in an archive",
+                     JOB_MAX_MOUNTS);
+        return error_in_field(err, "inputs");
     }
     return true;
 }

@@ -8,6 +8,7 @@
 #include "schemas/source.h"
 
 #define JOB_MAX_BYTES (1 * MIB)
+#define JOB_MAX_MOUNTS 16
 #define BATCH_MAX_BYTES (16 * MIB)
 #define BATCH_MAX_JOBS 10000
 
@@ -30,9 +31,11 @@ struct job {
     const char *id;   /* NULL if the job names none */
     json_t *command;  /* a string, or an array of strings */
     const char *template;
-    const char *user; /* NULL for the template's */
-    json_t *env;      /* NULL, or an object of strings */
-    json_t *secrets;  /* NULL, or a list of names */
+    const char *user;    /* NULL for the template's */
+    const char *workdir; /* NULL for /job */
+    bool save_layer;
+    json_t *env;     /* NULL, or an object of strings */
+    json_t *secrets; /* NULL, or a list of names */
     struct source standard_input;
     json_t *inputs; /* NULL, or an object whose values job_source() reads */
     const char *deliver_to;
@@ -49,6 +52,10 @@ struct job {
 };
 
 extern const struct table job_table;
+
+/* A variable's name; and its value, or a command's argument. */
+extern const struct text_rule variable_rule;
+extern const struct field argument_field;
 
 /*
  * Checks `document` and keeps a reference to it. On failure err->field is the path at fault, which

@@ -80,6 +80,8 @@ static const struct field outcome_fields[] = {
      .help = "The files that it left under /job/out."},
     {FIELD(object, outcome, logs), .table = &log_table, .help = "What the logs route holds."},
     {FIELD(object, outcome, usage), .table = &usage_table, .help = "What it used."},
+    {FIELD(text, outcome, layer), .rule = &blob_rule,
+     .help = "With save_layer, the blob of its changes."},
     {0},
 };
 static const struct table stored_table = {outcome_fields, sizeof(struct outcome), NULL};

@@ -67,6 +67,7 @@ struct outcome {
     struct usage usage;
     const char *value; /* the text of result.json, or NULL */
     json_t *offsets;   /* where each output's bytes start in the attempt's archive */
+    const char *layer; /* the blob that `save_layer` made, or NULL */
 };
 
 /* A job as it stands. Members borrow from whatever it was read from. */

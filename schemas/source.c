@@ -25,6 +25,9 @@ static bool check_source(const void *object, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "unpack needs a blob, a url of one file, or a job and a path");
     }
+    if (source->mount && !source->blob) {
+        return error_set(err, ERROR_INVALID, "mount needs a blob");
+    }
     if (source->executable && (source->unpack || !one_file)) {
         return error_set(err, ERROR_INVALID, "executable applies to one file, not to a folder");
     }
@@ -43,6 +46,8 @@ static const struct field source_fields[] = {
      .help = "One of the project's secrets."},
     {FIELD(flag, source, unpack), .help = "Unpack this tar archive into a folder."},
     {FIELD(flag, source, executable), .help = "Let the file be run."},
+    {FIELD(flag, source, mount),
+     .help = "Link to a read-only copy that the worker keeps, outside limits.disk."},
     {0},
 };
 const struct table source_table = {source_fields, sizeof(struct source), check_source};

@@ -13,6 +13,7 @@ struct source {
     const char *secret;
     bool unpack; /* the bytes are a tar archive, and the input is its contents */
     bool executable;
+    bool mount; /* from the worker's cache, read-only, in place of a copy */
 };
 
 extern const struct table source_table;

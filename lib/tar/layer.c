@@ -1,0 +1,268 @@
+#include "lib/tar/layer.h"
+
+#include <archive.h>
+#include <glib.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "lib/base/cleanup.h"
+#include "lib/digest/digest.h"
+#include "lib/wire/message.h"
+
+#define WHITEOUT_PREFIX ".wh."
+#define OPAQUE_NAME ".wh..wh..opq"
+#define OPAQUE_ATTRIBUTE "user.overlay.opaque"
+#define BLOCK_BYTES 4096
+
+/* What the archive has said of one path. */
+struct sighting {
+    gint64 key;
+    mode_t mode; /* 0 for a whiteout */
+    uint16_t uid, gid;
+    time_t modified_s;
+};
+
+struct rewriting {
+    enum layer_change change;
+    struct tar_reader *reader;
+    struct tar_writer *writer;
+    GHashTable *seen; /* of struct sighting */
+    int64_t bytes, most_bytes;
+};
+
+/* Paths can be long, and an unkeyed hash of them could be made to collide. */
+static gint64 key_of(const char *path)
+{
+    gint64 key;
+    memcpy(&key, digest_of(path, strlen(path)).bytes, sizeof key);
+    return key;
+}
+
+static const struct sighting *recall(const struct rewriting *rewriting, const char *path)
+{
+    return g_hash_table_lookup(rewriting->seen, &(gint64){key_of(path)});
+}
+
+static void note(struct rewriting *rewriting, const char *path, struct sighting sighting)
+{
+    sighting.key = key_of(path);
+    g_hash_table_add(rewriting->seen, g_memdup2(&sighting, sizeof sighting));
+}
+
+static struct archive_entry *member_new(const char *path, struct sighting sighting)
+{
+    struct archive_entry *member = archive_entry_new();
+    archive_entry_copy_pathname(member, path);
+    archive_entry_set_mode(member, sighting.mode);
+    archive_entry_set_uid(member, sighting.uid);
+    archive_entry_set_gid(member, sighting.gid);
+    archive_entry_set_mtime(member, sighting.modified_s, 0);
+    archive_entry_set_size(member, 0);
+    return member;
+}
+
+static bool emit(struct rewriting *rewriting, struct archive_entry *member, struct error *err)
+{
+    int64_t size = archive_entry_size(member);
+    if (size < 0 || size > rewriting->most_bytes - rewriting->bytes - BLOCK_BYTES) {
+        return error_set(err, ERROR_TOO_LARGE, "the files are larger than %s",
+                         units_round_size(rewriting->most_bytes).text);
+    }
+    rewriting->bytes += (size / BLOCK_BYTES + 1) * BLOCK_BYTES;
+    return tar_writer_add(rewriting->writer, member, tar_reader_contents(rewriting->reader), err);
+}
+
+static bool emit_empty(struct rewriting *rewriting, const char *path, mode_t mode,
+                       struct error *err)
+{
+    CLEANUP(tar_member_drop)
+    struct archive_entry *member = member_new(path, (struct sighting){.mode = mode});
+    return emit(rewriting, member, err);
+}
+
+static void mark_opaque(struct archive_entry *member)
+{
+    archive_entry_xattr_add_entry(member, OPAQUE_ATTRIBUTE, "y", 1);
+}
+
+/* The folder comes once more, since its attribute can only travel with its owner and mode. */
+static bool emit_opaque(struct rewriting *rewriting, const char *folder, struct error *err)
+{
+    const struct sighting *seen = recall(rewriting, folder);
+    bool is_known = seen && S_ISDIR(seen->mode);
+    struct sighting sighting = is_known ? *seen : (struct sighting){.mode = S_IFDIR | 0755};
+    CLEANUP(tar_member_drop) struct archive_entry *member = member_new(folder, sighting);
+    mark_opaque(member);
+    return emit(rewriting, member, err);
+}
+
+/* A whiteout hides what is below, and never what its own layer holds. */
+static bool emit_whiteout(struct rewriting *rewriting, const char *path, struct error *err)
+{
+    const struct sighting *seen = recall(rewriting, path);
+    if (seen) {
+        return !S_ISDIR(seen->mode) || emit_opaque(rewriting, path, err);
+    }
+    note(rewriting, path, (struct sighting){0});
+    return emit_empty(rewriting, path, S_IFCHR, err);
+}
+
+static const char *last_step(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool take_marker(struct rewriting *rewriting, const char *path, struct error *err)
+{
+    const char *name = last_step(path);
+    const char *hidden = name + strlen(WHITEOUT_PREFIX);
+    if (rewriting->change == LAYER_FROM_OVERLAY) {
+        return error_set(err, ERROR_INVALID, "a layer cannot hold a name that starts with .wh.");
+    }
+    if (g_str_equal(path, OPAQUE_NAME) ||
+        g_strv_contains((const char *[]){"", ".", "..", NULL}, hidden)) {
+        return error_set(err, ERROR_INVALID, "this whiteout names nothing that can be hidden");
+    }
+    if (rewriting->change == LAYER_REPACK) {
+        return emit_empty(rewriting, path, S_IFREG, err);
+    }
+    if (g_str_equal(name, OPAQUE_NAME)) {
+        g_autofree char *folder = g_path_get_dirname(path);
+        return emit_opaque(rewriting, folder, err);
+    }
+    g_autofree char *target = g_strdup_printf("%.*s%s", (int)(name - path), path, hidden);
+    return emit_whiteout(rewriting, target, err);
+}
+
+static bool take_deletion(struct rewriting *rewriting, const char *path, struct error *err)
+{
+    const char *name = last_step(path);
+    g_autofree char *marker =
+        g_strdup_printf("%.*s" WHITEOUT_PREFIX "%s", (int)(name - path), path, name);
+    note(rewriting, path, (struct sighting){0});
+    return emit_empty(rewriting, marker, S_IFREG, err);
+}
+
+/* Returns whether `from` is marked as opaque. */
+static bool copy_attributes(struct archive_entry *from, struct archive_entry *to)
+{
+    bool is_opaque = false;
+    const char *name;
+    const void *value;
+    size_t size;
+    archive_entry_xattr_reset(from);
+    while (archive_entry_xattr_next(from, &name, &value, &size) == ARCHIVE_OK) {
+        is_opaque |= g_str_equal(name, OPAQUE_ATTRIBUTE) && size == 1 && *(char *)value == 'y';
+        if (g_str_equal(name, "security.capability") ||
+            (g_str_has_prefix(name, "user.") && !g_str_has_prefix(name, "user.overlay."))) {
+            archive_entry_xattr_add_entry(to, name, value, size);
+        }
+    }
+    return is_opaque;
+}
+
+static bool sight(const struct rewriting *rewriting, struct archive_entry *from,
+                  struct sighting *sighting, struct error *err)
+{
+    mode_t type = archive_entry_hardlink(from) ? S_IFREG : archive_entry_filetype(from);
+    mode_t permissions = archive_entry_perm(from);
+    *sighting =
+        (struct sighting){.mode = type | permissions, .modified_s = archive_entry_mtime(from)};
+    if (rewriting->change == LAYER_TO_FOLDER) {
+        sighting->mode = type | (S_ISDIR(type) || (permissions & S_IXUSR) ? 0755 : 0644);
+        return true;
+    }
+    sighting->uid = (uint16_t)archive_entry_uid(from);
+    sighting->gid = (uint16_t)archive_entry_gid(from);
+    return (sighting->uid == archive_entry_uid(from) && sighting->gid == archive_entry_gid(from)) ||
+           error_set(err, ERROR_INVALID, "its owner or group is above %d, the highest in a sandbox",
+                     SANDBOX_ID_MAX);
+}
+
+static bool take_file(struct rewriting *rewriting, struct archive_entry *from, const char *path,
+                      const char *twin, struct error *err)
+{
+    struct sighting sighting;
+    if (!sight(rewriting, from, &sighting, err)) {
+        return false;
+    }
+    CLEANUP(tar_member_drop) struct archive_entry *member = member_new(path, sighting);
+    bool is_opaque = copy_attributes(from, member) && rewriting->change == LAYER_FROM_OVERLAY;
+    const struct sighting *earlier = recall(rewriting, path);
+    if (twin) {
+        archive_entry_copy_hardlink(member, twin);
+    } else if (S_ISLNK(sighting.mode)) {
+        archive_entry_copy_symlink(member, archive_entry_symlink(from));
+    } else if (S_ISREG(sighting.mode)) {
+        archive_entry_set_size(member, archive_entry_size(from));
+    } else if (S_ISDIR(sighting.mode) && earlier && earlier->mode == 0) {
+        mark_opaque(member);
+    }
+    note(rewriting, path, sighting);
+    g_autofree char *marker = is_opaque ? g_strconcat(path, "/" OPAQUE_NAME, NULL) : NULL;
+    return emit(rewriting, member, err) && (!marker || emit_empty(rewriting, marker, S_IFREG, err));
+}
+
+static bool take_member(struct rewriting *rewriting, struct archive_entry *from, const char *path,
+                        struct error *err)
+{
+    const char *link = archive_entry_hardlink(from);
+    g_autofree char *twin = link ? tar_clean_name(link, err) : NULL;
+    const struct sighting *original = twin ? recall(rewriting, twin) : NULL;
+    mode_t type = archive_entry_filetype(from);
+    if (rewriting->change != LAYER_TO_FOLDER &&
+        g_str_has_prefix(last_step(path), WHITEOUT_PREFIX)) {
+        return take_marker(rewriting, path, err);
+    }
+    if (link && !original) {
+        return error_set(err, ERROR_INVALID,
+                         "it is a hard link to \"%s\", which is no earlier file", link);
+    }
+    /* Overlayfs makes its whiteouts as links to one device, and a sandbox can make no other. */
+    if (rewriting->change == LAYER_FROM_OVERLAY && (link ? original->mode == 0 : S_ISCHR(type))) {
+        return take_deletion(rewriting, path, err);
+    }
+    bool is_kept = link || S_ISREG(type) || S_ISDIR(type) || S_ISLNK(type) || S_ISFIFO(type);
+    return !is_kept || take_file(rewriting, from, path, twin, err);
+}
+
+static bool take_members(struct rewriting *rewriting, struct error *err)
+{
+    for (int count = 0; count <= LAYER_MAX_MEMBERS; count++) {
+        struct archive_entry *member;
+        if (!tar_reader_next(rewriting->reader, &member, err)) {
+            return false;
+        }
+        if (!member) {
+            return tar_writer_finish(rewriting->writer, err);
+        }
+        const char *name = archive_entry_pathname(member) ?: "";
+        if (strlen(name) >= PATH_MAX) {
+            return error_set(err, ERROR_TOO_LARGE, "a path is longer than %d bytes", PATH_MAX - 1);
+        }
+        g_autofree char *path = tar_clean_name(name, err);
+        if (!path) {
+            return false;
+        }
+        if (*path && !take_member(rewriting, member, path, err)) {
+            return error_wrap(err, "%.200s", path);
+        }
+    }
+    return error_set(err, ERROR_TOO_LARGE, "there are more than %d files", LAYER_MAX_MEMBERS);
+}
+
+bool layer_rewrite(struct byte_source source, struct byte_sink sink, enum layer_change change,
+                   int64_t most_bytes, int64_t *bytes, struct error *err)
+{
+    CLEANUP(tar_reader_drop) struct tar_reader *reader = tar_reader_new(source);
+    CLEANUP(tar_writer_drop)
+    struct tar_writer *writer =
+        tar_writer_new(sink, change == LAYER_REPACK || change == LAYER_FROM_OVERLAY);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    struct rewriting rewriting = {change, reader, writer, seen, .most_bytes = most_bytes};
+    bool is_done = take_members(&rewriting, err);
+    *bytes = rewriting.bytes;
+    return is_done;
+}

@@ -1,0 +1,209 @@
+#include "lib/tar/stream.h"
+
+#include <archive.h>
+#include <glib.h>
+
+#include "lib/base/fd.h"
+#include "lib/base/units.h"
+
+#define CHUNK_BYTES (128 * KIB)
+
+static bool read_fd(void *fd, void *buffer, size_t size, size_t *got, struct error *err)
+{
+    return fd_read_full(*(int *)fd, buffer, size, got, err);
+}
+
+static bool write_fd(void *fd, const void *data, size_t size, struct error *err)
+{
+    return fd_write_all(*(int *)fd, data, size, err);
+}
+
+struct byte_source byte_source_of(const int *fd)
+{
+    return (struct byte_source){read_fd, (void *)fd};
+}
+
+struct byte_sink byte_sink_of(const int *fd)
+{
+    return (struct byte_sink){write_fd, (void *)fd};
+}
+
+struct tar_reader {
+    struct archive *archive;
+    struct byte_source source;
+    bool is_open;
+    struct error failure; /* the source's; of kind 0 for none */
+    char chunk[CHUNK_BYTES];
+};
+
+struct tar_reader *tar_reader_new(struct byte_source source)
+{
+    struct tar_reader *reader = g_new0(struct tar_reader, 1);
+    reader->source = source;
+    reader->archive = archive_read_new();
+    archive_read_support_format_tar(reader->archive);
+    archive_read_support_filter_gzip(reader->archive);
+    archive_read_support_filter_zstd(reader->archive);
+    return reader;
+}
+
+void tar_reader_drop(struct tar_reader **reader)
+{
+    if (*reader) {
+        archive_read_free((*reader)->archive);
+    }
+    g_clear_pointer(reader, g_free);
+}
+
+static la_ssize_t pull(struct archive *archive, void *context, const void **data)
+{
+    (void)archive;
+    struct tar_reader *reader = context;
+    struct error err;
+    size_t got = 0;
+    *data = reader->chunk;
+    if (!reader->source.read(reader->source.context, reader->chunk, CHUNK_BYTES, &got, &err)) {
+        reader->failure = err;
+        return ARCHIVE_FATAL;
+    }
+    return (la_ssize_t)got;
+}
+
+static bool fail_to_read(const struct tar_reader *reader, struct error *err)
+{
+    if (reader->failure.kind != 0) {
+        *err = reader->failure;
+        return false;
+    }
+    return error_set(err, ERROR_INVALID, "not a readable tar archive: %s",
+                     archive_error_string(reader->archive) ?: "it is cut short");
+}
+
+bool tar_reader_next(struct tar_reader *reader, struct archive_entry **member, struct error *err)
+{
+    if (!reader->is_open &&
+        archive_read_open(reader->archive, reader, NULL, pull, NULL) != ARCHIVE_OK) {
+        return fail_to_read(reader, err);
+    }
+    reader->is_open = true;
+    int status = archive_read_next_header(reader->archive, member);
+    if (status == ARCHIVE_EOF && reader->failure.kind == 0) {
+        *member = NULL;
+        return true;
+    }
+    /* A name that is not ASCII gives a warning, and comes through as it is. */
+    return status == ARCHIVE_OK || status == ARCHIVE_WARN || fail_to_read(reader, err);
+}
+
+static bool read_contents(void *context, void *buffer, size_t size, size_t *got, struct error *err)
+{
+    struct tar_reader *reader = context;
+    la_ssize_t count = archive_read_data(reader->archive, buffer, size);
+    *got = (size_t)MAX(count, 0);
+    return count >= 0 || fail_to_read(reader, err);
+}
+
+struct byte_source tar_reader_contents(struct tar_reader *reader)
+{
+    return (struct byte_source){read_contents, reader};
+}
+
+struct tar_writer {
+    struct archive *archive;
+    struct byte_sink sink;
+    struct error failure; /* the sink's; of kind 0 for none */
+    char chunk[CHUNK_BYTES];
+};
+
+static la_ssize_t push(struct archive *archive, void *context, const void *data, size_t size)
+{
+    (void)archive;
+    struct tar_writer *writer = context;
+    struct error err;
+    if (writer->failure.kind == 0 && !writer->sink.write(writer->sink.context, data, size, &err)) {
+        writer->failure = err;
+    }
+    /* libarchive leaks if it is freed after a failure, so it is never told of one. */
+    return (la_ssize_t)size;
+}
+
+struct tar_writer *tar_writer_new(struct byte_sink sink, bool as_zstd)
+{
+    struct tar_writer *writer = g_new0(struct tar_writer, 1);
+    writer->sink = sink;
+    writer->archive = archive_write_new();
+    archive_write_set_format_pax_restricted(writer->archive);
+    archive_write_set_options(writer->archive, "xattrheader=SCHILY");
+    if (as_zstd) {
+        archive_write_add_filter_zstd(writer->archive);
+    }
+    archive_write_set_bytes_per_block(writer->archive, CHUNK_BYTES);
+    archive_write_set_bytes_in_last_block(writer->archive, 1);
+    archive_write_open(writer->archive, writer, NULL, push, NULL);
+    return writer;
+}
+
+void tar_writer_drop(struct tar_writer **writer)
+{
+    if (*writer) {
+        error_record(&(*writer)->failure, ERROR_SYSTEM, "given up");
+        archive_write_free((*writer)->archive);
+    }
+    g_clear_pointer(writer, g_free);
+}
+
+static bool check_written(const struct tar_writer *writer, bool is_taken, struct error *err)
+{
+    if (writer->failure.kind != 0) {
+        *err = writer->failure;
+        return false;
+    }
+    return is_taken || error_set(err, ERROR_INVALID, "%s", archive_error_string(writer->archive));
+}
+
+bool tar_writer_add(struct tar_writer *writer, struct archive_entry *member,
+                    struct byte_source contents, struct error *err)
+{
+    struct archive *archive = writer->archive;
+    int64_t left = archive_entry_size(member);
+    if (!check_written(writer, archive_write_header(archive, member) >= ARCHIVE_WARN, err)) {
+        return false;
+    }
+    for (size_t got = 0; left > 0; left -= (int64_t)got) {
+        size_t wanted = (size_t)MIN(left, CHUNK_BYTES);
+        if (!contents.read(contents.context, writer->chunk, wanted, &got, err) ||
+            !check_written(writer, archive_write_data(archive, writer->chunk, got) >= 0, err)) {
+            return false;
+        }
+        if (got == 0) {
+            return error_set(err, ERROR_INVALID, "it is shorter than it was said to be");
+        }
+    }
+    return true;
+}
+
+bool tar_writer_finish(struct tar_writer *writer, struct error *err)
+{
+    return check_written(writer, archive_write_close(writer->archive) == ARCHIVE_OK, err);
+}
+
+void tar_member_drop(struct archive_entry **member)
+{
+    g_clear_pointer(member, archive_entry_free);
+}
+
+char *tar_clean_name(const char *name, struct error *err)
+{
+    g_auto(GStrv) steps = g_strsplit(name, "/", -1);
+    if (g_strv_contains((const char *const *)steps, "..")) {
+        error_record(err, ERROR_INVALID, "the archive's member \"%s\" leads out of it", name);
+        return NULL;
+    }
+    GString *path = g_string_new("");
+    for (char **step = steps; *step; step++) {
+        if (**step && !g_str_equal(*step, ".")) {
+            g_string_append(g_string_append(path, path->len > 0 ? "/" : ""), *step);
+        }
+    }
+    return g_string_free(path, false);
+}
