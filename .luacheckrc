@@ -4,7 +4,8 @@ max_line_length = 100
 read_globals = {
     "ARGV", "cjson", "cmsgpack", "redis",
     -- The shared modules, which are put in front of a script as locals when it is embedded.
-    "args", "attempts", "gates", "jobs", "keys", "notices", "outbox", "places", "records",
-    "server", "sizes", "tallies",
+    "args", "keys", "notices", "server",
+    "catalog", "tallies", "outbox",
+    "records", "attempts", "sizes", "places", "gates", "jobs",
 }
 files["state/lua/epilogue.lua"] = {read_globals = {"script_reply"}}

@@ -7,6 +7,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
+#include "schemas/names.h"
 
 #define REPLY_MAX_BYTES (128 * MIB)
 #define REPLY_SILENCE_MS (2 * MINUTE_MS)
@@ -19,6 +20,7 @@
 struct api {
     char *url;
     char *authorization; /* the whole header */
+    char *project;       /* likewise, or NULL */
     char *ca;            /* NULL: the system's authorities */
     struct http_client *client;
     bool has_answered;
@@ -53,12 +55,17 @@ static struct api *api_open(const char *url, const char *key, struct error *err)
         error_record(err, ERROR_INVALID, "MAYFLY_URL or MAYFLY_API_KEY has a space or a line end");
         return NULL;
     }
+    const char *project = g_getenv("MAYFLY_PROJECT") ?: "";
+    if (*project && !text_rule_check(&project_name_rule, project, strlen(project), err)) {
+        return NULL;
+    }
     char *ca = NULL;
     if (!read_ca(url, &ca, err)) {
         return NULL;
     }
     struct api *api = g_new0(struct api, 1);
     api->ca = ca;
+    api->project = *project ? g_strconcat(PROJECT_HEADER ": ", project, NULL) : NULL;
     api->url = g_strndup(url, strlen(url) - (g_str_has_suffix(url, "/") ? 1 : 0));
     api->authorization = g_strconcat("Authorization: Bearer ", key, NULL);
     api->client = http_client_new();
@@ -94,6 +101,7 @@ struct api *api_copy(const struct api *api)
     copy->url = g_strdup(api->url);
     copy->authorization = g_strdup(api->authorization);
     copy->ca = g_strdup(api->ca);
+    copy->project = g_strdup(api->project);
     copy->client = http_client_new();
     return copy;
 }
@@ -104,6 +112,7 @@ void api_free(struct api *api)
         http_client_free(api->client);
         g_free(api->authorization);
         g_free(api->ca);
+        g_free(api->project);
         g_free(api->url);
         g_free(api);
     }
@@ -190,6 +199,9 @@ struct http_client *api_start(struct api *api, const struct http_call *call, str
 {
     g_autoptr(GPtrArray) headers = g_ptr_array_new();
     g_ptr_array_add(headers, api->authorization);
+    if (api->project) {
+        g_ptr_array_add(headers, api->project);
+    }
     for (const char *const *header = call->headers; header && *header; header++) {
         g_ptr_array_add(headers, (char *)*header);
     }

@@ -29,6 +29,10 @@ int command_retry(int argc, char **argv);
 int command_queue(int argc, char **argv);
 int command_fleet(int argc, char **argv);
 
+int command_project(int argc, char **argv);
+int command_key(int argc, char **argv);
+int command_secret(int argc, char **argv);
+
 #define OPERANDS_ANY (-1)
 
 struct syntax {
@@ -36,6 +40,7 @@ struct syntax {
     const char *summary;
     const GOptionEntry *options; /* ends with {0}; or NULL */
     int min_operands, max_operands;
+    bool is_local;      /* it calls no API, and so has no --project */
     bool options_first; /* the first operand ends the options, as it does for a command to run */
 };
 

@@ -74,9 +74,9 @@ struct blob_store *data_folder_hand_over(struct data_folder *folder, struct acco
     return blob_store_new_directory(path, err);
 }
 
-char *data_folder_key(const struct data_folder *folder, struct error *err)
+char *data_folder_key(const struct data_folder *folder, const char *name, struct error *err)
 {
-    g_autofree char *path = g_build_filename(folder->path, "private", "key", NULL);
+    g_autofree char *path = g_build_filename(folder->path, "private", name, NULL);
     g_autoptr(GError) cause = NULL;
     char *key = NULL;
     if ((g_file_test(path, G_FILE_TEST_EXISTS) ||

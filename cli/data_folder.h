@@ -4,6 +4,7 @@
  *   client.env         the URL and the key, for whoever started it
  *   private/           closed to all but root, and so to others of the worker's account
  *   private/key
+ *   private/secrets_key
  *   private/redis/
  *   private/objects/
  *   worker/            caches
@@ -28,8 +29,8 @@ void data_folder_close(struct data_folder *folder);
 struct blob_store *data_folder_hand_over(struct data_folder *folder, struct account account,
                                          struct error *err);
 
-/* The API key, made the first time. To be freed. */
-char *data_folder_key(const struct data_folder *folder, struct error *err);
+/* The key in private/NAME, made the first time. To be freed. */
+char *data_folder_key(const struct data_folder *folder, const char *name, struct error *err);
 
 bool data_folder_write_client_env(const struct data_folder *folder, const char *url,
                                   const char *key, struct error *err);

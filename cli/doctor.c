@@ -146,7 +146,8 @@ int command_doctor(int argc, char **argv)
     gboolean as_json = false;
     const GOptionEntry options[] = {OPTION_CONFIG(&config), OPTION_JSON(&as_json), {0}};
     struct syntax syntax = {.summary = "Check this host and the services that are set.",
-                            .options = options};
+                            .options = options,
+                            .is_local = true};
     if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }

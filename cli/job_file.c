@@ -1,16 +1,15 @@
 #include "cli/job_file.h"
 
-#include <fcntl.h>
 #include <string.h>
 
+#include "cli/input_file.h"
 #include "cli/member.h"
 #include "cli/submission.h"
 #include "lib/base/cleanup.h"
-#include "lib/base/fd.h"
 #include "lib/base/id.h"
 
 #define FILE_MAX_BYTES GIB
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
 #define BLANKS " \t\r\n"
 
 enum format {
@@ -18,47 +17,6 @@ enum format {
     FORMAT_JSON,
     FORMAT_JSON_LINES,
 };
-
-static bool read_all(int fd, GString *text, struct error *err)
-{
-    char piece[64 * KIB];
-    for (size_t got = sizeof piece; got == sizeof piece;) {
-        if (!fd_read_full(fd, piece, sizeof piece, &got, err)) {
-            return false;
-        }
-        if (text->len + got > FILE_MAX_BYTES) {
-            return error_set(err, ERROR_TOO_LARGE, "is larger than %s; split it",
-                             units_format_size(FILE_MAX_BYTES).text);
-        }
-        g_string_append_len(text, piece, (gssize)got);
-    }
-    return true;
-}
-
-static bool read_text(const char *path, GString *text, struct error *err)
-{
-    AUTO_CLOSE int fd = g_str_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                               : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        return error_from_errno(err, "open");
-    }
-    if (!read_all(fd, text, err)) {
-        return false;
-    }
-    const char *fault;
-    if (!g_utf8_validate_len(text->str, text->len, &fault)) {
-        size_t line = 1;
-        for (const char *at = text->str; at < fault; at++) {
-            line += *at == '\n';
-        }
-        return error_set(err, ERROR_INVALID, "line %zu: not UTF-8 text; save the file as UTF-8",
-                         line);
-    }
-    if (g_str_has_prefix(text->str, BYTE_ORDER_MARK)) {
-        g_string_erase(text, 0, (gssize)strlen(BYTE_ORDER_MARK));
-    }
-    return true;
-}
 
 static bool starts_as_json_lines(const char *start)
 {
@@ -196,7 +154,7 @@ static bool check_ids_differ(const struct job_file *file, struct error *err)
 
 static bool read_jobs(struct job_file *file, const char *path, struct error *err)
 {
-    if (!read_text(path, file->text, err)) {
+    if (!input_file_read_text(path, FILE_MAX_BYTES, file->text, err)) {
         return error_wrap(err, "%s", file->name);
     }
     enum format format = format_of(path, file->text->str);

@@ -26,16 +26,12 @@ static char *queue_age(const json_t *queue)
     return g_strdup_printf("%.1f%c", (double)age_ms / (double)units[i].ms, units[i].letter);
 }
 
-void overview_print_queues(const json_t *queues)
-{
-    static const struct column columns[] = {
-        {"QUEUE", .member = "name"},      {"STATE", .describe = queue_state},
-        {"WAITING", .member = "waiting"}, {"DELAYED", .member = "delayed"},
-        {"RUNNING", .member = "running"}, {"OLDEST", .describe = queue_age},
-        {"WORKERS", .member = "workers"}, {0},
-    };
-    columns_print(columns, queues);
-}
+const struct column queue_columns[] = {
+    {"QUEUE", .member = "name"},      {"STATE", .describe = queue_state},
+    {"WAITING", .member = "waiting"}, {"DELAYED", .member = "delayed"},
+    {"RUNNING", .member = "running"}, {"OLDEST", .describe = queue_age},
+    {"WORKERS", .member = "workers"}, {0},
+};
 
 static char *worker_state(const json_t *worker)
 {

@@ -1,7 +1,8 @@
-/* Queues and workers, as tables. Each function takes an array of the API's objects. */
+/* Queues and workers, as tables.  Their rows are the API's objects. */
 #pragma once
 
-#include <jansson.h>
+#include "cli/columns.h"
 
-void overview_print_queues(const json_t *queues);
+extern const struct column queue_columns[];
+
 void overview_print_workers(const json_t *workers);

@@ -8,6 +8,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/kafka/admin.h"
 #include "state/blocking.h"
+#include "state/catalog_refill.h"
 #include "state/keeping.h"
 #include "state/objects.h"
 #include "state/topics.h"
@@ -21,8 +22,10 @@ struct recovery {
     struct blocking *redis;
     struct kafka_admin *kafka;
     char *fleet;
-    GPtrArray *paused; /* names of queues */
-    GPtrArray *batch;  /* records that Redis does not have yet */
+    GStrv projects;
+    const char *project; /* the one that is being read */
+    GPtrArray *paused;   /* projects and queues, by turns */
+    GPtrArray *batch;    /* records that Redis does not have yet */
     size_t batch_bytes;
     int64_t events, records;
 };
@@ -32,6 +35,7 @@ static void recovery_clear(struct recovery *recovery)
     g_clear_pointer(&recovery->batch, g_ptr_array_unref);
     g_clear_pointer(&recovery->paused, g_ptr_array_unref);
     g_free(recovery->fleet);
+    g_strfreev(recovery->projects);
     kafka_admin_drop(&recovery->kafka);
     blocking_drop(&recovery->redis);
     daemon_clear(&recovery->daemon);
@@ -81,18 +85,30 @@ static bool check_redis_is_free(struct recovery *recovery, struct error *err)
            (*owner == '\0' || refuse_owner(recovery, owner, err));
 }
 
+static bool restore_catalog(struct recovery *recovery, struct error *err)
+{
+    struct blocking *redis = recovery->redis;
+    state_insist_on_fleet(blocking_state(redis), NO_FLEET);
+    if (!catalog_refill(redis, recovery->daemon.store, err)) {
+        return error_wrap(err, "restore projects, keys and secrets");
+    }
+    state_projects(blocking_state(redis), blocking_done, redis);
+    return blocking_await(redis, state_projects_read, &recovery->projects, err);
+}
+
 static bool add_paused(void *context, const struct blob_entry *entry, struct error *err)
 {
     (void)err;
-    g_ptr_array_add(context, g_path_get_basename(entry->key));
+    struct recovery *recovery = context;
+    g_ptr_array_add(recovery->paused, g_strdup(recovery->project));
+    g_ptr_array_add(recovery->paused, g_path_get_basename(entry->key));
     return true;
 }
 
 static bool read_paused(struct recovery *recovery, struct error *err)
 {
-    g_autofree char *folder = paused_folder(DEFAULT_PROJECT);
-    recovery->paused = g_ptr_array_new_null_terminated(1, g_free, true);
-    return blob_list(recovery->daemon.store, folder, add_paused, recovery->paused, err);
+    g_autofree char *folder = paused_folder(recovery->project);
+    return blob_list(recovery->daemon.store, folder, add_paused, recovery, err);
 }
 
 static bool restore_batch(struct recovery *recovery, struct error *err)
@@ -102,8 +118,8 @@ static bool restore_batch(struct recovery *recovery, struct error *err)
     if (batch->len == 0) {
         return true;
     }
-    state_restore(blocking_state(redis), DEFAULT_PROJECT, (GBytes *const *)batch->pdata, batch->len,
-                  blocking_done, redis);
+    state_restore(blocking_state(redis), recovery->project, (GBytes *const *)batch->pdata,
+                  batch->len, blocking_done, redis);
     if (!blocking_await(redis, NULL, NULL, err)) {
         return error_wrap(err, "restore finished jobs");
     }
@@ -132,12 +148,12 @@ static bool visit_event(void *context, const char *record, struct error *err)
 static bool restore_finished(struct recovery *recovery, struct error *err)
 {
     g_autofree char *topic =
-        topic_of_events(recovery->daemon.settings.kafka.prefix, DEFAULT_PROJECT);
+        topic_of_events(recovery->daemon.settings.kafka.prefix, recovery->project);
     g_autoptr(GArray) spans = kafka_admin_list(recovery->kafka, topic, err);
     if (!spans) {
         return false;
     }
-    recovery->batch = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+
     bool has_topic = false;
     for (guint i = 0; i < spans->len; i++) {
         const struct kafka_span *span = &g_array_index(spans, struct kafka_span, i);
@@ -157,12 +173,25 @@ static bool restore_finished(struct recovery *recovery, struct error *err)
                                  topic);
 }
 
+static bool restore_projects(struct recovery *recovery, struct error *err)
+{
+    recovery->paused = g_ptr_array_new_null_terminated(1, g_free, true);
+    recovery->batch = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    for (char **project = recovery->projects; *project; project++) {
+        recovery->project = *project;
+        if (!read_paused(recovery, err) || !restore_finished(recovery, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Last, since it lets the workers go. Until then a recovery can be interrupted, and run again. */
 static bool reopen(struct recovery *recovery, struct error *err)
 {
     struct blocking *redis = recovery->redis;
     g_autofree char *owner = NULL;
-    state_found(blocking_state(redis), recovery->fleet, DEFAULT_PROJECT,
+    state_found(blocking_state(redis), recovery->fleet,
                 (const char *const *)recovery->paused->pdata, blocking_done, redis);
     return blocking_await(redis, read_text, &owner, err) &&
            (g_str_equal(owner, recovery->fleet) || refuse_owner(recovery, owner, err));
@@ -171,8 +200,12 @@ static bool reopen(struct recovery *recovery, struct error *err)
 static void report(const struct recovery *recovery, bool as_json)
 {
     json_auto_t *paused = json_array();
-    for (guint i = 0; i < recovery->paused->len; i++) {
-        json_array_append_new(paused, json_string(recovery->paused->pdata[i]));
+    for (guint i = 0; i < recovery->paused->len; i += 2) {
+        const char *project = recovery->paused->pdata[i];
+        const char *queue = recovery->paused->pdata[i + 1];
+        json_array_append_new(paused, g_str_equal(project, DEFAULT_PROJECT)
+                                          ? json_string(queue)
+                                          : json_sprintf("%s/%s", project, queue));
     }
     if (as_json) {
         json_auto_t *json = json_pack("{ss sI sI sO}", "fleet", recovery->fleet, "events",
@@ -183,8 +216,8 @@ static void report(const struct recovery *recovery, bool as_json)
     }
     terminal_line("Read %" PRId64 " events, and restored %" PRId64 " results.", recovery->events,
                   recovery->records);
-    for (guint i = 0; i < recovery->paused->len; i++) {
-        terminal_line("The queue %s stays paused.", (const char *)recovery->paused->pdata[i]);
+    for (size_t i = 0; i < json_array_size(paused); i++) {
+        terminal_line("The queue %s stays paused.", json_string_value(json_array_get(paused, i)));
     }
     terminal_line("Redis belongs to the fleet %s again. Its workers now run the unfinished jobs.",
                   recovery->fleet);
@@ -197,15 +230,16 @@ int command_recover(int argc, char **argv)
     const GOptionEntry options[] = {OPTION_CONFIG(&config), OPTION_JSON(&as_json), {0}};
     struct syntax syntax = {
         .summary = "Refill a fleet's wiped or replaced Redis from Kafka and the object store.",
-        .options = options};
+        .options = options,
+        .is_local = true};
     if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }
     CLEANUP(recovery_clear) struct recovery recovery = {0};
     struct error err;
     if (!open_services(&recovery, config, &err) || !read_fleet(&recovery, &err) ||
-        !check_redis_is_free(&recovery, &err) || !read_paused(&recovery, &err) ||
-        !restore_finished(&recovery, &err) || !reopen(&recovery, &err)) {
+        !check_redis_is_free(&recovery, &err) || !restore_catalog(&recovery, &err) ||
+        !restore_projects(&recovery, &err) || !reopen(&recovery, &err)) {
         return cli_fail(&err);
     }
     report(&recovery, as_json);

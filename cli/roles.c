@@ -32,7 +32,8 @@ static int play(const char *summary, bool (*start)(struct daemon *daemon, struct
 {
     g_autofree char *config = NULL;
     const GOptionEntry options[] = {OPTION_CONFIG(&config), {0}};
-    if (!cli_parse(&(struct syntax){.summary = summary, .options = options}, &argc, argv)) {
+    if (!cli_parse(&(struct syntax){.summary = summary, .options = options, .is_local = true},
+                   &argc, argv)) {
         return EXIT_USAGE;
     }
     CLEANUP(daemon_clear) struct daemon daemon = {0};

@@ -23,6 +23,7 @@ static const struct field_option {
     {"timeout", 0, "limits.timeout", "TIME", "Wall time until it is killed, such as 90s or 2h"},
     {"logs", 0, "limits.logs", "SIZE", "How much of each of stdout and stderr is kept"},
     {"template", 't', "template", "NAME", "The sandbox's root filesystem"},
+    {"user", 'u', "user", "NAME", "user, or root of the sandbox only"},
     {"network", 0, "network", "MODE", "What it can reach besides its own loopback"},
     {"runtime", 0, "runtime", "NAME", "The kind of sandbox"},
     {"queue", 0, "queue", "NAME", "The queue to wait in"},
@@ -36,7 +37,7 @@ static const struct field_option {
 
 /* The options as they were typed. */
 struct words {
-    GStrv inputs, variables, labels;
+    GStrv inputs, variables, secrets, labels;
     gboolean at_most_once;
     char *fields[ARRAY_LENGTH(field_options)];
 };
@@ -45,6 +46,7 @@ static void words_clear(struct words *words)
 {
     g_strfreev(words->inputs);
     g_strfreev(words->variables);
+    g_strfreev(words->secrets);
     g_strfreev(words->labels);
     for (size_t i = 0; i < ARRAY_LENGTH(field_options); i++) {
         g_free(words->fields[i]);
@@ -67,6 +69,8 @@ static bool parse_words(struct run_options *options, struct words *words, int *a
                     "Where the files of /job/out go (default: out)"),
         OPTION_LIST("env", 'e', &words->variables, "NAME[=VALUE]",
                     "Set a variable, or pass one on; repeatable"),
+        OPTION_LIST("secret", 0, &words->secrets, "NAME",
+                    "Set a variable to one of the project's secrets; repeatable"),
         OPTION_LIST("label", 'l', &words->labels, "KEY=VALUE", "Label the job; repeatable"),
         OPTION_FLAG("no-stdin", 'n', &options->no_stdin, "Do not read standard input"),
         OPTION_FLAG("at-most-once", 0, &words->at_most_once,
@@ -100,7 +104,7 @@ static bool check_text(const char *text, struct error *err)
 
 static bool add_arguments(json_t *command, char **arguments, struct error *err)
 {
-    for (char **argument = arguments; *argument; argument++) {
+    for (char **argument = arguments; argument && *argument; argument++) {
         if (!check_text(*argument, err)) {
             return false;
         }
@@ -139,8 +143,8 @@ static void set_field(json_t *job, const char *path, const char *word)
 
 static json_t *make_job(const struct words *words, char **command, struct error *err)
 {
-    json_auto_t *job = json_pack("{ss s[] s{} s{} s{}}", "id", id_new().text, "command", "env",
-                                 "labels", "limits");
+    json_auto_t *job = json_pack("{ss s[] s[] s{} s{} s{}}", "id", id_new().text, "command",
+                                 "secrets", "env", "labels", "limits");
     for (size_t i = 0; i < ARRAY_LENGTH(field_options); i++) {
         if (words->fields[i]) {
             set_field(job, field_options[i].path, words->fields[i]);
@@ -150,6 +154,7 @@ static json_t *make_job(const struct words *words, char **command, struct error 
         json_object_set_new(job, "at_most_once", json_true());
     }
     bool filled = add_arguments(json_object_get(job, "command"), command, err) &&
+                  add_arguments(json_object_get(job, "secrets"), words->secrets, err) &&
                   add_pairs(json_object_get(job, "env"), words->variables, true, err) &&
                   add_pairs(json_object_get(job, "labels"), words->labels, false, err);
     return filled ? submission_check(job, TYPING_LOOSE, err) : NULL;

@@ -19,7 +19,7 @@ struct server {
     struct data_folder folder;
     struct private_redis redis;
     struct event *redis_exit;
-    char *key;
+    char *key, *secrets_key;
 };
 
 static void server_clear(struct server *server)
@@ -31,6 +31,7 @@ static void server_clear(struct server *server)
         data_folder_close(&server->folder);
     }
     g_free(server->key);
+    g_free(server->secrets_key);
 }
 
 static void on_redis_exit(evutil_socket_t fd, short what, void *context)
@@ -51,12 +52,17 @@ static bool prepare_as_root(struct server *server, const char *data, struct erro
         return false;
     }
     settings->worker.data = server->folder.worker_path;
-    server->key =
-        settings->api_key ? g_strdup(settings->api_key) : data_folder_key(&server->folder, err);
-    if (!server->key || !host_open(&daemon->host, &settings->worker, err)) {
+    if (!settings->api_key) {
+        settings->api_key = server->key = data_folder_key(&server->folder, "key", err);
+    }
+    if (!settings->secrets_key) {
+        settings->secrets_key = server->secrets_key =
+            data_folder_key(&server->folder, "secrets_key", err);
+    }
+    if (!settings->api_key || !settings->secrets_key ||
+        !host_open(&daemon->host, &settings->worker, err)) {
         return false;
     }
-    settings->api_key = server->key;
     settings->redis.url = server->redis.url;
     settings->kafka.brokers = NULL;
     int64_t memory_bytes = launcher_capacity(daemon->host.launcher).memory_bytes;
@@ -90,7 +96,7 @@ static bool start(struct server *server, struct error *err)
         return false;
     }
     g_autofree char *url = local_url(&daemon->settings, dispatcher_port(daemon->dispatcher));
-    if (!data_folder_write_client_env(&server->folder, url, server->key, err) ||
+    if (!data_folder_write_client_env(&server->folder, url, daemon->settings.api_key, err) ||
         !daemon_start_worker(daemon, err)) {
         return false;
     }
@@ -111,7 +117,8 @@ int command_serve(int argc, char **argv)
         {0},
     };
     struct syntax syntax = {.summary = "Run everything on this machine. Starts as root.",
-                            .options = options};
+                            .options = options,
+                            .is_local = true};
     if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "lib/base/nearest.h"
 
 static void print_options(const GOptionEntry *options)
@@ -81,10 +82,14 @@ static bool check_operands(const struct syntax *syntax, int count, char **argv)
 bool cli_parse(const struct syntax *syntax, int *argc, char **argv)
 {
     gboolean help = false;
-    const GOptionEntry common[] = {
+    g_autofree char *project = NULL;
+    const GOptionEntry all_common[] = {
+        OPTION_TEXT("project", 0, &project, "NAME",
+                    "With the operator's key (MAYFLY_PROJECT, or default)"),
         {"help", 'h', 0, G_OPTION_ARG_NONE, &help, "Show this help", NULL},
         {0},
     };
+    const GOptionEntry *common = all_common + syntax->is_local;
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_option_context_set_help_enabled(context, false);
     g_option_context_set_strict_posix(context, syntax->options_first);
@@ -103,6 +108,9 @@ bool cli_parse(const struct syntax *syntax, int *argc, char **argv)
         print_options(syntax->options);
         print_options(common);
         exit(EXIT_SUCCESS);
+    }
+    if (project) {
+        g_setenv("MAYFLY_PROJECT", project, true);
     }
     drop_separator(syntax, argc, argv);
     return check_operands(syntax, *argc - 1, argv);

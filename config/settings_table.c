@@ -144,7 +144,12 @@ static const struct field worker_fields[] = {
 static const struct table worker_table = {worker_fields, sizeof(struct worker_settings), NULL};
 
 static const struct field settings_fields[] = {
-    {FIELD(text, settings, api_key), .rule = &key_rule, .help = "What clients must present."},
+    {FIELD(text, settings, api_key), .rule = &key_rule,
+     .help = "The operator's key, which may do anything in any project."},
+    {FIELD(text, settings, secrets_key), .rule = &key_rule,
+     .help = "Random text that encrypts secrets. The same for every dispatcher and worker."},
+    {FIELD(text, settings, old_secrets_key), .rule = &key_rule,
+     .help = "The one before it, until each secret has been set again."},
     {FIELD(text, settings, listen), .fallback_text = "127.0.0.1:7700",
      .help = "The dispatcher's address."},
     {FIELD(choice, settings, log_level), .fallback = LOG_LEVEL_INFO,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "state/topics.h"
+#include <string.h>
 
 struct delivery {
     struct services *services;
@@ -79,13 +80,14 @@ static void on_sent(void *context, const struct error *err)
     }
 }
 
-/* Owns its topic and the values of its last two headers. */
+/* Owns its topic and the values of its generation and its digest. */
 static struct kafka_message message_of(const char *prefix, const struct submissions *all,
                                        const struct submission *job)
 {
     char *generation = job->generation > 0 ? g_strdup_printf("%" PRId64, job->generation) : NULL;
     char *digest =
         g_base64_encode(g_bytes_get_data(job->digest, NULL), g_bytes_get_size(job->digest));
+    const char *colon = strchr(job->template, ':');
     return (struct kafka_message){
         .topic = topic_of_jobs(prefix, all->project, job->queue, job->priority),
         .keep_forever = true,
@@ -94,7 +96,8 @@ static struct kafka_message message_of(const char *prefix, const struct submissi
         .headers = {{HEADER_FORMAT, MESSAGE_FORMAT},
                     {HEADER_BATCH, all->batch},
                     {HEADER_GENERATION, generation},
-                    {HEADER_DIGEST, digest}},
+                    {HEADER_DIGEST, digest},
+                    {HEADER_TEMPLATE, colon ? colon + 1 : NULL}},
     };
 }
 
@@ -138,8 +141,9 @@ static void on_reserved(void *context, const struct redis_reply *reply, const st
     struct delivery *delivery = context;
     if (err) {
         conclude(delivery, err);
-    } else if (!state_reserve_read(reply, delivery->reservations + delivery->position,
-                                   &delivery->at_fault, &delivery->refusal)) {
+    } else if (!state_reserve_read(reply, share(delivery),
+                                   delivery->reservations + delivery->position, &delivery->at_fault,
+                                   &delivery->refusal)) {
         delivery->at_fault += delivery->position;
         withdraw(delivery, NULL, NULL);
     } else if (next_share(delivery)) {

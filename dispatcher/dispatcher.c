@@ -20,6 +20,7 @@ struct dispatcher {
 static void on_notice(void *context, const char *subject)
 {
     struct dispatcher *dispatcher = context;
+    catalog_hear(dispatcher->services.catalog, subject);
     if (dispatcher->relay && (!subject || g_str_equal(subject, "outbox"))) {
         relay_wake(dispatcher->relay);
     }
@@ -57,6 +58,8 @@ static bool start(struct dispatcher *dispatcher, struct error *err)
     if (!services->surroundings) {
         return false;
     }
+    services->catalog =
+        catalog_new(services->base, settings, services->state, services->store, services->pool);
     dispatcher->sweeper = sweeper_new(services->base, settings, services->store, err);
     if (!dispatcher->sweeper) {
         return false;
@@ -110,10 +113,12 @@ void dispatcher_free(struct dispatcher *dispatcher)
     }
     struct services *services = &dispatcher->services;
     http_server_free(dispatcher->server);
+    catalog_stop(services->catalog);
     pool_free(services->pool);
     sweeper_free(dispatcher->sweeper);
     g_clear_pointer(&services->producer, kafka_producer_free);
     state_free(services->state);
+    catalog_free(services->catalog);
     relay_free(dispatcher->relay);
     surroundings_free(services->surroundings);
     watches_free(services->watches);

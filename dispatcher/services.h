@@ -5,6 +5,7 @@
 #include "lib/blob/blob.h"
 #include "lib/kafka/producer.h"
 #include "lib/pool/pool.h"
+#include "state/catalog.h"
 #include "state/state.h"
 #include "state/surroundings.h"
 
@@ -12,6 +13,7 @@ struct services {
     struct event_base *base;
     const struct settings *settings;
     struct state *state;
+    struct catalog *catalog;
     struct kafka_producer *producer; /* NULL with no Kafka */
     struct blob_store *store;
     struct pool *pool;

@@ -7,6 +7,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/loop/alarm.h"
 #include "lib/pool/pool.h"
+#include "state/catalog_refill.h"
 #include "state/keeping.h"
 #include "state/objects.h"
 
@@ -21,33 +22,27 @@ struct sweeper {
     atomic_bool is_stopping;
 };
 
+static bool sweep_catalog(struct sweep *sweep, struct error *err)
+{
+    return catalog_refill(sweep->redis, sweep->store, err);
+}
+
 /* A chore that cannot be done, say for want of a permission, holds up no other. */
 static const struct chore {
     const char *subject;
     bool (*run)(struct sweep *sweep, struct error *err);
 } chores[] = {
-    {"topics", sweep_topics},
-    {"logs and outputs", sweep_attempts},
-    {"blobs", sweep_blobs},
-    {"drafts", sweep_drafts},
+    {"the catalog", sweep_catalog}, {"topics", sweep_topics}, {"logs and outputs", sweep_attempts},
+    {"blobs", sweep_blobs},         {"drafts", sweep_drafts},
 };
 
 static void sweep_clear(struct sweep *sweep)
 {
     g_clear_pointer(&sweep->marks, g_hash_table_unref);
     g_clear_pointer(&sweep->spans, g_array_unref);
+    g_strfreev(sweep->projects);
     kafka_admin_drop(&sweep->kafka);
     blocking_drop(&sweep->redis);
-}
-
-/* To another fleet's Redis, every object here would look unused. */
-static bool insist_on_fleet(struct sweep *sweep, struct error *err)
-{
-    g_autofree char *fleet = fleet_id_get(sweep->store, err);
-    if (fleet) {
-        state_insist_on_fleet(blocking_state(sweep->redis), fleet);
-    }
-    return fleet != NULL;
 }
 
 static void read_turn(void *into, const struct redis_reply *reply)
@@ -58,7 +53,7 @@ static void read_turn(void *into, const struct redis_reply *reply)
 static bool ask_for_turn(struct sweep *sweep, bool *has_turn, struct error *err)
 {
     struct blocking *redis = sweep->redis = blocking_new(sweep->settings, sweep->is_stopping, err);
-    if (!redis || !insist_on_fleet(sweep, err)) {
+    if (!redis || !fleet_insist(blocking_state(redis), sweep->store, err)) {
         return false;
     }
     state_sweep_turn(blocking_state(redis), sweep->settings->sweep_ms, blocking_done, redis);
@@ -67,7 +62,9 @@ static bool ask_for_turn(struct sweep *sweep, bool *has_turn, struct error *err)
 
 static bool survey(struct sweep *sweep, struct error *err)
 {
-    return sweep_take_marks(sweep, err) &&
+    state_projects(blocking_state(sweep->redis), blocking_done, sweep->redis);
+    return blocking_await(sweep->redis, state_projects_read, &sweep->projects, err) &&
+           sweep_take_marks(sweep, err) &&
            (!sweep->settings->kafka.brokers || sweep_survey_topics(sweep, err));
 }
 

@@ -132,6 +132,12 @@ static bool check_job(const void *object, struct error *err)
                      JOB_MAX_MOUNTS);
         return error_in_field(err, "inputs");
     }
+    for (size_t i = 0; i < json_array_size(job->secrets); i++) {
+        if (json_object_get(job->env, json_string_value(json_array_get(job->secrets, i)))) {
+            error_record(err, ERROR_INVALID, "is also in env");
+            return error_in_field(err, "secrets[%zu]", i);
+        }
+    }
     return true;
 }
 
@@ -186,4 +192,31 @@ GBytes *job_pack(const struct job *job, struct error *err)
         return NULL;
     }
     return g_steal_pointer(&packed);
+}
+static json_t *gather_from_inputs(const struct job *job, const char *member)
+{
+    json_t *set = json_object();
+    const char *path;
+    json_t *source;
+    json_object_foreach (job->inputs, path, source) {
+        const char *name = json_string_value(json_object_get(source, member));
+        if (name) {
+            json_object_set_new(set, name, json_true());
+        }
+    }
+    return set;
+}
+
+json_t *job_sources(const struct job *job)
+{
+    return gather_from_inputs(job, "job");
+}
+
+json_t *job_secrets(const struct job *job)
+{
+    json_t *set = gather_from_inputs(job, "secret");
+    for (size_t i = 0; i < json_array_size(job->secrets); i++) {
+        json_object_set_new(set, json_string_value(json_array_get(job->secrets, i)), json_true());
+    }
+    return set;
 }

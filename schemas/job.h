@@ -79,3 +79,9 @@ json_t *job_write(const struct job *job);
 
 /* The canonical document as msgpack. Fails past JOB_MAX_BYTES. */
 GBytes *job_pack(const struct job *job, struct error *err);
+/*
+ * What the job needs, as the keys of a new object: the ids of the jobs whose outputs it takes, and
+ * the names of the secrets that it is given.
+ */
+json_t *job_sources(const struct job *job);
+json_t *job_secrets(const struct job *job);

@@ -48,7 +48,7 @@ const struct text_rule template_rule = {
     200, .accepts = is_template,
     .shape = "a template: a name of letters, digits and . _ -, or \"sha256:\" and its digest"};
 const struct text_rule secret_name_rule = {
-    128, "A-Za-z_", "A-Za-z0-9_", .secret = true,
-    .shape = "a secret's name: letters, digits and _, not starting with a digit"};
+    128, "A-Za-z", "A-Za-z0-9_", .secret = true,
+    .shape = "a secret's name: letters, digits and _, starting with a letter"};
 
 const struct field secret_name_field = {.type = &field_text, .rule = &secret_name_rule};

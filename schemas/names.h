@@ -6,6 +6,9 @@
 #define DEFAULT_PROJECT "default"
 #define BASE_TEMPLATE "base"
 
+/* Names a request's project, for the operator's key. */
+#define PROJECT_HEADER "Mayfly-Project"
+
 extern const struct text_rule job_id_rule; /* also for batches */
 extern const struct text_rule queue_name_rule, project_name_rule;
 extern const struct text_rule entry_name_rule; /* for keys, templates and schedules */

@@ -2,44 +2,42 @@
 
 #include "lib/digest/digest.h"
 #include "state/scripts.h"
-
-/* Enough of SHA-256 to tell two documents under one id apart. */
-#define DOCUMENT_DIGEST_BYTES 16
+#include <string.h>
 
 struct size job_size(const struct job *job)
 {
     return (struct size){job->limits.cpu_millis, job->limits.memory_bytes, job->limits.disk_bytes};
 }
 
-static char *sources_of(const struct job *job)
+/* Consumes an object, and gives its keys with spaces between; NULL if it has none. */
+static char *join_keys(json_t *set)
 {
-    json_auto_t *ids = json_object();
     GString *text = g_string_new(NULL);
-    const char *path;
-    json_t *input;
-    json_object_foreach (job->inputs, path, input) {
-        const char *id = json_string_value(json_object_get(input, "job"));
-        if (id && !json_object_get(ids, id)) {
-            json_object_set_new(ids, id, json_true());
-            g_string_append_printf(text, "%s ", id);
-        }
+    for (void *at = json_object_iter(set); at; at = json_object_iter_next(set, at)) {
+        g_string_append_printf(text, "%s ", json_object_iter_key(at));
     }
+    json_decref(set);
     return g_string_free(text, text->len == 0);
 }
 
-bool submission_init(struct submission *submission, const struct job *job, struct error *err)
+struct job_digest job_digest_read(const struct redis_reply *reply)
 {
-    GBytes *document = job_pack(job, err);
-    if (!document) {
-        return false;
-    }
-    struct digest digest = digest_of(g_bytes_get_data(document, NULL), g_bytes_get_size(document));
+    struct job_digest digest = {0};
+    memcpy(digest.bytes, redis_text(reply), MIN(redis_size(reply), sizeof digest.bytes));
+    return digest;
+}
+
+/* Takes the document. */
+static void fill_in(struct submission *submission, const struct job *job, GBytes *document,
+                    const uint8_t *digest)
+{
     *submission = (struct submission){
         .id = g_strdup(job->id),
         .queue = g_strdup(job->queue),
         .template = g_strdup(job->template),
         .labels = json_object_size(job->labels) ? json_dumps(job->labels, JSON_COMPACT) : NULL,
-        .sources = job->inputs ? sources_of(job) : NULL,
+        .sources = job->inputs ? join_keys(job_sources(job)) : NULL,
+        .secrets = job->inputs || job->secrets ? join_keys(job_secrets(job)) : NULL,
         .priority = job->priority,
         .size = job_size(job),
         .delay_ms = job->delay_ms,
@@ -48,10 +46,46 @@ bool submission_init(struct submission *submission, const struct job *job, struc
         .at_most_once = job->at_most_once,
         .concurrency = job->concurrency,
         .document = document,
-        .digest = g_bytes_new(digest.bytes, DOCUMENT_DIGEST_BYTES),
+        .digest = g_bytes_new(digest, sizeof(struct job_digest)),
     };
     submission->concurrency.key = g_strdup(job->concurrency.key);
-    return true;
+}
+
+bool submission_init(struct submission *submission, struct job *job, const struct project *project,
+                     struct error *err)
+{
+    g_autoptr(GBytes) written = job_pack(job, err);
+    struct limits before = job->limits;
+    project_fill_job(project, job);
+    if (!written || !project_check_job(project, job, err)) {
+        return false;
+    }
+    bool is_same = memcmp(&before, &job->limits, sizeof before) == 0;
+    GBytes *document = is_same ? g_bytes_ref(written) : job_pack(job, err);
+    if (document) {
+        struct digest digest =
+            digest_of(g_bytes_get_data(written, NULL), g_bytes_get_size(written));
+        fill_in(submission, job, document, digest.bytes);
+    }
+    return document != NULL;
+}
+
+bool submission_init_again(struct submission *submission, const struct job *job,
+                           const struct job_digest *digest, struct error *err)
+{
+    GBytes *document = job_pack(job, err);
+    if (document) {
+        fill_in(submission, job, document, digest->bytes);
+    }
+    return document != NULL;
+}
+
+void submission_pin(struct submission *submission, const char *digest)
+{
+    if (digest && *digest) {
+        g_free(submission->template);
+        submission->template = g_strconcat("sha256:", digest, NULL);
+    }
 }
 
 void submission_clear(struct submission *submission)
@@ -61,6 +95,7 @@ void submission_clear(struct submission *submission)
     g_free(submission->template);
     free(submission->labels);
     g_free(submission->sources);
+    g_free(submission->secrets);
     g_free((char *)submission->concurrency.key);
     g_bytes_unref(submission->document);
     g_bytes_unref(submission->digest);
@@ -77,6 +112,7 @@ void state_add_submission(GPtrArray *words, const struct submission *job)
     redis_add_text(words, job->labels);
     redis_add_text(words, job->sources);
     redis_add_text(words, job->template);
+    redis_add_text(words, job->secrets);
     state_add_size(words, job->size);
     redis_add_number(words, job->delay_ms);
     redis_add_number(words, job->run_at_ms);
@@ -99,24 +135,21 @@ void state_reserve(struct state *state, struct submissions some, redis_done *don
     state_run(state, SCRIPT_RESERVE, words, done, context);
 }
 
-bool state_reserve_read(const struct redis_reply *reply, enum reservation *reservations,
-                        size_t *at_fault, struct error *err)
+bool state_reserve_read(const struct redis_reply *reply, struct submissions some,
+                        enum reservation *reservations, size_t *at_fault, struct error *err)
 {
-    const char *status = redis_text(redis_at(reply, 0));
-    if (!g_str_equal(status, "ok")) {
-        enum error_kind kind = g_str_equal(status, "conflict")  ? ERROR_CONFLICT
-                               : g_str_equal(status, "invalid") ? ERROR_INVALID
-                                                                : ERROR_UNAVAILABLE;
-        *at_fault = (size_t)redis_number(redis_at(reply, 1));
-        error_record(err, kind, "%s", redis_text(redis_at(reply, 3)));
-        g_strlcpy(err->field, redis_text(redis_at(reply, 2)), sizeof err->field);
+    if (!state_reply_is_ok(reply, err)) {
+        *at_fault = (size_t)redis_number(redis_at(reply, 2));
+        g_strlcpy(err->field, redis_text(redis_at(reply, 3)), sizeof err->field);
         return false;
     }
-    for (size_t i = 1; i < redis_count(reply); i++) {
-        const char *word = redis_text(redis_at(reply, i));
-        reservations[i - 1] = g_str_equal(word, "new")      ? RESERVATION_NEW
-                              : g_str_equal(word, "unsent") ? RESERVATION_UNSENT
-                                                            : RESERVATION_KNOWN;
+    for (size_t i = 0; i < some.count; i++) {
+        const struct redis_reply *item = redis_at(reply, i + 1);
+        const char *word = redis_text(redis_at(item, 0));
+        submission_pin(&some.jobs[i], redis_text(redis_at(item, 1)));
+        reservations[i] = g_str_equal(word, "new")      ? RESERVATION_NEW
+                          : g_str_equal(word, "unsent") ? RESERVATION_UNSENT
+                                                        : RESERVATION_KNOWN;
     }
     return true;
 }

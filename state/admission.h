@@ -2,14 +2,24 @@
 #pragma once
 
 #include "schemas/job.h"
+#include "schemas/project.h"
 #include "state/state.h"
 #include "state/topics.h"
 
+/* Enough of SHA-256 to tell two documents under one id apart. */
+struct job_digest {
+    uint8_t bytes[16];
+};
+
+struct job_digest job_digest_read(const struct redis_reply *reply);
+
 /* A job as it is handed to Kafka and Redis. Owns its members. Starts zeroed. */
 struct submission {
-    char *id, *queue, *template;
-    char *labels;  /* as JSON, or NULL */
-    char *sources; /* the ids of the jobs whose outputs it needs, with spaces between; or NULL */
+    char *id, *queue;
+    char *template; /* as the job names it, until submission_pin() */
+    char *secrets;  /* the names of those that it needs, with spaces between; or NULL */
+    char *labels;   /* as JSON, or NULL */
+    char *sources;  /* the ids of the jobs whose outputs it needs, with spaces between; or NULL */
     int64_t generation; /* how often it has been retried by hand */
     enum priority priority;
     struct size size;
@@ -20,8 +30,20 @@ struct submission {
     GBytes *digest; /* of the document; may be NULL for a message that is no job */
 };
 
-/* job->id must be set. */
-bool submission_init(struct submission *submission, const struct job *job, struct error *err);
+/*
+ * For a job as its user wrote it, whose id must be set. Gives it the project's defaults, which its
+ * digest leaves out, so that a repeat is still one after they have changed.
+ */
+bool submission_init(struct submission *submission, struct job *job, const struct project *project,
+                     struct error *err);
+
+/* For a job that was accepted earlier, under `digest`. */
+bool submission_init_again(struct submission *submission, const struct job *job,
+                           const struct job_digest *digest, struct error *err);
+
+/* Fixes the template. Does nothing if `digest` is NULL or "". */
+void submission_pin(struct submission *submission, const char *digest);
+
 void submission_clear(struct submission *submission);
 
 struct size job_size(const struct job *job);
@@ -30,7 +52,7 @@ struct size job_size(const struct job *job);
 struct submissions {
     const char *project;
     const char *batch; /* may be NULL */
-    const struct submission *jobs;
+    struct submission *jobs;
     size_t count;
 };
 
@@ -44,9 +66,9 @@ enum reservation {
 
 void state_reserve(struct state *state, struct submissions some, redis_done *done, void *context);
 
-/* Fills one of `reservations` for each job; or fails, with *at_fault the index of a job. */
-bool state_reserve_read(const struct redis_reply *reply, enum reservation *reservations,
-                        size_t *at_fault, struct error *err);
+/* Pins each job's template and fills its reservation; or fails, with *at_fault a job's index. */
+bool state_reserve_read(const struct redis_reply *reply, struct submissions some,
+                        enum reservation *reservations, size_t *at_fault, struct error *err);
 
 /* Undoes those of the reservations that are new. */
 void state_withdraw(struct state *state, struct submissions some,

@@ -44,9 +44,10 @@ struct claim state_claim_read(const struct redis_reply *item)
         .generation = redis_number(redis_at(item, 4)),
         .earlier_failures = redis_number(redis_at(item, 5)),
         .serial = redis_number(redis_at(item, 6)),
-        .template = redis_text(redis_at(item, 7)),
-        .document = redis_text(redis_at(item, 8)),
-        .document_size = redis_size(redis_at(item, 8)),
+        .digest = job_digest_read(redis_at(item, 7)),
+        .template = redis_text(redis_at(item, 8)),
+        .document = redis_text(redis_at(item, 9)),
+        .document_size = redis_size(redis_at(item, 9)),
     };
 }
 
@@ -136,7 +137,7 @@ void state_upkeep(struct state *state, const struct announcement *announcement, 
                   void *context)
 {
     GPtrArray *words = state_words(state);
-    redis_add_text(words, DEFAULT_PROJECT);
+
     redis_add_text(words, announcement->worker);
     redis_add_text(words, announcement->report);
     state_add_size(words, announcement->whole);

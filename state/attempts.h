@@ -47,7 +47,8 @@ struct claim {
     struct attempt attempt;
     int64_t number; /* of the attempt, from 1 */
     int64_t generation, earlier_failures;
-    int64_t serial;       /* counts the claims that never started too */
+    int64_t serial; /* counts the claims that never started too */
+    struct job_digest digest;
     const char *template; /* its digest */
     const void *document;
     size_t document_size;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/array.h"
+#include "lib/base/cleanup.h"
 #include "lib/kafka/producer.h"
 #include "state/keeping.h"
 #include "state/objects.h"
@@ -61,20 +62,10 @@ bool check_kafka(struct event_base *base, const struct settings *settings, struc
     if (!producer) {
         return false;
     }
-    g_autofree char *jobs =
-        topic_of_jobs(kafka->prefix, DEFAULT_PROJECT, "default", PRIORITY_NORMAL);
-    g_autofree char *events = topic_of_events(kafka->prefix, DEFAULT_PROJECT);
-    g_autofree char *cancels = topic_of_cancels(kafka->prefix, DEFAULT_PROJECT);
-    /* These too, or the first urgent job would wait for the workers to find its topic. */
-    g_autofree char *high = topic_of_jobs(kafka->prefix, DEFAULT_PROJECT, "default", PRIORITY_HIGH);
-    g_autofree char *low = topic_of_jobs(kafka->prefix, DEFAULT_PROJECT, "default", PRIORITY_LOW);
-    struct kafka_message topics[] = {{jobs, .keep_forever = true},
-                                     {high, .keep_forever = true},
-                                     {low, .keep_forever = true},
-                                     {events, .keep_forever = true},
-                                     {cancels, .keep_forever = true}};
+    CLEANUP(first_topics_clear)
+    struct first_topics topics = first_topics_of(kafka->prefix, DEFAULT_PROJECT);
     struct answer answer = {.err = err};
-    kafka_send(producer, topics, ARRAY_LENGTH(topics), on_answer, &answer);
+    kafka_send(producer, topics.messages, FIRST_TOPICS, on_answer, &answer);
     bool is_good = await(base, &answer);
     kafka_producer_free(producer);
     return is_good;

@@ -37,6 +37,19 @@ void state_attempts_in_use(struct state *state, const struct attempt *attempts, 
     state_run(state, SCRIPT_IN_USE, words, done, context);
 }
 
+void state_projects(struct state *state, redis_done *done, void *context)
+{
+    state_run(state, SCRIPT_PROJECTS_READ, state_words(state), done, context);
+}
+
+void state_projects_read(void *names, const struct redis_reply *reply)
+{
+    char **list = *(char ***)names = g_new0(char *, redis_count(reply) + 1);
+    for (size_t i = 0; i < redis_count(reply); i++) {
+        list[i] = g_strdup(redis_text(redis_at(reply, i)));
+    }
+}
+
 void state_fleet(struct state *state, redis_done *done, void *context)
 {
     state_run(state, SCRIPT_OWNER, state_words(state), done, context);
@@ -53,20 +66,18 @@ void state_restore(struct state *state, const char *project, GBytes *const *reco
     state_run(state, SCRIPT_RESTORE, words, done, context);
 }
 
-static GPtrArray *found_words(struct state *state, const char *fleet, bool is_recovery,
-                              const char *project)
+static GPtrArray *found_words(struct state *state, const char *fleet, bool is_recovery)
 {
     GPtrArray *words = state_words(state);
     redis_add_text(words, fleet);
     redis_add_number(words, is_recovery);
-    redis_add_text(words, project);
     return words;
 }
 
-void state_found(struct state *state, const char *fleet, const char *project,
-                 const char *const *paused, redis_done *done, void *context)
+void state_found(struct state *state, const char *fleet, const char *const *paused,
+                 redis_done *done, void *context)
 {
-    GPtrArray *words = found_words(state, fleet, true, project);
+    GPtrArray *words = found_words(state, fleet, true);
     for (; paused && *paused; paused++) {
         redis_add_text(words, *paused);
     }
@@ -75,6 +86,5 @@ void state_found(struct state *state, const char *fleet, const char *project,
 
 void state_found_first(struct state *state, const char *fleet, redis_done *done, void *context)
 {
-    state_run(state, SCRIPT_FOUND, found_words(state, fleet, false, DEFAULT_PROJECT), done,
-              context);
+    state_run(state, SCRIPT_FOUND, found_words(state, fleet, false), done, context);
 }

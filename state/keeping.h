@@ -1,4 +1,4 @@
-/* What sweeping and recovery need from Redis. All but the last four fail while Redis is empty. */
+/* What sweeping and recovery need from Redis.  */
 #pragma once
 
 #include "state/attempts.h"
@@ -29,22 +29,27 @@ struct partition_mark partition_mark_read(const struct redis_reply *item);
 void state_attempts_in_use(struct state *state, const struct attempt *attempts, size_t count,
                            redis_done *done, void *context);
 
+/* Deleted ones too. The second sets the GStrv at `names`. */
+void state_projects(struct state *state, redis_done *done, void *context);
+void state_projects_read(void *names, const struct redis_reply *reply);
+
 /* The reply is the id of the fleet that this Redis belongs to, or "" if it belongs to none. */
 void state_fleet(struct state *state, redis_done *done, void *context);
 
 /*
  * Puts finished jobs back. Each of `records` is the decoded HEADER_RECORD of an event, in any order
- * and with any repeats. Fails once Redis belongs to a fleet. A hundred a call at most.
+ * and with any repeats. For a state that insists on NO_FLEET. A hundred a call at most.
  */
 void state_restore(struct state *state, const char *project, GBytes *const *records, size_t count,
                    redis_done *done, void *context);
 
 /*
  * Gives Redis to the fleet, unless it has one, and replies with the id that it then has. Workers
- * then read Kafka from its oldest messages. `paused` names queues and ends with NULL, or is NULL.
+ * then read Kafka from its oldest messages. `paused` has projects and queues by turns, and ends
+ * with NULL.
  */
-void state_found(struct state *state, const char *fleet, const char *project,
-                 const char *const *paused, redis_done *done, void *context);
+void state_found(struct state *state, const char *fleet, const char *const *paused,
+                 redis_done *done, void *context);
 
 /* The same for a fleet that has never had a Redis, and so has no workers to wait for. */
 void state_found_first(struct state *state, const char *fleet, redis_done *done, void *context);

@@ -99,6 +99,15 @@ char *fleet_id_get(struct blob_store *store, struct error *err)
     return NULL;
 }
 
+bool fleet_insist(struct state *state, struct blob_store *store, struct error *err)
+{
+    g_autofree char *fleet = fleet_id_get(store, err);
+    if (fleet) {
+        state_insist_on_fleet(state, fleet);
+    }
+    return fleet != NULL;
+}
+
 static char *log_segment_key(struct attempt attempt, enum log_stream stream, int64_t number)
 {
     g_autofree char *file = g_strdup_printf("%s.%" PRId64 ".zst", log_stream_names[stream], number);

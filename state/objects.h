@@ -8,9 +8,10 @@
  *   v1/projects/PROJECT/uploads/NAME
  *   v1/projects/PROJECT/pending/HEX/NAME              empty; that upload may lack its link
  *   v1/projects/PROJECT/paused/QUEUE                  empty; there while the queue is paused
- *   v1/fleet                                          the id that the fleet's Redis must have
- *   v1/layers/SHA256.tar.zst
- *   v1/templates/NAME                                 the SHA-256 of its layer
+ *   v1/catalog/KIND/PROJECT/NAME/STAMP                a version in the catalog; empty for a
+ * deletion v1/fleet                                          the id that the fleet's Redis must
+ * have v1/layers/SHA256.tar.zst v1/templates/NAME                                 the SHA-256 of
+ * its layer
  */
 #pragma once
 
@@ -34,6 +35,9 @@ char *paused_key(const char *project, const char *queue);
 
 /* The fleet's id, to be freed. ERROR_NOT_FOUND if no worker has written one. */
 char *fleet_id_get(struct blob_store *store, struct error *err);
+
+/* Has `state` insist on that fleet: to another's Redis, every object here would look unused. */
+bool fleet_insist(struct state *state, struct blob_store *store, struct error *err);
 
 /* Folders, for listing. Those that are returned are to be freed. */
 #define OBJECTS_FOLDER "v1"

@@ -5,33 +5,9 @@
 #include "state/attempts.h"
 
 enum script {
-    SCRIPT_ADMIT,
-    SCRIPT_ATTEMPTS_READ,
-    SCRIPT_BATCH_READ,
-    SCRIPT_CANCEL,
-    SCRIPT_CLAIM,
-    SCRIPT_CONFIRM,
-    SCRIPT_FINISH,
-    SCRIPT_FLEET_READ,
-    SCRIPT_FOUND,
-    SCRIPT_IN_USE,
-    SCRIPT_JOB_READ,
-    SCRIPT_LIST,
-    SCRIPT_LOG_APPEND,
-    SCRIPT_LOG_READ,
-    SCRIPT_MARKS,
-    SCRIPT_OUTBOX_TAKE,
-    SCRIPT_OWNER,
-    SCRIPT_PAUSE,
-    SCRIPT_PREPARE,
-    SCRIPT_PROBE,
-    SCRIPT_REJOIN,
-    SCRIPT_RENEW,
-    SCRIPT_RESERVE,
-    SCRIPT_RESTORE,
-    SCRIPT_SWEEP_TURN,
-    SCRIPT_UPKEEP,
-    SCRIPT_WITHDRAW,
+#define SCRIPT(constant, file) SCRIPT_##constant,
+#include "state/script_list.h"
+#undef SCRIPT
     SCRIPT_COUNT,
 };
 
@@ -46,3 +22,6 @@ void state_add_attempt(GPtrArray *words, struct attempt attempt);
 
 void state_run(struct state *state, enum script script, GPtrArray *words, redis_done *done,
                void *context);
+
+/* For a reply that starts with "ok", or else with an error's code and its message. */
+bool state_reply_is_ok(const struct redis_reply *reply, struct error *err);

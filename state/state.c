@@ -100,6 +100,16 @@ void state_run(struct state *state, enum script script, GPtrArray *words, redis_
     redis_run(state->redis, &state->scripts[script], words, done, context);
 }
 
+bool state_reply_is_ok(const struct redis_reply *reply, struct error *err)
+{
+    const char *code = redis_text(redis_at(reply, 0));
+    enum error_kind kind = ERROR_INVALID;
+    while (kind < ERROR_SYSTEM && !g_str_equal(error_code(kind), code)) {
+        kind++;
+    }
+    return g_str_equal(code, "ok") || error_set(err, kind, "%s", redis_text(redis_at(reply, 1)));
+}
+
 void state_insist_on_fleet(struct state *state, const char *fleet)
 {
     g_free(state->fleet);

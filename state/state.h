@@ -33,7 +33,9 @@ enum audience {
  */
 void state_listen(struct state *state, enum audience audience, redis_heard *heard, void *context);
 
-/* Calls fail unless Redis belongs to a fleet. From here on, it has to be this one. */
+#define NO_FLEET "none"
+
+/* Calls fail unless Redis belongs to a fleet. From here on it has to be this one, or NO_FLEET. */
 void state_insist_on_fleet(struct state *state, const char *fleet);
 
 void state_probe(struct state *state, redis_done *done, void *context);

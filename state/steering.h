@@ -1,7 +1,7 @@
 /* What operators do: cancel and retry jobs, pause queues, and look at the fleet. */
 #pragma once
 
-#include "state/state.h"
+#include "state/admission.h"
 
 enum intervention {
     INTERVENTION_CANCEL,
@@ -16,9 +16,13 @@ void state_prepare(struct state *state, const char *project, enum intervention i
 
 /* What Kafka must have before the intervention is acknowledged. */
 struct preparation {
-    GBytes
-        *message; /* the caller's: an order to cancel, or the job's document; NULL if none is due */
-    int64_t generation; /* of a retry */
+    /* The caller's: an order to cancel, or the job's document; NULL if none is due. */
+    GBytes *message;
+
+    /* Of a retry. */
+    int64_t generation;
+    struct job_digest digest;
+    const char *template; /* its digest; borrowed from the reply */
 };
 
 /* Fails if the job is missing, or cannot be retried. */

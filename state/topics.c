@@ -25,9 +25,34 @@ char *topic_of_rejects(const char *prefix, const char *project)
     return g_strjoin(".", prefix, "rejected", project, NULL);
 }
 
-char *topic_pattern_of_intake(const char *prefix, const char *project)
+char *topic_pattern_of_intake(const char *prefix)
 {
-    return g_strdup_printf("^%s\\.(jobs\\.%s\\..+|cancels\\.%s)$", prefix, project, project);
+    return g_strdup_printf("^%s\\.(jobs\\.[a-z0-9-]+\\..+|cancels\\.[a-z0-9-]+)$", prefix);
+}
+
+char *topic_project(const char *topic)
+{
+    g_auto(GStrv) words = g_strsplit(topic, ".", 4);
+    return g_strdup(words[2]);
+}
+
+struct first_topics first_topics_of(const char *prefix, const char *project)
+{
+    /* Every priority, or the first urgent job would wait for the workers to find its topic. */
+    return (struct first_topics){{
+        {topic_of_jobs(prefix, project, "default", PRIORITY_NORMAL), .keep_forever = true},
+        {topic_of_jobs(prefix, project, "default", PRIORITY_HIGH), .keep_forever = true},
+        {topic_of_jobs(prefix, project, "default", PRIORITY_LOW), .keep_forever = true},
+        {topic_of_events(prefix, project), .keep_forever = true},
+        {topic_of_cancels(prefix, project), .keep_forever = true},
+    }};
+}
+
+void first_topics_clear(struct first_topics *topics)
+{
+    for (size_t i = 0; i < FIRST_TOPICS; i++) {
+        g_free((char *)topics->messages[i].topic);
+    }
 }
 
 bool topic_lane(const char *topic, struct lane *lane, struct error *err)

@@ -1,6 +1,7 @@
 /* The names of Kafka's topics, and of what their messages carry. Returned text is to be freed. */
 #pragma once
 
+#include "lib/kafka/producer.h"
 #include "schemas/job.h"
 
 /* A message's format. One without the header is taken as the first. */
@@ -11,6 +12,7 @@
 #define HEADER_BATCH "mayfly-batch"
 #define HEADER_DIGEST "mayfly-digest"
 #define HEADER_GENERATION "mayfly-generation"
+#define HEADER_TEMPLATE "mayfly-template" /* the digest that its template had at submit */
 
 #define HEADER_RECORD "mayfly-record" /* of an event: what restores its job, in base64 */
 #define HEADER_CAUSE "mayfly-cause"   /* why a message was set aside */
@@ -21,8 +23,11 @@ char *topic_of_cancels(const char *prefix, const char *project);
 char *topic_of_events(const char *prefix, const char *project);
 char *topic_of_rejects(const char *prefix, const char *project);
 
-/* A regular expression for every topic that workers read: a project's jobs, and its cancels. */
-char *topic_pattern_of_intake(const char *prefix, const char *project);
+/* A regular expression for every topic that workers read: jobs and cancels. */
+char *topic_pattern_of_intake(const char *prefix);
+
+/* Of a topic that matches it. */
+char *topic_project(const char *topic);
 
 /* What a topic that matches that pattern feeds. */
 struct lane {
@@ -32,6 +37,16 @@ struct lane {
 
 /* Fills in `lane` as far as it can even if the name has a fault. */
 bool topic_lane(const char *topic, struct lane *lane, struct error *err);
+
+#define FIRST_TOPICS 5
+
+/* Messages that only make the topics that a project starts with. They own their topics. */
+struct first_topics {
+    struct kafka_message messages[FIRST_TOPICS];
+};
+
+struct first_topics first_topics_of(const char *prefix, const char *project);
+void first_topics_clear(struct first_topics *topics);
 
 char *topic_consumer_group(const char *prefix);
 

@@ -63,7 +63,29 @@ static json_t *read_document(const char *format, const struct kafka_record *reco
     return NULL;
 }
 
-static bool read_job(json_t *document, const struct partition_position *position,
+/* False if the message has none, and so has passed no dispatcher. */
+static bool read_digest(struct kafka_partition *partition, struct job_digest *digest)
+{
+    size_t size = 0;
+    g_autofree void *bytes =
+        g_base64_decode(kafka_partition_header(partition, HEADER_DIGEST) ?: "", &size);
+    if (size == sizeof *digest) {
+        memcpy(digest, bytes, size);
+    }
+    return size == sizeof *digest;
+}
+
+static bool read_template(const char *header, struct submission *job, struct error *err)
+{
+    submission_pin(job, header);
+    return text_rule_check(&template_rule, job->template, strlen(job->template), err) ||
+           error_wrap(err, "the header " HEADER_TEMPLATE);
+}
+
+/* A worker holds every job to its project again before it runs, so a forged digest gains nothing.
+ */
+static bool read_job(json_t *document, const struct project *project,
+                     const struct job_digest *digest, const struct partition_position *position,
                      const struct kafka_record *record, struct submission *submission,
                      struct error *err)
 {
@@ -75,10 +97,12 @@ static bool read_job(json_t *document, const struct partition_position *position
     job->id = job->id ?: derived.text;
     job->queue = position->lane.queue;
     job->priority = position->lane.priority;
-    return submission_init(submission, job, err);
+    return digest ? submission_init_again(submission, job, digest, err)
+                  : submission_init(submission, job, project, err);
 }
 
-struct arrival arrival_read(const struct partition_position *position,
+struct arrival arrival_read(const struct project *project,
+                            const struct partition_position *position,
                             struct kafka_partition *partition, const struct kafka_record *record)
 {
     struct error err;
@@ -88,10 +112,14 @@ struct arrival arrival_read(const struct partition_position *position,
         arrival.job.document = g_bytes_new(record->value, MIN(record->size, MOST_SET_ASIDE_BYTES));
         return arrival;
     }
+    struct job_digest digest;
+    bool was_accepted = read_digest(partition, &digest);
     json_auto_t *document =
         read_document(kafka_partition_header(partition, HEADER_FORMAT), record, &err);
     if (document && check_envelope(position, arrival.batch, &err) &&
-        read_job(document, position, record, &arrival.job, &err) &&
+        read_job(document, project, was_accepted ? &digest : NULL, position, record, &arrival.job,
+                 &err) &&
+        read_template(kafka_partition_header(partition, HEADER_TEMPLATE), &arrival.job, &err) &&
         read_generation(kafka_partition_header(partition, HEADER_GENERATION),
                         &arrival.job.generation, &err)) {
         return arrival;
@@ -104,12 +132,7 @@ struct arrival arrival_read(const struct partition_position *position,
     if (arrival.batch && !is_id(arrival.batch, &err)) {
         g_clear_pointer(&arrival.batch, g_free);
     }
-    const char *digest = kafka_partition_header(partition, HEADER_DIGEST);
-    if (digest) {
-        size_t size = 0;
-        void *bytes = g_base64_decode(digest, &size);
-        arrival.job.digest = g_bytes_new_take(bytes, size);
-    }
+    arrival.job.digest = was_accepted ? g_bytes_new(&digest, sizeof digest) : NULL;
     arrival.job.queue = g_strdup(position->lane.queue);
     arrival.job.document = g_bytes_new(record->value, MIN(record->size, MOST_SET_ASIDE_BYTES));
     return arrival;

@@ -6,7 +6,8 @@
 
 /* `record` is the one that was last read from `partition`. A bad one gives an arrival with a fault.
  */
-struct arrival arrival_read(const struct partition_position *position,
+struct arrival arrival_read(const struct project *project,
+                            const struct partition_position *position,
                             struct kafka_partition *partition, const struct kafka_record *record);
 
 void arrival_clear(struct arrival *arrival);

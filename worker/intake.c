@@ -19,7 +19,7 @@ struct intake {
 struct feed {
     struct intake *intake; /* NULL once the partition is revoked */
     struct kafka_partition *partition;
-    struct partition_position position; /* owns its topic */
+    struct partition_position position; /* owns its text */
     int64_t last_timestamp_ms;
     bool is_recognised; /* as the partition that Redis's offset is about */
     bool is_rewound;    /* it is not, and nothing has been admitted from it yet */
@@ -29,6 +29,7 @@ struct feed {
 
 static void feed_free(struct feed *feed)
 {
+    g_free((char *)feed->position.project);
     g_free((char *)feed->position.topic);
     g_free(feed);
 }
@@ -63,19 +64,15 @@ static bool read_next(struct feed *feed, struct kafka_record *record)
     return !is_repeat || kafka_partition_read(feed->partition, record);
 }
 
-static void on_readable(void *owner)
+static void admit_some(struct feed *feed, const struct project *project)
 {
-    struct feed *feed = owner;
-    if (feed->is_asking || feed->is_paused) {
-        return;
-    }
     struct arrival arrivals[MOST_PER_ADMISSION];
     struct kafka_record record;
     size_t count = 0;
     for (size_t bytes = 0;
          count < MOST_PER_ADMISSION && bytes < MOST_BYTES_PER_ADMISSION && read_next(feed, &record);
          bytes += record.size) {
-        arrivals[count++] = arrival_read(&feed->position, feed->partition, &record);
+        arrivals[count++] = arrival_read(project, &feed->position, feed->partition, &record);
     }
     if (count > 0) {
         ask(feed, arrivals, count);
@@ -86,19 +83,51 @@ static void on_readable(void *owner)
     }
 }
 
-static void on_admitted(void *context, const struct redis_reply *reply, const struct error *err)
+/* False if the feed is gone, or has to pause. */
+static bool take_answer(struct feed *feed, const struct error *err)
 {
-    struct feed *feed = context;
     feed->is_asking = false;
     if (!feed->intake) {
         feed_free(feed);
-        return;
+        return false;
     }
     if (err) {
         log_write(feed->is_paused && err->kind == ERROR_UNAVAILABLE ? LOG_LEVEL_DEBUG
                                                                     : LOG_LEVEL_WARNING,
                   "admit from %s: %s", feed->position.topic, err->message);
         feed->is_paused = true;
+    }
+    return !err;
+}
+
+static void on_project(void *context, const struct catalog_entry *entry, const struct error *err)
+{
+    if (take_answer(context, err)) {
+        admit_some(context, entry->project);
+    }
+}
+
+static void on_readable(void *owner)
+{
+    struct feed *feed = owner;
+    if (feed->is_asking || feed->is_paused) {
+        return;
+    }
+    struct catalog *catalog = feed->intake->services->catalog;
+    struct catalog_name name = catalog_project_name(feed->position.project);
+    const struct catalog_entry *entry = catalog_peek(catalog, name);
+    if (entry) {
+        admit_some(feed, entry->project);
+    } else {
+        feed->is_asking = true;
+        catalog_read(catalog, name, on_project, feed);
+    }
+}
+
+static void on_admitted(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    struct feed *feed = context;
+    if (!take_answer(feed, err)) {
         return;
     }
     struct admission admission = state_admit_read(reply);
@@ -118,7 +147,7 @@ static void *on_assigned(void *context, struct kafka_partition *partition, const
     struct feed *feed = g_new(struct feed, 1);
     char *name = g_strdup(topic);
     *feed = (struct feed){
-        intake, partition, {DEFAULT_PROJECT, name, .partition = number}, .is_paused = true};
+        intake, partition, {topic_project(name), name, .partition = number}, .is_paused = true};
     topic_lane(name, &feed->position.lane, &(struct error){0});
     g_queue_push_tail(&intake->feeds, feed);
     ask(feed, NULL, 0);
@@ -140,7 +169,7 @@ struct intake *intake_new(const struct worker_services *services, void (*admitti
 {
     const struct kafka_settings *kafka = &services->settings->kafka;
     g_autofree char *group = topic_consumer_group(kafka->prefix);
-    g_autofree char *pattern = topic_pattern_of_intake(kafka->prefix, DEFAULT_PROJECT);
+    g_autofree char *pattern = topic_pattern_of_intake(kafka->prefix);
     g_autofree struct intake *intake = g_new0(struct intake, 1);
     struct kafka_consumer_options options = {kafka,       group,      pattern, on_assigned,
                                              on_readable, on_revoked, intake};

@@ -3,6 +3,7 @@
 
 #include "lib/blob/blob.h"
 #include "lib/pool/pool.h"
+#include "state/catalog.h"
 #include "state/state.h"
 #include "state/surroundings.h"
 #include "worker/host.h"
@@ -12,6 +13,7 @@ struct worker_services {
     struct event_base *base;
     const struct settings *settings;
     struct state *state;
+    struct catalog *catalog;
     struct blob_store *store;
     struct pool *threads;
     const struct host *host;

@@ -29,6 +29,7 @@ struct worker {
 static void on_notice(void *context, const char *subject)
 {
     struct worker *worker = context;
+    catalog_hear(worker->services.catalog, subject);
     if (!subject || g_str_equal(subject, "ready")) {
         claims_wake(worker->claims);
     }
@@ -44,7 +45,7 @@ static void on_notice(void *context, const char *subject)
     }
     if (!subject) {
         intake_resync(worker->intake);
-    } else if (g_str_equal(subject, "room")) {
+    } else if (g_str_equal(subject, "room") || g_str_equal(subject, "catalog")) {
         intake_resume(worker->intake);
     } else if (g_str_equal(subject, "topics")) {
         intake_find_topics(worker->intake);
@@ -188,6 +189,8 @@ static bool start(struct worker *worker, struct error *err)
     if (!services->surroundings) {
         return false;
     }
+    services->catalog =
+        catalog_new(services->base, settings, services->state, services->store, services->threads);
     worker->intake =
         settings->kafka.brokers ? intake_new(services, on_admitting, worker, err) : NULL;
     if (settings->kafka.brokers && !worker->intake) {
@@ -250,8 +253,10 @@ void worker_free(struct worker *worker)
     if (worker->is_announced && !worker->is_redis_down) {
         leave(worker);
     }
+    catalog_stop(worker->services.catalog);
     pool_free(worker->services.threads);
     state_free(worker->services.state);
+    catalog_free(worker->services.catalog);
     claims_free(worker->claims);
     layers_free(worker->layers);
     sandbox_pool_free(worker->services.sandboxes);

@@ -10,6 +10,9 @@
 #define MAX_WAIT_MS (10 * MINUTE_MS)
 #define MAX_RESERVED_BYTES (512 * MIB)
 
+/* A body is held as text, as a tree, packed, and in Kafka's buffer. */
+#define MEMORY_PER_BODY_BYTE 8
+
 struct call *call_new(struct services *services, struct http_request *request)
 {
     struct call *call = g_new(struct call, 1);
@@ -27,6 +30,8 @@ static void call_free(struct call *call)
     call->services->reserved_bytes -= call->reserved_bytes;
     g_slist_free_full(call->watches, (GDestroyNotify)watch_free);
     alarm_free(call->alarm);
+    project_drop(&call->policy);
+    json_decref(call->grant.secrets);
     g_free(call->work);
     g_free(call->id);
     g_free(call->path);
@@ -55,6 +60,55 @@ void call_reserve_only(struct call *call, int64_t bytes)
     int64_t surplus = MAX(call->reserved_bytes - bytes, 0);
     call->services->reserved_bytes -= surplus;
     call->reserved_bytes -= surplus;
+}
+
+void call_read_body(struct call *call, int64_t limit, http_read_fn *callback)
+{
+    int64_t length = http_request_length(call->request);
+    int64_t most = length == HTTP_LENGTH_UNKNOWN ? limit : MIN(length, limit);
+    struct error err;
+    if (call_reserve(call, most * MEMORY_PER_BODY_BYTE, &err)) {
+        http_request_read_all(call->request, (size_t)limit, callback, call);
+    } else {
+        call_fail(call, &err);
+    }
+}
+
+static void on_json_body(struct http_request *request, GBytes *body, const struct error *failure,
+                         void *context)
+{
+    (void)request;
+    struct call *call = context;
+    struct error err;
+    json_auto_t *document = failure ? NULL
+                                    : document_from_json(g_bytes_get_data(body, NULL) ?: "",
+                                                         g_bytes_get_size(body), &err);
+    if (document) {
+        call_reserve_only(call, (int64_t)g_bytes_get_size(body) * MEMORY_PER_BODY_BYTE);
+        call->body_step(call, document);
+    } else {
+        call_fail(call, failure ?: &err);
+    }
+}
+
+void call_read_json(struct call *call, int64_t limit, call_body_step *step)
+{
+    call->body_step = step;
+    call_read_body(call, limit, on_json_body);
+}
+
+bool call_may_run(const struct call *call, const struct job *job, struct error *err)
+{
+    json_auto_t *refused = call->grant.secrets ? job_secrets(job) : NULL;
+    for (size_t i = 0; i < json_array_size(call->grant.secrets); i++) {
+        json_object_del(refused, json_string_value(json_array_get(call->grant.secrets, i)));
+    }
+    if (json_object_size(refused) > 0) {
+        error_record(err, ERROR_FORBIDDEN, "this key may not use the secret \"%s\"",
+                     json_object_iter_key(json_object_iter(refused)));
+        return error_in_field(err, "secrets");
+    }
+    return true;
 }
 
 static bool blame(const char *name, struct error *err)
@@ -222,6 +276,12 @@ void call_fail(struct call *call, const struct error *err)
         http_request_add_header(call->request, "WWW-Authenticate", "Bearer");
     }
     call_refuse(call, statuses[err->kind], error_code(err->kind), err);
+}
+
+void call_fail_at_field(struct call *call, struct error err)
+{
+    document_name_field(&err);
+    call_fail(call, &err);
 }
 
 void call_end(struct call *call)

@@ -6,15 +6,26 @@
 
 #include "dispatcher/services.h"
 #include "lib/http/server.h"
+#include "schemas/key.h"
 
 struct call;
 
 typedef void call_step(struct call *call);
+typedef void call_body_step(struct call *call, json_t *document); /* which is borrowed */
+
+/* What the call's key may do. */
+struct grant {
+    enum scope scope;
+    json_t *secrets; /* the names of the only ones that its jobs may use; NULL for all */
+};
 
 struct call {
     struct services *services;
     struct http_request *request;
-    const char *project;
+    const struct route *route;
+    const char *project; /* its name; these three are set unless the route is open */
+    struct project *policy;
+    struct grant grant;
     char *id;            /* the route's {id}, decoded */
     char *path;          /* and its {path} */
     unsigned status;     /* of a good answer: 200 unless it is changed */
@@ -27,7 +38,9 @@ struct call {
     int64_t reserved_bytes;
     GSList *watches;
     struct alarm *alarm;
+    json_t *answer; /* to give once the catalog has a change */
     call_step *resume;
+    call_body_step *body_step;
     bool has_news;
 };
 
@@ -42,6 +55,15 @@ bool call_reserve(struct call *call, int64_t bytes, struct error *err);
 /* Gives back what was set aside beyond `bytes`. */
 void call_reserve_only(struct call *call, int64_t bytes);
 
+/* Reads a JSON body of up to `limit` bytes, and goes on with `step` or fails the call. */
+void call_read_json(struct call *call, int64_t limit, call_body_step *step);
+
+/* Reads the whole body, with memory set aside for parsing it. Fails the call if there is none. */
+void call_read_body(struct call *call, int64_t limit, http_read_fn *callback);
+
+/* ERROR_FORBIDDEN if the job uses a secret that the call's key may not. Safe on any thread. */
+bool call_may_run(const struct call *call, const struct job *job, struct error *err);
+
 /* Reads a query parameter into *value, which keeps its value if there is none. */
 bool call_number(const struct call *call, const char *name, int64_t min, int64_t max,
                  int64_t *value, struct error *err);
@@ -52,7 +74,7 @@ bool call_choice(const struct call *call, const char *name, const char *const *n
 
 /* Waiting. */
 
-/* Sets the deadline from the parameter `wait`. */
+/* Sets the deadline from the parameter `wait`. The router does so. */
 bool call_read_wait(struct call *call, struct error *err);
 bool call_may_wait(const struct call *call);
 
@@ -71,5 +93,6 @@ void call_stream(struct call *call, const char *content_type, int64_t length, ht
 void call_reply_text(struct call *call, GString *json);
 void call_reply(struct call *call, json_t *document);
 void call_refuse(struct call *call, unsigned status, const char *code, const struct error *err);
-void call_fail(struct call *call, const struct error *err); /* breaks off a stream */
+void call_fail(struct call *call, const struct error *err);   /* breaks off a stream */
+void call_fail_at_field(struct call *call, struct error err); /* with its field in the message */
 void call_end(struct call *call);

@@ -79,9 +79,10 @@ static void on_orders_sent(void *context, const struct error *err)
 }
 
 /* Takes the preparation's message. */
-static bool add_to_share(struct intervening *work, const char *id, struct preparation preparation,
+static bool add_to_share(struct call *call, const char *id, struct preparation preparation,
                          struct error *err)
 {
+    struct intervening *work = call->work;
     size_t index = work->size++;
     work->orders[index] = preparation.message;
     if (work->intervention == INTERVENTION_CANCEL) {
@@ -92,10 +93,12 @@ static bool add_to_share(struct intervening *work, const char *id, struct prepar
     CLEANUP(job_drop)
     struct job *job = job_unpack(g_bytes_get_data(preparation.message, NULL),
                                  g_bytes_get_size(preparation.message), err);
-    if (!job || !submission_init(&work->retries[index], job, err)) {
+    if (!job || !call_may_run(call, job, err) ||
+        !submission_init_again(&work->retries[index], job, &preparation.digest, err)) {
         return error_wrap(err, "job \"%s\"", id);
     }
     work->retries[index].generation = preparation.generation;
+    submission_pin(&work->retries[index], preparation.template);
     return true;
 }
 
@@ -107,7 +110,7 @@ static bool gather_share(struct call *call, const struct redis_reply *reply, str
         struct preparation preparation;
         /* A filter passes over the jobs that have changed since it found them. */
         if ((!preparation_read(redis_at(reply, i), id, &preparation, err) && call->id) ||
-            (preparation.message && !add_to_share(work, id, preparation, err))) {
+            (preparation.message && !add_to_share(call, id, preparation, err))) {
             return false;
         }
     }
@@ -189,7 +192,7 @@ static void intervene(struct call *call, enum intervention intervention)
     work->ids = g_ptr_array_new();
     work->topic = topic_of_cancels(call->services->settings->kafka.prefix, call->project);
     struct error err;
-    if (call->id ? !call_read_wait(call, &err) : !read_filter(call, &err)) {
+    if (!call->id && !read_filter(call, &err)) {
         call_fail(call, &err);
     } else if (call->id) {
         call_watch(call, "job");

@@ -2,56 +2,51 @@
 
 #include <string.h>
 
+#include "dispatcher/api/access.h"
 #include "lib/base/array.h"
 #include "lib/digest/digest.h"
 #include "schemas/job.h"
 
-/* Zero is not an access: a row that forgot to choose one needs the key. */
-enum access {
-    ACCESS_OPEN = 1,
-    ACCESS_KEY,
-};
-
-static const struct route {
-    const char *method;
-    const char *pattern; /* {id} is one step; {path} is all the rest */
-    enum access access;
-    call_step *handler;
-    const char *parameters[7];
-} routes[] = {
-    {"POST", "/v1/jobs", ACCESS_KEY, jobs_submit, {"wait"}},
-    {"GET",
-     "/v1/jobs",
-     ACCESS_KEY,
-     jobs_list,
-     {"state", "queue", "batch", "label", "limit", "cursor"}},
-    {"POST", "/v1/jobs/batch", ACCESS_KEY, batches_submit, {NULL}},
-    {"POST",
-     "/v1/jobs/cancel",
-     ACCESS_KEY,
-     jobs_cancel,
-     {"state", "queue", "batch", "label", "cursor"}},
-    {"POST",
-     "/v1/jobs/retry",
-     ACCESS_KEY,
-     jobs_retry,
-     {"state", "queue", "batch", "label", "cursor"}},
-    {"POST", "/v1/jobs/{id}/cancel", ACCESS_KEY, jobs_cancel, {"wait"}},
-    {"POST", "/v1/jobs/{id}/retry", ACCESS_KEY, jobs_retry, {"wait"}},
-    {"GET", "/v1/jobs/{id}/attempts", ACCESS_KEY, jobs_attempts, {NULL}},
-    {"GET", "/v1/jobs/{id}", ACCESS_KEY, jobs_show, {"wait"}},
-    {"GET", "/v1/jobs/{id}/logs", ACCESS_KEY, logs_send, {"stream", "follow", "offset", "attempt"}},
-    {"GET", "/v1/jobs/{id}/outputs", ACCESS_KEY, outputs_send, {NULL}},
-    {"GET", "/v1/jobs/{id}/outputs/{path}", ACCESS_KEY, outputs_send, {NULL}},
-    {"GET", "/v1/batches/{id}", ACCESS_KEY, batches_show, {"wait"}},
-    {"PUT", "/v1/blobs", ACCESS_KEY, blobs_store, {NULL}},
-    {"GET", "/v1/queues", ACCESS_KEY, queues_show, {NULL}},
-    {"GET", "/v1/queues/{id}", ACCESS_KEY, queues_show, {NULL}},
-    {"POST", "/v1/queues/{id}/pause", ACCESS_KEY, queues_pause, {NULL}},
-    {"POST", "/v1/queues/{id}/resume", ACCESS_KEY, queues_resume, {NULL}},
-    {"GET", "/v1/workers", ACCESS_KEY, workers_list, {NULL}},
-    {"GET", "/healthz", ACCESS_OPEN, health_live, {NULL}},
-    {"GET", "/readyz", ACCESS_OPEN, health_ready, {NULL}},
+static const struct route routes[] = {
+    {"POST", "/v1/jobs", SCOPE_SUBMIT, jobs_submit, .parameters = {"wait"}},
+    {"GET", "/v1/jobs", SCOPE_READ, jobs_list,
+     .parameters = {"state", "queue", "batch", "label", "limit", "cursor"}},
+    {"POST", "/v1/jobs/batch", SCOPE_SUBMIT, .handler = batches_submit},
+    {"POST", "/v1/jobs/cancel", SCOPE_SUBMIT, jobs_cancel,
+     .parameters = {"state", "queue", "batch", "label", "cursor"}},
+    {"POST", "/v1/jobs/retry", SCOPE_SUBMIT, jobs_retry,
+     .parameters = {"state", "queue", "batch", "label", "cursor"}},
+    {"POST", "/v1/jobs/{id}/cancel", SCOPE_SUBMIT, jobs_cancel, .parameters = {"wait"}},
+    {"POST", "/v1/jobs/{id}/retry", SCOPE_SUBMIT, jobs_retry, .parameters = {"wait"}},
+    {"GET", "/v1/jobs/{id}/attempts", SCOPE_READ, .handler = jobs_attempts},
+    {"GET", "/v1/jobs/{id}", SCOPE_READ, jobs_show, .parameters = {"wait"}},
+    {"GET", "/v1/jobs/{id}/logs", SCOPE_READ, logs_send,
+     .parameters = {"stream", "follow", "offset", "attempt"}},
+    {"GET", "/v1/jobs/{id}/outputs", SCOPE_READ, .handler = outputs_send},
+    {"GET", "/v1/jobs/{id}/outputs/{path}", SCOPE_READ, .handler = outputs_send},
+    {"GET", "/v1/batches/{id}", SCOPE_READ, batches_show, .parameters = {"wait"}},
+    {"PUT", "/v1/blobs", SCOPE_SUBMIT, .handler = blobs_store},
+    {"GET", "/v1/queues", SCOPE_READ, .handler = queues_show},
+    {"GET", "/v1/queues/{id}", SCOPE_READ, .handler = queues_show},
+    {"POST", "/v1/queues/{id}/pause", SCOPE_ADMIN, .handler = queues_pause},
+    {"POST", "/v1/queues/{id}/resume", SCOPE_ADMIN, .handler = queues_resume},
+    {"GET", "/v1/workers", SCOPE_OPERATOR, .handler = workers_list},
+    {"GET", "/v1/projects", SCOPE_READ, projects_list, .parameters = {"cursor"}},
+    {"POST", "/v1/projects", SCOPE_OPERATOR, .handler = projects_store},
+    {"GET", "/v1/projects/{id}", SCOPE_READ, .handler = projects_show},
+    {"PUT", "/v1/projects/{id}", SCOPE_OPERATOR, .handler = projects_store},
+    {"DELETE", "/v1/projects/{id}", SCOPE_OPERATOR, .handler = projects_delete},
+    {"GET", "/v1/keys", SCOPE_ADMIN, entries_list, {"cursor"}, CATALOG_KEY},
+    {"POST", "/v1/keys", SCOPE_ADMIN, keys_create, .kind = CATALOG_KEY},
+    {"GET", "/v1/keys/{id}", SCOPE_ADMIN, entries_show, .kind = CATALOG_KEY},
+    {"DELETE", "/v1/keys/{id}", SCOPE_ADMIN, entries_delete, .kind = CATALOG_KEY},
+    {"GET", "/v1/secrets", SCOPE_ADMIN, entries_list, {"cursor"}, CATALOG_SECRET},
+    {"POST", "/v1/secrets", SCOPE_ADMIN, secrets_store, .kind = CATALOG_SECRET},
+    {"GET", "/v1/secrets/{id}", SCOPE_ADMIN, entries_show, .kind = CATALOG_SECRET},
+    {"PUT", "/v1/secrets/{id}", SCOPE_ADMIN, secrets_store, .kind = CATALOG_SECRET},
+    {"DELETE", "/v1/secrets/{id}", SCOPE_ADMIN, entries_delete, .kind = CATALOG_SECRET},
+    {"GET", "/healthz", SCOPE_OPEN, .handler = health_live},
+    {"GET", "/readyz", SCOPE_OPEN, .handler = health_ready},
 };
 
 /* Leaves what the pattern captures in the call. */
@@ -96,22 +91,6 @@ static const struct route *find_route(struct call *call, GString *allowed)
     return NULL;
 }
 
-static bool authorize(struct call *call, struct error *err)
-{
-    static const char scheme[] = "Bearer ";
-    const char *header = http_request_header(call->request, "Authorization");
-    if (!header || g_ascii_strncasecmp(header, scheme, strlen(scheme)) != 0) {
-        return error_set(err, ERROR_UNAUTHORIZED, "send the header \"Authorization: Bearer KEY\"");
-    }
-    const char *given = header + strlen(scheme);
-    const char *key = call->services->settings->api_key;
-    if (!digest_equal(digest_of(given, strlen(given)), digest_of(key, strlen(key)))) {
-        return error_set(err, ERROR_UNAUTHORIZED, "the key is wrong");
-    }
-    call->project = DEFAULT_PROJECT;
-    return true;
-}
-
 static bool check_request(const struct route *route, struct call *call, struct error *err)
 {
     size_t count = 0;
@@ -132,8 +111,20 @@ static bool check_request(const struct route *route, struct call *call, struct e
         err->kind = ERROR_NOT_FOUND;
         return false;
     }
-    return !call->services->is_stopping ||
-           error_set(err, ERROR_UNAVAILABLE, "this dispatcher is stopping");
+    if (call->services->is_stopping) {
+        return error_set(err, ERROR_UNAVAILABLE, "this dispatcher is stopping");
+    }
+    return call_read_wait(call, err);
+}
+
+static void on_authorized(struct call *call)
+{
+    struct error err;
+    if (check_request(call->route, call, &err)) {
+        call->route->handler(call);
+    } else {
+        call_fail(call, &err);
+    }
 }
 
 void routes_handle(struct http_request *request, void *services)
@@ -149,10 +140,18 @@ void routes_handle(struct http_request *request, void *services)
     } else if (!route) {
         error_record(&err, ERROR_NOT_FOUND, "there is no route %s", http_request_path(request));
         call_fail(call, &err);
-    } else if ((route->access != ACCESS_OPEN && !authorize(call, &err)) ||
-               !check_request(route, call, &err)) {
-        call_fail(call, &err);
     } else {
-        route->handler(call);
+        call->route = route;
+        access_check(call, route->scope, on_authorized);
     }
+}
+
+json_t *routes_describe(void)
+{
+    json_t *list = json_array();
+    for (const struct route *route = routes; route < routes + ARRAY_LENGTH(routes); route++) {
+        json_array_append_new(list, json_pack("{ss ss ss}", "method", route->method, "path",
+                                              route->pattern, "scope", scope_name(route->scope)));
+    }
+    return list;
 }

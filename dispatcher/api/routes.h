@@ -3,6 +3,18 @@
 
 #include "dispatcher/api/call.h"
 
+struct route {
+    const char *method;
+    const char *pattern; /* {id} is one step; {path} is all the rest */
+    enum scope scope;    /* a row that forgot to choose one serves nobody */
+    call_step *handler;
+    const char *parameters[7];
+    enum catalog_kind kind; /* for the handlers in entries.h */
+};
+
+/* Each route's method, path and scope, as a new list. */
+json_t *routes_describe(void);
+
 /* The HTTP server's handler. `services` is a struct services. */
 void routes_handle(struct http_request *request, void *services);
 
@@ -14,6 +26,10 @@ call_step batches_submit, batches_show;
 call_step logs_send;
 call_step outputs_send;
 call_step blobs_store;
+call_step projects_list, projects_show, projects_store, projects_delete;
+call_step keys_create;
+call_step secrets_store;
+call_step entries_list, entries_show, entries_delete;
 
 /* Answers with the job as it stands, or as it ends if the call watches it and may wait. */
 call_step jobs_answer;

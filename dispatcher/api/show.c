@@ -95,23 +95,14 @@ static void batches_answer(struct call *call)
     state_batch(call->services->state, call->project, call->id, on_batch, call);
 }
 
-static void show(struct call *call, const char *kind, call_step *answer)
-{
-    struct error err;
-    if (!call_read_wait(call, &err)) {
-        call_fail(call, &err);
-        return;
-    }
-    call_watch(call, kind);
-    answer(call);
-}
-
 void jobs_show(struct call *call)
 {
-    show(call, "job", jobs_answer);
+    call_watch(call, "job");
+    jobs_answer(call);
 }
 
 void batches_show(struct call *call)
 {
-    show(call, "batch", batches_answer);
+    call_watch(call, "batch");
+    batches_answer(call);
 }

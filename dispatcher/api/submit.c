@@ -7,9 +7,6 @@
 #include "lib/base/id.h"
 #include "schemas/batch.h"
 
-/* A body is held as text, as a tree, packed, and in Kafka's buffer. */
-#define MEMORY_PER_BODY_BYTE 8
-
 struct submit {
     GBytes *body;
     struct submission *jobs;
@@ -28,46 +25,23 @@ static void clear_submit(void *work)
     g_bytes_unref(submit->body);
 }
 
-static void read_body(struct call *call, int64_t limit, http_read_fn *callback)
-{
-    int64_t length = http_request_length(call->request);
-    int64_t most = length == HTTP_LENGTH_UNKNOWN ? limit : MIN(length, limit);
-    struct error err;
-    if (!call_read_wait(call, &err) || !call_reserve(call, most * MEMORY_PER_BODY_BYTE, &err)) {
-        call_fail(call, &err);
-        return;
-    }
-    call_start_work(call, sizeof(struct submit), clear_submit);
-    http_request_read_all(call->request, (size_t)limit, callback, call);
-}
-
-static json_t *parse(GBytes *body, struct error *err)
-{
-    return document_from_json(g_bytes_get_data(body, NULL) ?: "", g_bytes_get_size(body), err);
-}
-
-static bool prepare(json_t *document, struct submission *submission, struct error *err)
+static bool prepare(const struct call *call, json_t *document, struct submission *submission,
+                    struct error *err)
 {
     CLEANUP(job_drop) struct job *job = job_read(document, TYPING_STRICT, err);
-    if (!job) {
+    if (!job || !call_may_run(call, job, err)) {
         return false;
     }
     struct id made_up = job->id ? (struct id){0} : id_new();
     job->id = job->id ?: made_up.text;
-    return submission_init(submission, job, err);
-}
-
-static void fail_at_field(struct call *call, struct error err)
-{
-    document_name_field(&err);
-    call_fail(call, &err);
+    return submission_init(submission, job, call->policy, err);
 }
 
 static void on_job_delivered(void *context, const struct delivery_report *report)
 {
     struct call *call = context;
     if (report->err) {
-        fail_at_field(call, *report->err);
+        call_fail_at_field(call, *report->err);
         return;
     }
     submission_clear(((struct submit *)call->work)->jobs);
@@ -80,20 +54,15 @@ static void on_job_delivered(void *context, const struct delivery_report *report
     }
 }
 
-static void on_job_body(struct http_request *request, GBytes *body, const struct error *failure,
-                        void *context)
+static void on_job_body(struct call *call, json_t *document)
 {
-    (void)request;
-    struct call *call = context;
-    struct submit *submit = call->work;
+    struct submit *submit = call_start_work(call, sizeof *submit, clear_submit);
     submit->jobs = g_new0(struct submission, ++submit->count);
-    json_auto_t *document = failure ? NULL : parse(body, &submit->err);
-    if (!document || !prepare(document, submit->jobs, &submit->err)) {
-        fail_at_field(call, failure ? *failure : submit->err);
+    if (!prepare(call, document, submit->jobs, &submit->err)) {
+        call_fail_at_field(call, submit->err);
         return;
     }
     call->id = g_strdup(submit->jobs->id);
-    call_reserve_only(call, (int64_t)g_bytes_get_size(body) * MEMORY_PER_BODY_BYTE);
     call_watch(call, "job");
     delivery_start(call->services, (struct submissions){call->project, NULL, submit->jobs, 1},
                    on_job_delivered, call);
@@ -101,7 +70,7 @@ static void on_job_body(struct http_request *request, GBytes *body, const struct
 
 void jobs_submit(struct call *call)
 {
-    read_body(call, JOB_MAX_BYTES, on_job_body);
+    call_read_json(call, JOB_MAX_BYTES, on_job_body);
 }
 
 /* Redis compares each job with what it holds, so jobs of one request are compared here. */
@@ -129,7 +98,7 @@ static bool prepare_batch(struct call *call, json_t *document, struct error *err
     submit->jobs = g_new0(struct submission, submit->count);
     g_autoptr(GTree) by_id = g_tree_new((GCompareFunc)strcmp);
     for (size_t i = 0; i < submit->count; i++) {
-        if (!prepare(json_array_get(batch.jobs, i), &submit->jobs[i], err) ||
+        if (!prepare(call, json_array_get(batch.jobs, i), &submit->jobs[i], err) ||
             !is_consistent(by_id, &submit->jobs[i], err)) {
             return error_in_field(err, "jobs[%zu]", i);
         }
@@ -141,7 +110,8 @@ static void parse_batch(void *context)
 {
     struct call *call = context;
     struct submit *submit = call->work;
-    json_auto_t *document = parse(submit->body, &submit->err);
+    json_auto_t *document = document_from_json(g_bytes_get_data(submit->body, NULL) ?: "",
+                                               g_bytes_get_size(submit->body), &submit->err);
     submit->is_valid = document && prepare_batch(call, document, &submit->err);
 }
 
@@ -154,7 +124,7 @@ static void on_batch_delivered(void *context, const struct delivery_report *repo
         if (*err.field) {
             error_record_field(&err, "jobs[%zu]", report->at_fault);
         }
-        fail_at_field(call, err);
+        call_fail_at_field(call, err);
         return;
     }
     json_t *jobs = json_array();
@@ -170,7 +140,7 @@ static void on_batch_parsed(void *context)
     struct call *call = context;
     struct submit *submit = call->work;
     if (!submit->is_valid) {
-        fail_at_field(call, submit->err);
+        call_fail_at_field(call, submit->err);
         return;
     }
     struct submissions all = {call->project, call->id, submit->jobs, submit->count};
@@ -186,11 +156,12 @@ static void on_batch_body(struct http_request *request, GBytes *body, const stru
         call_fail(call, failure);
         return;
     }
-    ((struct submit *)call->work)->body = g_bytes_ref(body);
+    struct submit *submit = call_start_work(call, sizeof *submit, clear_submit);
+    submit->body = g_bytes_ref(body);
     pool_run(call->services->pool, parse_batch, on_batch_parsed, call);
 }
 
 void batches_submit(struct call *call)
 {
-    read_body(call, BATCH_MAX_BYTES, on_batch_body);
+    call_read_body(call, BATCH_MAX_BYTES, on_batch_body);
 }

@@ -78,10 +78,14 @@ static bool visit_object(void *context, const struct blob_entry *entry, struct e
 
 bool sweep_attempts(struct sweep *sweep, struct error *err)
 {
-    g_autofree char *folder = attempts_folder(DEFAULT_PROJECT);
     CLEANUP(suspects_clear) struct suspects suspects = {.sweep = sweep};
-    return blob_list(sweep->store, folder, visit_object, &suspects, err) &&
-           delete_unused(&suspects, err);
+    for (char **project = sweep->projects; *project; project++) {
+        g_autofree char *folder = attempts_folder(*project);
+        if (!blob_list(sweep->store, folder, visit_object, &suspects, err)) {
+            return false;
+        }
+    }
+    return delete_unused(&suspects, err);
 }
 
 struct inquiry {

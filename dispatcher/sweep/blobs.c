@@ -59,6 +59,12 @@ bool sweep_blobs(struct sweep *sweep, struct error *err)
         .expired_ms = sweep->pending_ms - sweep->settings->blob_retention_ms - 2 * grace_ms,
         .replaced_ms = MAX(sweep->pending_ms, sweep->now_ms - LONGEST_READ_MS) - grace_ms,
     };
-    return copies_list(sweep->store, DEFAULT_PROJECT, visit_copy, &blobs, err) &&
-           pending_list(sweep->store, DEFAULT_PROJECT, visit_pending, sweep, err);
+    for (char **project = sweep->projects; *project; project++) {
+        blobs.newest.project = NULL;
+        if (!copies_list(sweep->store, *project, visit_copy, &blobs, err) ||
+            !pending_list(sweep->store, *project, visit_pending, sweep, err)) {
+            return false;
+        }
+    }
+    return true;
 }

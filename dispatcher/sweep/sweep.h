@@ -13,6 +13,7 @@ struct sweep {
     struct blob_store *store;
     const atomic_bool *is_stopping;
     struct blocking *redis;
+    GStrv projects; /* deleted ones too */
 
     /* What sweep_take_marks() finds. */
     int64_t now_ms;     /* on Redis's clock, when the marks were true */

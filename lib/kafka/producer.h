@@ -19,7 +19,7 @@ struct kafka_message {
     bool keep_forever; /* if the topic has to be made; or else for the brokers' retention time */
     const char *key;   /* may be NULL */
     GBytes *value;     /* NULL sends nothing, and only makes the topic */
-    struct kafka_header headers[4];
+    struct kafka_header headers[5];
 };
 
 struct kafka_producer;

@@ -42,10 +42,7 @@ local function fault_of(message, job, record)
         return record.digest ~= job.digest
             and 'id: "' .. job.id .. '" is taken by a job with another document'
     end
-    local field, cause = sizes.misfit(job.size)
-    if not field then
-        field, cause = 'queue', places.open_queue(project, job.queue)
-    end
+    local field, cause = places.refusal(project, job)
     return cause and field .. ': ' .. cause
 end
 
@@ -81,7 +78,7 @@ local function admit(message, job, record)
         jobs.see_message(record)
         has_changed = true
     end
-    local template = redis.call('HGET', keys.templates, job.template)
+    local template = catalog.template(project, job.template) or ''
     if is_current and (record.stage == 'reserved' or record.stage == 'sent') then
         return jobs.admit(record, job, template, message.document, message.sent_ms)
     elseif has_changed then
@@ -96,7 +93,7 @@ local function admit(message, job, record)
 end
 
 -- The dispatcher holds back what Redis has no room for. What came past it waits in Kafka.
-local function must_wait(job, record)
+local function must_wait(message, job, record)
     if not record and is_redis_full == nil then
         is_redis_full = server.is_full()
     end
@@ -104,6 +101,7 @@ local function must_wait(job, record)
     local may_park = not record and job.delay_ms + job.run_at_ms > 0
         or job.gate[1] ~= '' and redis.call('EXISTS', keys.blocked(gate)) == 1
     return not record and is_redis_full or may_park and places.is_parking_full(project)
+        or message.fault == '' and catalog.is_needed_by(job) and not catalog.is_current()
 end
 
 -- False if the message has to wait.
@@ -119,7 +117,7 @@ local function take(message, job)
         return true
     end
     local record = holder(message, job)
-    if topic ~= '' and must_wait(job, record) then
+    if topic ~= '' and must_wait(message, job, record) then
         return false
     end
     local fault = fault_of(message, job, record)
@@ -135,7 +133,7 @@ local offset, stamp = (redis.call('HGET', keys.offsets, partition) or '0:0'):mat
 offset, stamp = tonumber(offset), tonumber(stamp)
 
 -- Until a worker has announced itself, no job can be judged.
-local is_flowing = #sizes.of_workers() > 0
+local is_flowing = #sizes.of_workers() > 0 and catalog.has_project(project)
 if is_flowing and offset == expected and args.remain() then
     while is_flowing and args.remain() do
         local message = {

@@ -37,6 +37,7 @@ function args.submission()
         labels = args.text(),
         sources = args.text(),
         template = args.text(),
+        secrets = args.text(),
         size = args.size(),
         delay_ms = args.number(),
         run_at_ms = args.number(),

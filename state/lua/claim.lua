@@ -1,12 +1,13 @@
 #!lua flags=allow-oom
--- Gives a worker the jobs that it has room for: by priority, and taking the lines in turn.
+-- Gives a worker the jobs that it has room for: each from the project that runs the fewest, and
+-- within it by priority, taking the lines in turn.
 -- ARGV: worker, the run that it knows, token, lease in ms, most jobs, its queues as ",a,b," or "",
 --       its size, its free room, its room with no jobs; then for each of its jobs that have run for
 --       a while: the ms so far, and its size.
 -- Reply: {ms until it should ask again or -1, for each job {project, id, token, attempt,
---        generation, failures so far, claims so far, template's digest, document},
+--        generation, failures so far, claims so far, digest, template's digest, document},
 --        1 if no job at all is ready}.
-local MAX_LINES = 256
+local MAX_PROJECTS, MAX_LINES = 64, 256
 local MAX_CHORES = 100 -- timers, and jobs that turn out to be expired or blocked
 local REJOIN_MS = 100
 
@@ -25,11 +26,12 @@ local claims, names, chores = {}, {}, 0
 local function hand_over(record)
     table.insert(claims, {
         record.project, record.id, record.token, record.attempt, record.generation, record.failures,
-        record.claims, unpack(cmsgpack.unpack(redis.call('GET', keys.document(record.name)))),
+        record.claims, record.digest,
+        unpack(cmsgpack.unpack(redis.call('GET', keys.document(record.name)))),
     })
 end
 
-local function serve(record, size)
+local function serve(project, record, size)
     if jobs.has_expired(record, args.now_ms) then
         chores = chores + 1
         jobs.expire(record)
@@ -42,6 +44,7 @@ local function serve(record, size)
         jobs.start(record, token .. #names, record.attempt + 1, record.claims + 1, lease_ms)
         hand_over(record)
         sizes.subtract(room, size)
+        project.running = project.running + 1
     end
 end
 
@@ -74,8 +77,8 @@ local function serves(line)
 end
 
 -- The lines that this worker could serve, the longest unserved first.
-local function candidates(priority)
-    local flat = places.some_lines(priority, MAX_LINES)
+local function candidates(key)
+    local flat = places.some(key, MAX_LINES)
     local lines = {}
     for position = 1, #flat, 2 do
         local name, size = flat[position], sizes.parse(flat[position])
@@ -86,26 +89,74 @@ local function candidates(priority)
     return lines
 end
 
--- False if lower priorities get nothing.
-local function take_turns(priority)
-    local lines = candidates(priority)
-    -- A line that is served joins the end of this list, for the next round.
-    for position, line in ipairs(lines) do
-        if #names == most or chores == MAX_CHORES then
-            return false
+-- The project's next line, and its priority. A line that is served joins the end of its list.
+local function next_line(project)
+    while not project.lines[project.position] do
+        project.rank = project.rank + 1
+        local priority = places.PRIORITIES[project.rank]
+        if not priority then
+            return nil
         end
+        project.key = places.lines(project.name, priority)
+        project.lines, project.position = candidates(project.key), 1
+    end
+    project.position = project.position + 1
+    return project.lines[project.position - 1], places.PRIORITIES[project.rank]
+end
+
+-- "served", "done" if it has nothing more for this worker, or "holds" if nobody else gets anything.
+local function take_turn(project)
+    for line, priority in next_line, project do
         local fits = sizes.fits(line.size, room)
         local record = (fits or line.was_served) and places.first(keys.line(line.name))
         if record and fits then
-            serve(record, line.size)
-            line.turn_us, line.was_served = args.now_us + position, true
-            redis.call('ZADD', keys.lines(priority), 'XX', line.turn_us, line.name)
-            table.insert(lines, line)
+            serve(project, record, line.size)
+            line.turn_us, line.was_served = args.now_us + #names + chores, true
+            project.turn_us = line.turn_us
+            redis.call('ZADD', project.key, 'XX', line.turn_us, line.name)
+            table.insert(project.lines, line)
+            return 'served'
         elseif not fits and (record or not line.was_served) and makes_room_for(line, priority) then
-            return false
+            return 'holds'
         end
     end
-    return true
+    return 'done'
+end
+
+local function ready_projects()
+    local flat, projects = places.some(keys.ready, MAX_PROJECTS), {}
+    for position = 1, #flat, 2 do
+        local project = tallies.of_project(flat[position])
+        project.name, project.turn_us = flat[position], tonumber(flat[position + 1])
+        project.rank, project.lines, project.position = 0, {}, 1
+        table.insert(projects, project)
+    end
+    return projects
+end
+
+local function neediest(projects)
+    local best
+    for _, project in ipairs(projects) do
+        local is_capped = project.most_running > 0 and project.running >= project.most_running
+        if not project.is_done and not is_capped and (not best or project.running < best.running
+            or project.running == best.running and project.turn_us < best.turn_us) then
+            best = project
+        end
+    end
+    return best
+end
+
+local function share_out()
+    local projects = ready_projects()
+    for project in neediest, projects do
+        local outcome = (#names == most or chores == MAX_CHORES) and 'holds' or take_turn(project)
+        if outcome == 'holds' then
+            return
+        elseif outcome == 'served' and #projects > 1 then
+            redis.call('ZADD', keys.ready, 'XX', project.turn_us, project.name)
+        end
+        project.is_done = outcome == 'done'
+    end
 end
 
 if server.run() ~= known_run then
@@ -132,14 +183,9 @@ if settling_ms > 0 then
 end
 
 local again_ms = jobs.run_timers(MAX_CHORES)
-for _, priority in ipairs(places.PRIORITIES) do
-    if not take_turns(priority) then
-        break
-    end
-end
+share_out()
 if #names > 0 then
     redis.call('SET', keys.claim(worker), cmsgpack.pack({token, names}), 'PX', lease_ms)
 end
-local lines = redis.call('EXISTS', keys.lines('high'), keys.lines('normal'), keys.lines('low'))
 again_ms = (#names == most or chores == MAX_CHORES) and 0 or again_ms
-return {again_ms, claims, lines == 0 and 1 or 0}
+return {again_ms, claims, 1 - redis.call('EXISTS', keys.ready)}

@@ -8,7 +8,8 @@ local project = args.text()
 
 local oldest_ms = {}
 for _, priority in ipairs(places.PRIORITIES) do
-    for _, line in ipairs(redis.call('ZRANGE', keys.lines(priority), 0, MAX_LINES - 1)) do
+    local lines = redis.call('ZRANGE', places.lines(project, priority), 0, MAX_LINES - 1)
+    for _, line in ipairs(lines) do
         local _, queue = places.parse(line)
         local first = redis.call('ZRANGE', keys.line(line), 0, 0, 'WITHSCORES')
         local due_ms = math.floor(first[2] / 1000)

@@ -1,14 +1,14 @@
 #!lua flags=allow-oom
 -- Gives a Redis that has no fleet to one.
--- ARGV: the fleet's id, whether it has had a Redis before, project, paused queues.
+-- ARGV: the fleet's id, whether it has had a Redis before; then each paused project and queue.
 -- Reply: the id that Redis then has.
-local fleet, is_recovery, project = args.text(), args.flag(), args.text()
+local fleet, is_recovery = args.text(), args.flag()
 
 if redis.call('SET', keys.fleet, fleet, 'NX') then
-    server.begin_run(is_recovery)
-    places.open_queue(project, 'default')
+    redis.call('SET', keys.catalog_run, server.begin_run(is_recovery))
+    places.open_queue('default', 'default')
     while args.remain() do
-        local queue = args.text()
+        local project, queue = args.text(), args.text()
         places.open_queue(project, queue)
         redis.call('SADD', keys.paused, project .. ':' .. queue)
     end

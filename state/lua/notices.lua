@@ -4,19 +4,19 @@ local subjects = {dispatchers = {}, workers = {}}
 local seen = {}
 
 local function add(channel, subject)
-    if not seen[subject] then
-        seen[subject] = true
+    if not seen[channel .. subject] then
+        seen[channel .. subject] = true
         table.insert(subjects[channel], subject)
     end
 end
 
--- "job NAME" (it is final, or starts again), "log NAME", "batch NAME" or "outbox".
+-- "job NAME" (it is final, or starts again), "log NAME", "batch NAME", "outbox" or "catalog".
 function notices.tell_dispatchers(subject)
     add('dispatchers', subject)
 end
 
 -- "ready" (there is a job to claim, or an earlier timer), "room" (a full queue can admit again),
--- "cancel" (a running job is to stop) or "topics".
+-- "cancel" (a running job is to stop), "topics" or "catalog".
 function notices.tell_workers(subject)
     add('workers', subject)
 end

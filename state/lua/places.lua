@@ -27,6 +27,19 @@ function places.open_queue(project, name)
         return 'the project already has ' .. MAX_QUEUES .. ' queues, which is the limit'
     end
     redis.call('SADD', key, name)
+    redis.call('SADD', keys.projects, project)
+end
+
+-- Nothing if a new job can have a place; or else the field at fault, and why.
+function places.refusal(project, job)
+    local field, cause = sizes.misfit(job.size)
+    if not field then
+        field, cause = catalog.lack(project, job)
+    end
+    if not field then
+        field, cause = 'queue', places.open_queue(project, job.queue)
+    end
+    return field, cause
 end
 
 function places.lane(project, job)
@@ -38,10 +51,13 @@ function places.parse(line)
     return line:match('^(([^:]*:[^:]*):([^:]*)):')
 end
 
--- Lines and when each last had a turn, by turns: the `count` longest unserved and, since those may
--- be lines that nobody can serve, as many from a stretch that changes with each call.
-function places.some_lines(priority, count)
-    local key = keys.lines(priority)
+function places.lines(project, priority)
+    return keys.lines(project .. ':' .. priority)
+end
+
+-- Lines or projects, and when each last had a turn, by turns: the `count` longest unserved and,
+-- since nobody may be able to serve those, as many from a stretch that changes with each call.
+function places.some(key, count)
     local flat = redis.call('ZRANGE', key, 0, count - 1, 'WITHSCORES')
     local stretches = #flat == 2 * count and math.ceil(redis.call('ZCARD', key) / count) - 1 or 0
     if stretches > 0 then
@@ -110,7 +126,9 @@ function places.put(record)
     sequence = math.min(sequence + 1, 999)
     weigh(record, 1)
     redis.call('ZADD', key, record.due_ms * 1000 + sequence, record.name)
-    if redis.call('ZADD', keys.lines(priority), 'NX', args.now_us, record.line) == 1 then
+    local lines = places.lines(record.project, priority)
+    if redis.call('ZADD', lines, 'NX', args.now_us, record.line) == 1 then
+        redis.call('ZADD', keys.ready, 'NX', args.now_us, record.project)
         notices.tell_workers('ready')
     end
     settle(record, 'ready')
@@ -124,6 +142,14 @@ function places.block(record)
     settle(record, 'blocked')
 end
 
+local function close_line(project, priority, line)
+    redis.call('ZREM', places.lines(project, priority), line)
+    if redis.call('EXISTS', places.lines(project, 'normal'), places.lines(project, 'high'),
+        places.lines(project, 'low')) == 0 then
+        redis.call('ZREM', keys.ready, project)
+    end
+end
+
 -- Takes a job out of wherever it waits. The caller gives it its next stage.
 function places.take(record)
     if record.stage == 'ready' then
@@ -131,7 +157,7 @@ function places.take(record)
         weigh(record, -1)
         redis.call('ZREM', key, record.name)
         if redis.call('EXISTS', key) == 0 then
-            redis.call('ZREM', keys.lines(priority), record.line)
+            close_line(record.project, priority, record.line)
         end
     elseif record.stage == 'parked' then
         charge_parking(record, -1)

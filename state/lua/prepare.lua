@@ -1,7 +1,8 @@
 #!lua flags=no-writes
 -- Gives what has to be written to Kafka before jobs are cancelled or retried.
 -- ARGV: project, "cancel" or "retry", ids.
--- Reply: for the first jobs, or all: {"ok", the order or the document, the next generation},
+-- Reply: for the first jobs, or all: {"ok", the order}, {"ok", the document, the next generation,
+--        the digest, the template's digest},
 --        {"absent"}, {"settled"} if there is nothing to do, or {"refused", why}.
 local MAX_BYTES = 4 * 1024 * 1024
 
@@ -24,7 +25,8 @@ local function prepare_retry(record)
         return {'refused', record.reason == 'invalid' and 'it is invalid; send it again, mended'
             or 'Redis does not have its document; try again once a worker has read it from Kafka'}
     end
-    return {'ok', cmsgpack.unpack(stored)[2], record.generation + 1}
+    local template, document = unpack(cmsgpack.unpack(stored))
+    return {'ok', document, record.generation + 1, record.digest, template}
 end
 
 local reply, bytes = {}, 0

@@ -14,7 +14,7 @@ local FIELDS = {
     'stage', 'digest', 'queue', 'created_ms', 'batches', 'labels', 'sources', 'attempt', 'token',
     'started_ms', 'finished_ms', 'reason', 'exit_code', 'due_ms', 'line', 'bytes', 'partition',
     'generation', 'failures', 'losses', 'expires_ms', 'at_most_once', 'gate', 'is_cancelled',
-    'claims', 'is_resuming', 'awaits_message',
+    'claims', 'is_resuming', 'awaits_message', 'holds_quota',
 }
 local WITH_DEFAULTS = {
     __index = {
@@ -22,7 +22,7 @@ local WITH_DEFAULTS = {
         reason = '', exit_code = -1, due_ms = 0, line = '', bytes = 0, partition = '',
         generation = 0, failures = 0, losses = 0, expires_ms = 0, at_most_once = false,
         gate = false, is_cancelled = false, claims = 0, is_resuming = false,
-        awaits_message = false,
+        awaits_message = false, holds_quota = false,
     },
 }
 
@@ -108,8 +108,25 @@ end
 function records.save(record)
     if record.stage == 'reserved' then
         redis.call('SET', keys.record(record.name), records.pack(record), 'PX', RESERVATION_MS)
+        if record.holds_quota then
+            redis.call('ZADD', keys.reserved(record.project), args.now_ms + RESERVATION_MS,
+                record.id)
+        end
     else
         redis.call('SET', keys.record(record.name), records.pack(record))
+    end
+end
+
+-- How many ids are reserved, in a project that has a quota of waiting jobs.
+function records.count_reserved(project)
+    redis.call('ZREMRANGEBYSCORE', keys.reserved(project), 0, args.now_ms)
+    return redis.call('ZCARD', keys.reserved(project))
+end
+
+function records.end_reservation(record)
+    if record.holds_quota then
+        record.holds_quota = false
+        redis.call('ZREM', keys.reserved(record.project), record.id)
     end
 end
 
@@ -155,15 +172,16 @@ function records.listed(project, entry)
 end
 
 function records.move(record, stage)
-    local was, queue = record.stage, record.project .. ':' .. record.queue
+    local was = record.stage
+    records.end_reservation(record)
     if was == 'reserved' and not record.is_listed then
         redis.call('XADD', keys.index(record.project), '*', 'id', record.id)
     end
     if (KINDS[was] == nil) ~= (KINDS[stage] == nil) then
         pin_sources(record, KINDS[stage] and 1 or -1)
     end
-    tallies.count_in_queue(queue, KINDS[was], -1)
-    tallies.count_in_queue(queue, KINDS[stage], 1)
+    tallies.count_in_queue(record.project, record.queue, KINDS[was], -1)
+    tallies.count_in_queue(record.project, record.queue, KINDS[stage], 1)
     local state = records.state(record)
     record.stage = stage
     for _, batch in ipairs(record.batches) do

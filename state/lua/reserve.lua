@@ -1,11 +1,14 @@
 #!lua flags=allow-oom
 -- Takes the ids of jobs that are about to be sent: all of them, or none.
 -- ARGV: project, batch, submissions.
--- Reply: {"ok", for each job "new", "unsent" or "known"}, or {error's kind, index, field, message}.
+-- Reply: {"ok", for each job {"new", "unsent" or "known"; its template's digest, unless that is
+--        `base`}}, or {error's kind, message, index, field}.
 local MAX_BATCHES = 64
 
 local project, batch = args.text(), args.text()
-local is_full = server.is_full()
+local is_full, counts = server.is_full(), tallies.of_project(project)
+local room = counts.most_waiting == 0 and math.huge
+    or counts.most_waiting - counts.waiting - records.count_reserved(project)
 
 local function refusal(job, record)
     if record and record.digest ~= job.digest then
@@ -13,8 +16,17 @@ local function refusal(job, record)
     elseif record and batch ~= '' and #record.batches >= MAX_BATCHES
         and not records.is_in(record, batch) then
         return 'conflict', 'id', '"' .. job.id .. '" is already in ' .. MAX_BATCHES .. ' batches'
-    elseif record then
+    elseif record and record.stage ~= 'reserved' then
         return nil
+    elseif catalog.is_needed_by(job) and not catalog.is_current() then
+        return 'unavailable', '', 'Redis has restarted, and is being refilled; try again'
+    elseif record then
+        local field, message = catalog.lack(project, job)
+        return message and 'invalid', field, message
+    elseif room <= 0 then
+        return 'over_quota', '', string.format(
+            'the project may have %d jobs waiting; try later, or raise its quotas.waiting',
+            counts.most_waiting)
     elseif #sizes.of_workers() == 0 then
         return 'unavailable', '', 'no worker has joined the fleet yet'
     elseif is_full then
@@ -23,10 +35,7 @@ local function refusal(job, record)
         and places.is_parking_full(project) then
         return 'unavailable', '', 'too many jobs are delayed; try later, or raise `parked`'
     end
-    local field, message = sizes.misfit(job.size)
-    if not field then
-        field, message = 'queue', places.open_queue(project, job.queue)
-    end
+    local field, message = places.refusal(project, job)
     return message and 'invalid', field, message
 end
 
@@ -36,15 +45,19 @@ while args.remain() do
     local record = records.holder(project, job.id)
     local kind, field, message = refusal(job, record)
     if kind then
-        return {kind, #reply - 1, field, message}
+        return {kind, message, #reply - 1, field}
     end
     if not record then
         local new = records.new(project, job, args.now_ms)
         local due_ms = records.first_due_ms(new, job)
         new.due_ms = due_ms > args.now_ms and due_ms or 0
+        new.holds_quota, room = counts.most_waiting > 0, room - 1
         table.insert(fresh, new)
     end
-    table.insert(reply, not record and 'new' or record.stage == 'reserved' and 'unsent' or 'known')
+    table.insert(reply, {
+        not record and 'new' or record.stage == 'reserved' and 'unsent' or 'known',
+        job.template ~= 'base' and catalog.template(project, job.template) or '',
+    })
 end
 
 for _, record in ipairs(fresh) do

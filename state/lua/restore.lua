@@ -2,9 +2,6 @@
 -- Puts finished jobs back into a Redis that was emptied. Of two for one id, the later stays.
 -- ARGV: project, what outbox_take.lua gave for each.
 local project = args.text()
-if redis.call('EXISTS', keys.fleet) == 1 then
-    return redis.error_reply('ERR this Redis belongs to a fleet, and needs no recovery')
-end
 
 local function restore(record, ending, earlier)
     local stage, batches = record.stage, record.batches

@@ -1,4 +1,4 @@
--- Counts of jobs, in batches and in queues. Changes are summed, and written when the script ends.
+-- Counts of jobs, in batches, queues and projects. Changes are summed, and written at the end.
 local tallies = {}
 local of_batches, of_queues = {}, {}
 
@@ -13,10 +13,26 @@ function tallies.count_in_batch(name, state, change)
 end
 
 -- `kind` is "waiting", "delayed" or "running"; or nil, which counts nothing.
-function tallies.count_in_queue(name, kind, change)
+function tallies.count_in_queue(project, queue, kind, change)
     if kind then
-        count(of_queues, name, kind, change)
+        count(of_queues, project, kind, change)
+        count(of_queues, project .. ':' .. queue, kind, change)
     end
+end
+
+-- A project's counts before this script, and its quotas, which are 0 if it has none.
+function tallies.of_project(project)
+    local stored = redis.call('HMGET', keys.counts(project), 'waiting', 'delayed', 'running',
+        'most_waiting', 'most_running')
+    return {
+        waiting = (stored[1] or 0) + (stored[2] or 0), running = tonumber(stored[3] or 0),
+        most_waiting = tonumber(stored[4] or 0), most_running = tonumber(stored[5] or 0),
+    }
+end
+
+function tallies.unfinished(project)
+    local counts = tallies.of_project(project)
+    return counts.waiting + counts.running
 end
 
 local function write(key, counts)

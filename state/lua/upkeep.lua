@@ -1,16 +1,15 @@
 #!lua flags=allow-oom
 -- Announces a worker, and does a bounded share of the fleet's housework. Safe to run anywhere.
--- ARGV: project, worker, what it says of itself ("" as it leaves), its size, the digest of the base
---       template.
+-- ARGV: worker, what it says of itself ("" as it leaves), its size, the base template's digest.
 -- Reply: {this run of Redis, 1 if there is more to do}.
 local SIZE_MEMORY_MS = 24 * 60 * 60 * 1000
 local SHARE = 200
 
-local project, worker, report = args.text(), args.text(), args.text()
+local worker, report = args.text(), args.text()
 local size, base = args.size(), args.text()
 
 local function announce()
-    redis.call('HSETNX', keys.templates, 'base', base)
+    redis.call('SETNX', keys.base, base)
     redis.call('ZADD', keys.sizes, args.now_ms, sizes.format(size))
     redis.call('ZREMRANGEBYSCORE', keys.sizes, 0, args.now_ms - SIZE_MEMORY_MS)
     redis.call('HSET', keys.workers, worker, report)
@@ -31,8 +30,8 @@ local function expire_leases()
 end
 
 -- The last worker that was large enough for these has been gone for a day.
-local function fail_misfits(priority)
-    local flat = places.some_lines(priority, 16)
+local function fail_misfits(lines)
+    local flat = places.some(lines, 16)
     for position = 1, #flat, 2 do
         local line = flat[position]
         local field, cause = sizes.misfit(sizes.parse(line))
@@ -47,6 +46,7 @@ end
 
 -- Goes round the entries that are old enough for their jobs to have expired.
 local function weed_index()
+    local project = redis.call('GETDEL', keys.weeding) or redis.call('SRANDMEMBER', keys.projects)
     local key, cursor = keys.index(project), keys.index_cursor(project)
     local entries = redis.call('XRANGE', key, redis.call('GET', cursor) or '-',
         math.max(args.now_ms - args.retention_ms, 0), 'COUNT', SHARE)
@@ -61,7 +61,7 @@ local function weed_index()
     else
         redis.call('DEL', cursor)
     end
-    return weeded > SHARE / 2
+    return weeded > SHARE / 2 and redis.call('SET', keys.weeding, project)
 end
 
 local run = server.run()
@@ -69,8 +69,9 @@ announce()
 if server.settling_ms() > 0 then
     return {run, 0}
 end
-for _, priority in ipairs(places.PRIORITIES) do
-    fail_misfits(priority)
+local project = redis.call('ZRANDMEMBER', keys.ready)
+for _, priority in ipairs(project and places.PRIORITIES or {}) do
+    fail_misfits(places.lines(project, priority))
 end
 local leases, timers, index = expire_leases(), jobs.run_timers(SHARE) == 0, weed_index()
 return {run, (leases or timers or index) and 1 or 0}

@@ -42,6 +42,7 @@ class Api:
 
     url: str
     key: str | None
+    project: str | None = None
 
     @contextlib.contextmanager
     def stream(
@@ -57,6 +58,7 @@ class Api:
             path += "?" + urllib.parse.urlencode(query, doseq=True)
         data = json.dumps(body).encode() if isinstance(body, dict | list) else body
         authorization = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        authorization |= {"Mayfly-Project": self.project} if self.project else {}
         address = urllib.parse.urlsplit(self.url).netloc
         connection = http.client.HTTPConnection(address, timeout=_TIMEOUT_S, blocksize=1 << 20)
         with contextlib.closing(connection):
@@ -82,6 +84,24 @@ class Api:
 
     def post(self, path: str, body: Body = None, **query: object) -> Response:
         return self.request("POST", path, body, None, **query)
+
+    def put(self, path: str, body: Body = None, **query: object) -> Response:
+        return self.request("PUT", path, body, None, **query)
+
+    def delete(self, path: str) -> Response:
+        return self.request("DELETE", path)
+
+    def apply_project(self, name: str, **settings: object) -> "Api":
+        """Makes or changes a project, and returns this client turned to it."""
+        self.put(f"/v1/projects/{name}", settings).expect(200, 201)
+        return dataclasses.replace(self, project=name)
+
+    def with_new_key(self, scope: str = "admin", **fields: object) -> "Api":
+        made = self.post("/v1/keys", {"scope": scope, **fields}).expect(201)
+        return Api(self.url, made.json()["key"])
+
+    def set_secret(self, name: str, value: str) -> None:
+        self.put(f"/v1/secrets/{name}", {"value": value}).expect(200, 201)
 
     def submit(self, command: str | list[str], **fields: object) -> str:
         """Submits a job and returns its id."""

@@ -23,6 +23,9 @@ class Bucket:
     def unfinished_uploads(self) -> list[str]:
         return self._list({"uploads": ""})
 
+    def get(self, key: str) -> bytes:
+        return self._request("GET", key, {})
+
     def put(self, key: str, body: bytes = b"") -> None:
         """With an empty key, makes the bucket."""
         self._request("PUT", key, {}, body)

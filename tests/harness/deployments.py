@@ -29,8 +29,15 @@ class WatchedFleet(Fleet):
         super().__init__(site.new_folder("fleet"), site.bin_dir, site.services, workers, **settings)
         self._sanitizers.watch(self.dispatcher.log_path)
         self.api = Api(self.url, self.api_key)
-        self.topics = Topics(self.env["MAYFLY_KAFKA_BROKERS"], self.kafka_prefix)
+        self._topics: dict[str, Topics] = {}
+        self.topics = self.topics_of("default")
         self.redis = redis.Redis.from_url(self.env["MAYFLY_REDIS_URL"])
+
+    def topics_of(self, project: str) -> Topics:
+        if project not in self._topics:
+            brokers = self.env["MAYFLY_KAFKA_BROKERS"]
+            self._topics[project] = Topics(brokers, self.kafka_prefix, project)
+        return self._topics[project]
 
     def new_worker(self, **settings: object) -> Worker:
         worker = super().new_worker(**settings)
@@ -38,7 +45,8 @@ class WatchedFleet(Fleet):
         return worker
 
     def stop(self) -> None:
-        self.topics.close()
+        for topics in self._topics.values():
+            topics.close()
         self.redis.close()
         super().stop()
 

@@ -1,5 +1,6 @@
 """A fleet's Kafka topics, as a backend that skips HTTP sees them."""
 
+import contextlib
 import json
 import time
 from collections.abc import Callable
@@ -18,16 +19,17 @@ class Topics:
     So nothing is consumed or purged, and it makes no difference when a test starts to look.
     """
 
-    def __init__(self, brokers: str, prefix: str) -> None:
+    def __init__(self, brokers: str, prefix: str, project: str = "default") -> None:
         self.brokers = brokers
         self.prefix = prefix
-        self.events_topic = f"{prefix}.events.default"
+        self.project = project
+        self.events_topic = f"{prefix}.events.{project}"
         self.events: list[Json] = []
         self._common = {"bootstrap.servers": brokers, "log_level": 3}
         self._consumer: Consumer | None = None
 
     def jobs_topic(self, queue: str = "default") -> str:
-        return f"{self.prefix}.jobs.default.{queue}"
+        return f"{self.prefix}.jobs.{self.project}.{queue}"
 
     def produce(
         self, *values: bytes | None, queue: str = "default", key: str | None = None
@@ -65,6 +67,24 @@ class Topics:
 
     def wait_rejected(self, origin: Json, timeout_s: float = 60) -> Json:
         return self.wait_event(lambda e: e.get("origin") == origin, timeout_s)
+
+    def all_bytes(self) -> list[bytes]:
+        """The value and headers of every message that the default queue and the events have."""
+        options = {"group.id": "tests", "enable.auto.commit": False, "enable.partition.eof": True}
+        with contextlib.closing(Consumer(self._common | options)) as consumer:
+            partitions = [
+                TopicPartition(topic, number, OFFSET_BEGINNING)
+                for topic in (self.jobs_topic(), self.events_topic)
+                for number in self._partitions(consumer, topic)
+            ]
+            consumer.assign(partitions)
+            found, unread = [], len(partitions)
+            while unread:
+                message = consumer.poll(_TIMEOUT_S)
+                assert message is not None, "Kafka did not answer"
+                unread -= bool(message.error())
+                found.append((message.value() or b"") + repr(message.headers()).encode())
+        return found
 
     def close(self) -> None:
         if self._consumer is not None:

@@ -51,6 +51,7 @@ class Fleet:
         self.bin_dir = bin_dir
         defaults = {
             "api_key": secrets.token_hex(16),
+            "secrets_key": secrets.token_hex(16),
             "kafka_prefix": "mayfly",
             "s3_bucket": "mayfly",
             "worker_base_tar": BASE_TAR,

@@ -277,7 +277,8 @@ static void make_job(struct walk *walk, int number)
     }
     struct error err;
     CLEANUP(job_drop) struct job *job = job_read(document, TYPING_STRICT, &err);
-    assert_ok(job && submission_init(&walk->jobs[number].submission, job, &err));
+    assert_ok(job &&
+              submission_init(&walk->jobs[number].submission, job, &(struct project){0}, &err));
 }
 
 static void empty_database(struct walk *walk)

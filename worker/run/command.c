@@ -103,6 +103,11 @@ void run_start_command(struct run *run)
     const struct source *input = &run->job->standard_input;
     CLEANUP(invocation_clear)
     struct invocation invocation = invocation_of(run->job, run->claim.number);
+    for (size_t i = 0; i < json_array_size(run->job->secrets); i++) {
+        const char *name = json_string_value(json_array_get(run->job->secrets, i));
+        invocation.env = g_environ_setenv(
+            invocation.env, name, json_string_value(json_object_get(run->secrets, name)), true);
+    }
     run->transfer =
         (struct transfer){.fd = -1, .reports_due = input->blob ? 2 : 1, .then = measure};
     struct command command = {

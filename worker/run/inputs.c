@@ -38,7 +38,7 @@ static int by_job(const void *a, const void *b)
 }
 
 struct inputs *inputs_new(const struct worker_services *services, const char *project,
-                          const struct job *job)
+                          const struct job *job, const json_t *secrets)
 {
     struct inputs *inputs = g_new(struct inputs, 1);
     *inputs =
@@ -49,6 +49,9 @@ struct inputs *inputs_new(const struct worker_services *services, const char *pr
     json_object_foreach (job->inputs, path, value) {
         struct input *input = &inputs->all[inputs->count++];
         *input = (struct input){path, job_source(value), .length = BLOB_TO_END};
+        if (input->source.secret) {
+            input->source.text = json_object_get(secrets, input->source.secret);
+        }
         if (input->source.job) {
             g_ptr_array_add(inputs->unlocated, input);
         }
@@ -160,6 +163,7 @@ static bool send_input(const struct inputs *inputs, const struct input *input, i
 {
     const struct source *source = &input->source;
     struct entry entry = {ENTRY_FILE, source->executable ? 0755 : 0644, .path = input->path};
+    entry.mode &= source->secret ? 0700 : 0777;
     if (source->text) {
         entry.size = (int64_t)json_string_length(source->text);
         return entry_write(fd, &entry, err) &&

@@ -10,7 +10,7 @@ struct inputs;
 
 /* Borrows everything. */
 struct inputs *inputs_new(const struct worker_services *services, const char *project,
-                          const struct job *job);
+                          const struct job *job, const json_t *secrets);
 
 /* Accepts NULL. */
 void inputs_free(struct inputs *inputs);

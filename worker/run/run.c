@@ -24,6 +24,8 @@ static void report_end(struct run *run)
     if (run->calls_out == 0) {
         g_clear_pointer(&run->inputs, inputs_free);
         harvest_clear(&run->harvest);
+        project_drop(&run->project);
+        g_clear_pointer(&run->secrets, json_decref);
         run->ended(run->context);
     }
 }
@@ -142,16 +144,25 @@ static void on_lost(void *context, bool lease_expired, const struct error *err)
     run_break_off(context, lease_expired ? "its lease ran out" : err->message);
 }
 
+void run_take_sandbox(struct run *run)
+{
+    static const struct sandbox_events events = {on_ready, on_out_of_memory, on_lost};
+    run->sandbox = sandbox_take(run->services->sandboxes,
+                                (struct layer_list){&run->claim.template, .count = 1},
+                                &run->job->limits, run->deadline_ms, &events, run);
+    sandbox_set_user(run->sandbox, invocation_user(run->job));
+}
+
 struct run *run_start(const struct worker_services *services, const struct claim *claim,
                       int64_t deadline_ms, void (*ended)(void *context), void *context)
 {
-    static const struct sandbox_events events = {on_ready, on_out_of_memory, on_lost};
     const struct attempt *attempt = &claim->attempt;
     struct error err;
     struct run *run = g_new0(struct run, 1);
     run->services = services;
     run->ended = ended;
     run->context = context;
+    run->deadline_ms = deadline_ms;
     run->claim = *claim;
     run->claim.template = g_strdup(claim->template);
     run->claim.document = NULL;
@@ -167,10 +178,7 @@ struct run *run_start(const struct worker_services *services, const struct claim
         run_finish(run);
         return run;
     }
-    run->sandbox =
-        sandbox_take(services->sandboxes, (struct layer_list){&claim->template, .count = 1},
-                     &run->job->limits, deadline_ms, &events, run);
-    sandbox_set_user(run->sandbox, invocation_user(run->job));
+    run_prepare(run);
     return run;
 }
 
@@ -203,6 +211,7 @@ const struct ending *run_ending(const struct run *run)
 
 void run_renew(struct run *run, int64_t deadline_ms)
 {
+    run->deadline_ms = deadline_ms;
     if (run->sandbox) {
         sandbox_renew(run->sandbox, deadline_ms);
     }
@@ -229,7 +238,7 @@ void run_cancel(struct run *run)
 bool run_reclaim(const struct run *run, struct reclaim *reclaim)
 {
     if (!run->job || (run->is_concluded && run->ending.verdict == VERDICT_UNSTARTED) ||
-        !submission_init(&reclaim->job, run->job, &(struct error){0})) {
+        !submission_init_again(&reclaim->job, run->job, &run->claim.digest, &(struct error){0})) {
         return false;
     }
     reclaim->claim = run->claim;

@@ -1,7 +1,7 @@
 /*
- * A run's insides. It goes from its inputs (transfers.c) through its command (command.c) to its
- * outputs. Any step may conclude it, which releases the sandbox; it has ended once the threads and
- * the calls to Redis are back as well.
+ * A run's insides. It goes from its project (prepare.c) and its inputs (transfers.c) through its
+ * command (command.c) to its outputs. Any step may conclude it, which releases the sandbox; it has
+ * ended once the threads and the calls to Redis are back as well.
  */
 #pragma once
 
@@ -26,6 +26,9 @@ struct run {
     void (*ended)(void *context);
     void *context;
     struct job *job;
+    struct project *project; /* until it has ended, as are the secrets */
+    json_t *secrets;         /* by name: strings that may hold any bytes */
+    int64_t deadline_ms;
     struct claim claim; /* owns its template; its attempt is the ending's, and it has no document */
     struct ending ending; /* owns its members */
 
@@ -48,6 +51,8 @@ struct run {
     struct harvest harvest;
 };
 
+void run_prepare(struct run *run);
+void run_take_sandbox(struct run *run);
 void run_bring_inputs(struct run *run);
 void run_start_command(struct run *run);
 void run_collect_outputs(struct run *run);

@@ -158,7 +158,7 @@ void run_bring_inputs(struct run *run)
         run_start_command(run);
         return;
     }
-    run->inputs = inputs_new(run->services, run->ending.attempt.project, run->job);
+    run->inputs = inputs_new(run->services, run->ending.attempt.project, run->job, run->secrets);
     if (inputs_locate(run->inputs, on_located, run)) {
         run->calls_out++;
     } else {

@@ -1,0 +1,10 @@
+/* Who a request is from, and which project it is about. */
+#pragma once
+
+#include "dispatcher/api/call.h"
+
+/* Sets the call's grant and project and goes on with `granted`, at once or later; or fails it. */
+void access_check(struct call *call, enum scope needed, call_step *granted);
+
+/* Makes a key, to be freed, and what to store of it, as a new reference. */
+char *access_make_key(const char *project, const char *name, json_t **stored);
