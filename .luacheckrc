@@ -5,7 +5,7 @@ read_globals = {
     "ARGV", "cjson", "cmsgpack", "redis",
     -- The shared modules, which are put in front of a script as locals when it is embedded.
     "args", "keys", "notices", "server",
-    "catalog", "tallies", "outbox",
+    "catalog", "tallies", "outbox", "hooks", "events",
     "records", "attempts", "sizes", "places", "gates", "jobs",
 }
 files["state/lua/epilogue.lua"] = {read_globals = {"script_reply"}}

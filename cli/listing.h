@@ -27,3 +27,7 @@ void listing_filter(GString *filter, const char *name, const char *value);
 
 /* Returns an array of at most `limit` summaries, as a new reference. */
 json_t *listing_fetch(struct api *api, const GString *filter, size_t limit, struct error *err);
+
+/* The same for another route, whose pages have their items in `member`. */
+json_t *listing_fetch_from(struct api *api, const char *route, const char *member,
+                           const GString *filter, size_t limit, struct error *err);

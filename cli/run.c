@@ -22,11 +22,17 @@ static bool check_inputs(GHashTable *paths, struct error *err)
     void *path;
     g_hash_table_iter_init(&iterator, paths);
     while (g_hash_table_iter_next(&iterator, NULL, &path)) {
-        if (access(path, R_OK) < 0) {
+        if (!input_is_url(path) && access(path, R_OK) < 0) {
             return error_from_errno(err, "input %s", (char *)path);
         }
     }
     return true;
+}
+
+static json_t *source_of_url(const char *url)
+{
+    g_autofree char *valid = g_utf8_make_valid(url, -1);
+    return json_pack("{ss}", "url", valid);
 }
 
 static bool attach_inputs(struct uploader *uploader, GHashTable *paths, json_t *job,
@@ -37,7 +43,8 @@ static bool attach_inputs(struct uploader *uploader, GHashTable *paths, json_t *
     void *name, *path;
     g_hash_table_iter_init(&iterator, paths);
     while (g_hash_table_iter_next(&iterator, &name, &path)) {
-        json_t *source = upload_path(uploader, path, err);
+        json_t *source =
+            input_is_url(path) ? source_of_url(path) : upload_path(uploader, path, err);
         if (!source) {
             return false;
         }

@@ -8,6 +8,7 @@
 #include "lib/base/array.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/id.h"
+#include "schemas/url.h"
 
 /* The options that each set one field of the job. */
 static const struct field_option {
@@ -32,6 +33,8 @@ static const struct field_option {
     {"run-at", 0, "run_at", "WHEN", "Start no sooner than this RFC 3339 time"},
     {"expires", 0, "expires", "TIME", "Fail if not started this long after it was due"},
     {"attempts", 0, "retry.attempts", "N", "Run again after a failure, up to N times in all"},
+    {"deliver-to", 0, "deliver_to", "URL", "Also write the outputs to this s3:// folder"},
+    {"webhook", 0, "webhook", "URL", "POST the result to this URL"},
     {"id", 0, "id", "ID", "Name the job; the same id and job runs only once"},
 };
 
@@ -64,7 +67,7 @@ static bool parse_words(struct run_options *options, struct words *words, int *a
 {
     const GOptionEntry own[] = {
         OPTION_LIST("input", 'i', &words->inputs, "[NAME=]PATH",
-                    "Copy a file or a folder into /job; repeatable"),
+                    "Copy a file, a folder or a URL into /job; repeatable"),
         OPTION_TEXT("output", 'o', &options->output_folder, "DIR",
                     "Where the files of /job/out go (default: out)"),
         OPTION_LIST("env", 'e', &words->variables, "NAME[=VALUE]",
@@ -160,11 +163,18 @@ static json_t *make_job(const struct words *words, char **command, struct error 
     return filled ? submission_check(job, TYPING_LOOSE, err) : NULL;
 }
 
+bool input_is_url(const char *word)
+{
+    return g_regex_match_simple("^[a-z][a-z0-9]*://", word, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+}
+
 static bool add_input(GHashTable *inputs, const char *word, struct error *err)
 {
-    /* A file whose own name has an = in it wins over NAME=PATH. */
-    const char *equals = g_file_test(word, G_FILE_TEST_EXISTS) ? NULL : strchr(word, '=');
-    g_autofree char *whole = g_canonicalize_filename(word, NULL);
+    /* A file or a URL whose own name has an = in it wins over NAME=PATH. */
+    bool is_url = input_is_url(word);
+    const char *equals = is_url || g_file_test(word, G_FILE_TEST_EXISTS) ? NULL : strchr(word, '=');
+    g_autofree char *whole =
+        is_url && !url_is_s3(word) ? url_redact(word) : g_canonicalize_filename(word, NULL);
     g_autofree char *name =
         equals ? g_strndup(word, (size_t)(equals - word)) : g_path_get_basename(whole);
     if (!check_text(name, err) || !text_rule_check(&path_rule, name, strlen(name), err)) {

@@ -16,3 +16,6 @@ struct run_options {
 bool run_options_parse(struct run_options *options, int argc, char **argv);
 
 void run_options_clear(struct run_options *options);
+
+/* Whether one of `inputs` is for the worker to fetch, and not a local path. */
+bool input_is_url(const char *word);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/units.h"
+#include "schemas/url.h"
 
 static bool is_long_enough(const char *key)
 {
@@ -152,6 +153,8 @@ static const struct field settings_fields[] = {
      .help = "The one before it, until each secret has been set again."},
     {FIELD(text, settings, listen), .fallback_text = "127.0.0.1:7700",
      .help = "The dispatcher's address."},
+    {FIELD(url, settings, public_url),
+     .help = "The URL by which users reach the API, for signed links. By default, as they asked."},
     {FIELD(choice, settings, log_level), .fallback = LOG_LEVEL_INFO,
      .choices = (const char *const[]){"debug", "info", "warning", "error", NULL},
      .help = "debug, info, warning or error."},

@@ -1,6 +1,7 @@
 #include "dispatcher/dispatcher.h"
 
 #include "dispatcher/api/routes.h"
+#include "dispatcher/courier.h"
 #include "dispatcher/relay.h"
 #include "dispatcher/sweeper.h"
 #include "lib/base/units.h"
@@ -14,6 +15,7 @@ struct dispatcher {
     struct http_server *server;
     struct relay *relay; /* NULL with no Kafka */
     struct sweeper *sweeper;
+    struct courier *courier;
     struct alarm *grace;
 };
 
@@ -61,7 +63,8 @@ static bool start(struct dispatcher *dispatcher, struct error *err)
     services->catalog =
         catalog_new(services->base, settings, services->state, services->store, services->pool);
     dispatcher->sweeper = sweeper_new(services->base, settings, services->store, err);
-    if (!dispatcher->sweeper) {
+    dispatcher->courier = dispatcher->sweeper ? courier_new(services, err) : NULL;
+    if (!dispatcher->courier) {
         return false;
     }
     state_listen(services->state, AUDIENCE_DISPATCHERS, on_notice, dispatcher);
@@ -97,13 +100,15 @@ void dispatcher_stop(struct dispatcher *dispatcher)
     struct services *services = &dispatcher->services;
     services->is_stopping = true;
     sweeper_stop(dispatcher->sweeper);
+    courier_stop(dispatcher->courier);
     watches_notify(services->watches, NULL);
     alarm_set(dispatcher->grace, services->open_calls > 0 ? GRACE_MS : 0);
 }
 
 bool dispatcher_is_stopped(const struct dispatcher *dispatcher)
 {
-    return !dispatcher->server && dispatcher->services.open_calls == 0;
+    return !dispatcher->server && dispatcher->services.open_calls == 0 &&
+           courier_is_stopped(dispatcher->courier);
 }
 
 void dispatcher_free(struct dispatcher *dispatcher)
@@ -119,6 +124,7 @@ void dispatcher_free(struct dispatcher *dispatcher)
     g_clear_pointer(&services->producer, kafka_producer_free);
     state_free(services->state);
     catalog_free(services->catalog);
+    courier_free(dispatcher->courier);
     relay_free(dispatcher->relay);
     surroundings_free(services->surroundings);
     watches_free(services->watches);

@@ -19,6 +19,7 @@ struct services {
     struct pool *pool;
     struct watches *watches;
     struct surroundings *surroundings;
+    GSList *channels; /* of api/events.c */
 
     size_t open_calls;
     int64_t reserved_bytes; /* of memory, by all open calls */

@@ -94,6 +94,27 @@ static bool check_url(const json_t *buckets, const char *url, enum bucket_access
     return true;
 }
 
+/* With a bucket's key in hand, a job would be bound by no prefix. */
+static bool check_secrets(const json_t *buckets, const struct job *job, struct error *err)
+{
+    static const char *const members[] = {"access_key", "secret_key", "session_token"};
+    json_auto_t *wanted = json_array_size(buckets) > 0 ? job_secrets(job) : NULL;
+    for (size_t i = 0; i < json_array_size(buckets) && json_object_size(wanted) > 0; i++) {
+        for (size_t m = 0; m < G_N_ELEMENTS(members); m++) {
+            const char *name =
+                json_string_value(json_object_get(json_array_get(buckets, i), members[m]));
+            if (name && json_object_get(wanted, name)) {
+                error_record(
+                    err, ERROR_FORBIDDEN,
+                    "\"%s\" is a credential of the project's `buckets`, which no job may see",
+                    name);
+                return error_in_field(err, "secrets");
+            }
+        }
+    }
+    return true;
+}
+
 bool buckets_check_job(const json_t *buckets, const struct job *job, json_t *secrets,
                        struct error *err)
 {
@@ -105,6 +126,7 @@ bool buckets_check_job(const json_t *buckets, const struct job *job, json_t *sec
             return error_in_field(err, "inputs.%s.url", path);
         }
     }
-    return check_url(buckets, job->deliver_to, BUCKET_WRITE, secrets, err) ||
-           error_in_field(err, "deliver_to");
+    return (check_url(buckets, job->deliver_to, BUCKET_WRITE, secrets, err) ||
+            error_in_field(err, "deliver_to")) &&
+           check_secrets(buckets, job, err);
 }

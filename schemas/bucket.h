@@ -34,8 +34,8 @@ bool buckets_find(const json_t *buckets, const struct s3_url *url, enum bucket_a
                   struct bucket *bucket, struct error *err);
 
 /*
- * Checks the job's inputs and its deliver_to. Unless `secrets` is NULL, gives that object a member
- * for each secret that they need.
+ * Checks the job's inputs and its deliver_to, and that it names no bucket's secret. Unless
+ * `secrets` is NULL, gives that object a member for each secret that its URLs need.
  */
 bool buckets_check_job(const json_t *buckets, const struct job *job, json_t *secrets,
                        struct error *err);

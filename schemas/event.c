@@ -1,5 +1,7 @@
 #include "schemas/event.h"
 
+#include "lib/base/clock.h"
+
 static const struct field origin_fields[] = {
     {FIELD(text, origin, topic), .required = true, .help = "The message's topic."},
     {FIELD(count, origin, partition), .required = true, .help = "Its partition."},
@@ -29,18 +31,35 @@ static json_t *rejected_fields(void)
                      "reason", reason_names[REASON_INVALID]);
 }
 
-GString *event_format_finished(const struct result *result)
+GString *event_format_result(const struct result *result, const json_t *first)
 {
-    GString *text = result_format(result, finished_fields());
+    GString *text = result_format(result, json_deep_copy(first));
     if (text->len <= EVENT_MAX_BYTES) {
         return text;
     }
     g_string_free(text, true);
     struct result brief = *result;
     brief.outcome.outputs = NULL;
-    json_t *first = finished_fields();
-    json_object_set_new(first, "outputs_omitted", json_true());
-    return result_format(&brief, first);
+    json_t *marked = json_deep_copy(first) ?: json_object();
+    json_object_set_new(marked, "outputs_omitted", json_true());
+    return result_format(&brief, marked);
+}
+
+GString *event_format_finished(const struct result *result)
+{
+    json_auto_t *first = finished_fields();
+    return event_format_result(result, first);
+}
+
+GString *event_format_envelope(const char *project, const char *type, int64_t at_ms,
+                               const char *data)
+{
+    json_auto_t *head = json_pack("{ss ss ss}", "type", type, "timestamp", clock_format(at_ms).text,
+                                  "project", project);
+    g_autofree char *fields = json_dumps(head, JSON_COMPACT | JSON_EMBED);
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "{%s,\"data\":%s}", fields, data);
+    return text;
 }
 
 GString *event_format_rejected(const struct rejection *rejection)

@@ -1,4 +1,4 @@
-/* What a project's events topic carries. */
+/* What a project's events topic carries, and what its listeners and webhooks are told. */
 #pragma once
 
 #include "schemas/result.h"
@@ -24,3 +24,10 @@ GString *event_format_finished(const struct result *result);
 GString *event_format_rejected(const struct rejection *rejection);
 
 json_t *event_describe(void);
+
+/* A result as JSON text, without its list of outputs if it would be past EVENT_MAX_BYTES. */
+GString *event_format_result(const struct result *result, const json_t *first);
+
+/* What a listener or a webhook gets: one line of JSON. `data` is JSON text. */
+GString *event_format_envelope(const char *project, const char *type, int64_t at_ms,
+                               const char *data);

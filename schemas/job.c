@@ -102,6 +102,8 @@ static const struct field job_fields[] = {
      .help = "Bounds that it shares with every job that has the same key."},
     {FIELD(map, job, labels), .rule = &label_key_rule, .item = &label, .max = 64,
      .help = "Text to find the job by."},
+    {FIELD(url, job, webhook),
+     .help = "Where to POST its result, in place of the project's webhook."},
     {0},
 };
 

@@ -49,6 +49,7 @@ struct job {
     bool at_most_once;
     struct concurrency concurrency;
     json_t *labels; /* NULL, or an object of strings */
+    const char *webhook;
 };
 
 extern const struct table job_table;

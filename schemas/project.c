@@ -55,9 +55,11 @@ static const struct field project_fields[] = {
     {FIELD(network, project, network), .fallback = NETWORK_INTERNET,
      .help = "The widest network that a job may ask for."},
     {FIELD(list, project, allow_private), .item = &destination_field, .max = DESTINATIONS_MAX,
-     .sparse = true, .help = "Internal hosts and ranges that its jobs and inputs may reach."},
+     .sparse = true,
+     .help = "Internal hosts and ranges that its jobs, inputs and webhooks may reach."},
     {FIELD(list, project, buckets), .item = &bucket_item, .max = 64, .sparse = true,
      .help = "Its own storage, for inputs and deliver_to."},
+    {FIELD(webhook, project, webhook), .help = "Is told of what has no webhook of its own."},
     {0},
 };
 const struct table project_table = {project_fields, sizeof(struct project), NULL};

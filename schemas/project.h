@@ -3,6 +3,7 @@
 
 #include "schemas/bucket.h"
 #include "schemas/job.h"
+#include "schemas/webhook.h"
 
 #define PROJECT_MAX_BYTES (256 * KIB)
 
@@ -32,6 +33,7 @@ struct project {
     struct network network; /* the widest that a job may ask for */
     json_t *allow_private;  /* NULL, or a list of texts that destination_parse() takes */
     json_t *buckets;        /* NULL, or a list of bucket_table */
+    struct webhook webhook;
 };
 
 extern const struct table project_table;

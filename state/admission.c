@@ -38,6 +38,7 @@ static void fill_in(struct submission *submission, const struct job *job, GBytes
         .labels = json_object_size(job->labels) ? json_dumps(job->labels, JSON_COMPACT) : NULL,
         .sources = job->inputs ? join_keys(job_sources(job)) : NULL,
         .secrets = job->inputs || job->secrets ? join_keys(job_secrets(job)) : NULL,
+        .webhook = g_strdup(job->webhook),
         .priority = job->priority,
         .size = job_size(job),
         .delay_ms = job->delay_ms,
@@ -95,6 +96,7 @@ void submission_clear(struct submission *submission)
     g_free(submission->template);
     free(submission->labels);
     g_free(submission->sources);
+    g_free(submission->webhook);
     g_free(submission->secrets);
     g_free((char *)submission->concurrency.key);
     g_bytes_unref(submission->document);
@@ -111,6 +113,7 @@ void state_add_submission(GPtrArray *words, const struct submission *job)
     redis_add_text(words, priority_names[job->priority]);
     redis_add_text(words, job->labels);
     redis_add_text(words, job->sources);
+    redis_add_text(words, job->webhook);
     redis_add_text(words, job->template);
     redis_add_text(words, job->secrets);
     state_add_size(words, job->size);

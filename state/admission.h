@@ -20,6 +20,7 @@ struct submission {
     char *secrets;  /* the names of those that it needs, with spaces between; or NULL */
     char *labels;   /* as JSON, or NULL */
     char *sources;  /* the ids of the jobs whose outputs it needs, with spaces between; or NULL */
+    char *webhook;  /* or NULL */
     int64_t generation; /* how often it has been retried by hand */
     enum priority priority;
     struct size size;

@@ -1,14 +1,20 @@
 /* GET /v1/jobs/{id}/outputs[/{path}]: an attempt's archive, or one file's stretch of it. */
-#include <inttypes.h>
+#include "dispatcher/api/outputs.h"
 
-#include "dispatcher/api/routes.h"
+#include <inttypes.h>
+#include <string.h>
+
+#include "lib/http/media_type.h"
 #include "state/lookup.h"
 #include "state/objects.h"
 
 #define CHUNK_BYTES (512 * KIB)
 #define EMPTY_TAR_BYTES 1024
+/* Of the memory for transfers, links leave this much to those who have a key. */
+#define SPARED_BYTES (256 * MIB)
 
 struct download {
+    struct edition shared; /* "" unless it is by a link */
     char *key;
     int64_t offset, length;
     struct blob_reader *reader;
@@ -21,6 +27,18 @@ static void clear_download(void *work)
     struct download *download = work;
     blob_reader_free(download->reader);
     g_free(download->key);
+}
+
+void outputs_fail(struct call *call, const struct error *err)
+{
+    struct error shown = *err;
+    bool is_ours = err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_SYSTEM;
+    if (is_ours && call->route->scope == SCOPE_OPEN) {
+        log_write(err->kind == ERROR_SYSTEM ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG, "%s",
+                  err->message);
+        error_record(&shown, ERROR_UNAVAILABLE, "the link cannot be served now; try again");
+    }
+    call_fail(call, &shown);
 }
 
 static void read_chunk(void *context)
@@ -48,7 +66,7 @@ static void on_chunk(void *context)
     if (chunk) {
         http_request_send(call->request, chunk);
     } else {
-        call_fail(call, &download->err);
+        outputs_fail(call, &download->err);
     }
 }
 
@@ -72,8 +90,15 @@ static void on_pull(struct http_request *request, const struct error *err, void 
 
 static void start_stream(struct call *call)
 {
-    call_stream(call, call->path ? "application/octet-stream" : "application/x-tar",
-                ((struct download *)call->work)->length, on_pull);
+    const struct download *download = call->work;
+    const char *type = call->path ? "application/octet-stream" : "application/x-tar";
+    if (*download->shared.text && call->path) {
+        type = media_type_of(call->path);
+    } else if (*download->shared.text) {
+        g_autofree char *name = g_strdup_printf("attachment; filename=\"%s.tar\"", call->id);
+        http_request_add_header(call->request, "Content-Disposition", name);
+    }
+    call_stream(call, type, download->length, on_pull);
 }
 
 static void open_archive(void *context)
@@ -89,7 +114,7 @@ static void on_opened(void *context)
     struct call *call = context;
     struct download *download = call->work;
     if (!download->reader) {
-        call_fail(call, &download->err);
+        outputs_fail(call, &download->err);
         return;
     }
     if (download->length == BLOB_TO_END) {
@@ -98,15 +123,36 @@ static void on_opened(void *context)
     start_stream(call);
 }
 
+bool outputs_find(const struct call *call, const struct result *result, struct output *output,
+                  int64_t *offset, struct error *err)
+{
+    return outcome_find_output(&result->outcome, call->path, output, offset) ||
+           error_set(err, ERROR_NOT_FOUND, "job \"%s\" has no output \"%s\"", call->id, call->path);
+}
+
+struct edition outputs_edition(const struct result *result)
+{
+    struct edition edition;
+    g_strlcpy(edition.text, digest_to_hex(digest_of(result->token, strlen(result->token))).text,
+              sizeof edition.text);
+    return edition;
+}
+
+static bool check_edition(const struct download *download, const struct result *result,
+                          struct error *err)
+{
+    return !*download->shared.text ||
+           g_str_equal(download->shared.text, outputs_edition(result).text) ||
+           error_set(err, ERROR_NOT_FOUND, "the job has run again since this link was made");
+}
+
 /* Narrows the download to the file and range asked for, or else ends the call. */
-static bool choose_file(struct call *call, const struct outcome *outcome)
+static bool choose_file(struct call *call, const struct result *result)
 {
     struct download *download = call->work;
     struct output output;
-    if (!outcome_find_output(outcome, call->path, &output, &download->offset)) {
-        error_record(&download->err, ERROR_NOT_FOUND, "job \"%s\" has no output \"%s\"", call->id,
-                     call->path);
-        call_fail(call, &download->err);
+    if (!outputs_find(call, result, &output, &download->offset, &download->err)) {
+        outputs_fail(call, &download->err);
         return false;
     }
     g_autofree char *tag = g_strdup_printf("\"%s\"", output.sha256);
@@ -136,11 +182,12 @@ static void on_job(void *context, const struct redis_reply *reply, const struct 
     struct download *download = call->work;
     CLEANUP(stored_job_clear) struct stored_job job = {0};
     if (failure || !stored_job_read(&job, reply, call->id, &download->err) ||
+        !check_edition(download, &job.result, &download->err) ||
         !stored_job_check_final(&job, &download->err)) {
-        call_fail(call, failure ?: &download->err);
+        outputs_fail(call, failure ?: &download->err);
         return;
     }
-    if (call->path && !choose_file(call, &job.result.outcome)) {
+    if (call->path && !choose_file(call, &job.result)) {
         return;
     }
     if (json_array_size(job.result.outcome.outputs) == 0) {
@@ -152,13 +199,20 @@ static void on_job(void *context, const struct redis_reply *reply, const struct 
     pool_run(call->services->pool, open_archive, on_opened, call);
 }
 
-void outputs_send(struct call *call)
+void outputs_send_shared(struct call *call, const char *edition)
 {
     struct download *download = call_start_work(call, sizeof *download, clear_download);
     download->length = BLOB_TO_END;
-    if (call_reserve(call, 2 * CHUNK_BYTES, &download->err)) {
+    g_strlcpy(download->shared.text, edition, sizeof download->shared.text);
+    if (call_reserve(call, 2 * CHUNK_BYTES + (*edition ? SPARED_BYTES : 0), &download->err)) {
+        call_reserve_only(call, 2 * CHUNK_BYTES);
         state_job(call->services->state, call->project, call->id, on_job, call);
     } else {
-        call_fail(call, &download->err);
+        outputs_fail(call, &download->err);
     }
+}
+
+void outputs_send(struct call *call)
+{
+    outputs_send_shared(call, "");
 }

@@ -20,6 +20,7 @@ local function reject(message, job, record, cause)
         local stand_in = records.new(project, job, args.now_ms)
         stand_in.digest = ''
         jobs.close(stand_in, 'invalid', -1, attempts.plain_ending(cause))
+        events.job_ended(stand_in)
     end
     -- The dispatcher accepted what this worker cannot read: the two are of different versions.
     if record and record.digest == job.digest then

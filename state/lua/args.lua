@@ -36,6 +36,7 @@ function args.submission()
         priority = args.text(),
         labels = args.text(),
         sources = args.text(),
+        webhook = args.text(),
         template = args.text(),
         secrets = args.text(),
         size = args.size(),

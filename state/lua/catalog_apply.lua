@@ -27,9 +27,12 @@ end
 
 catalog.set(shelf, name, stamp, json)
 if kind == 'project' and json ~= '' then
-    set_quotas(cjson.decode(json).quotas)
+    local document = cjson.decode(json)
+    set_quotas(document.quotas)
+    hooks.set_default(name, document.webhook)
 elseif kind == 'project' then
     clear_project()
+    hooks.set_default(name, nil)
 end
 if kind ~= 'schedule' then
     notices.tell_dispatchers('catalog')

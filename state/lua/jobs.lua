@@ -61,6 +61,7 @@ end
 local function finish(record, reason, exit_code, ending)
     jobs.close(record, reason, exit_code, ending)
     outbox.add(record.project, 'finished', {record.id, records.pack(record), ending})
+    events.job_ended(record)
 end
 
 -- For a job that is not running.

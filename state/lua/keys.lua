@@ -24,6 +24,9 @@ local keys = {
     outbox = 'mf:outbox', -- stream: events on their way to Kafka
     outbox_bytes = 'mf:outbox:bytes',
     outbox_holder = 'mf:outbox:holder',
+    hooks_due = 'mf:hooks:due', -- sorted set: deliveries, by their next try or their lease's end
+    hook_gates = 'mf:hooks:gates', -- hash: see hooks.lua
+    hook_serial = 'mf:hooks:serial',
 }
 
 -- How long a silent worker stays in `workers` and `workers_seen`.
@@ -53,6 +56,12 @@ for kind, prefix in pairs({
     inside = 'mf:inside:', -- by gate: how many of its jobs run
     starts = 'mf:starts:', -- by gate: list of when its last jobs started, newest first
     held = 'mf:held:', -- by line: the worker that is making room for it
+    events = 'mf:events:', -- by project that is listened to: stream of its latest events
+    event_window = 'mf:event-window:', -- the same: see events.lua
+    hook = 'mf:hook:', -- by delivery: see hooks.lua
+    hook_default = 'mf:hook-default:', -- by project: hash of each type of event to its URL
+    hook_index = 'mf:hook-index:', -- by project or "PROJECT:SUBJECT": sorted set of deliveries
+    hook_line = 'mf:hook-line:', -- by gate of hooks.lua: list of the deliveries that wait at it
     claim = 'mf:claim:', -- by worker: its last claim
 }) do
     keys[kind] = function(name)

@@ -10,7 +10,8 @@ local function add(channel, subject)
     end
 end
 
--- "job NAME" (it is final, or starts again), "log NAME", "batch NAME", "outbox" or "catalog".
+-- "job NAME" (it is final, or starts again), "log NAME", "batch NAME", "outbox", "catalog",
+-- "events PROJECT" or "webhooks".
 function notices.tell_dispatchers(subject)
     add('dispatchers', subject)
 end

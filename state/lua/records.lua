@@ -14,7 +14,7 @@ local FIELDS = {
     'stage', 'digest', 'queue', 'created_ms', 'batches', 'labels', 'sources', 'attempt', 'token',
     'started_ms', 'finished_ms', 'reason', 'exit_code', 'due_ms', 'line', 'bytes', 'partition',
     'generation', 'failures', 'losses', 'expires_ms', 'at_most_once', 'gate', 'is_cancelled',
-    'claims', 'is_resuming', 'awaits_message', 'holds_quota',
+    'claims', 'is_resuming', 'awaits_message', 'holds_quota', 'webhook',
 }
 local WITH_DEFAULTS = {
     __index = {
@@ -22,7 +22,7 @@ local WITH_DEFAULTS = {
         reason = '', exit_code = -1, due_ms = 0, line = '', bytes = 0, partition = '',
         generation = 0, failures = 0, losses = 0, expires_ms = 0, at_most_once = false,
         gate = false, is_cancelled = false, claims = 0, is_resuming = false,
-        awaits_message = false, holds_quota = false,
+        awaits_message = false, holds_quota = false, webhook = '',
     },
 }
 
@@ -50,6 +50,7 @@ function records.new(project, job, created_ms)
     return identify({
         stage = 'reserved', digest = job.digest, queue = job.queue, created_ms = created_ms,
         batches = {}, labels = job.labels, sources = job.sources, generation = job.generation,
+        webhook = job.webhook,
     }, project .. ':' .. job.id)
 end
 

@@ -1,8 +1,10 @@
 """Fleets and `mayfly serve`s that share one set of services and cannot see each other's data."""
 
+import contextlib
 import itertools
 import secrets
 import urllib.parse
+from collections.abc import Iterator
 from pathlib import Path
 
 import redis
@@ -12,7 +14,7 @@ from harness.sanitizers import Sanitizers
 from harness.topics import Topics
 from services.backends import Services
 from services.fleet import Fleet, settings_env
-from services.programs import Serve, Worker
+from services.programs import Dispatcher, Serve, Worker
 
 # The ones below are left to unit tests.
 _DATABASES = range(16, 1024)
@@ -43,6 +45,16 @@ class WatchedFleet(Fleet):
         worker = super().new_worker(**settings)
         self._sanitizers.watch(worker.log_path)
         return worker
+
+    @contextlib.contextmanager
+    def another_dispatcher(self) -> Iterator[Api]:
+        dispatcher = Dispatcher(self.folder / "another-dispatcher", self.bin_dir, self.env)
+        self._sanitizers.watch(dispatcher.log_path)
+        dispatcher.start()
+        try:
+            yield Api(dispatcher.url, self.api_key)
+        finally:
+            dispatcher.stop()
 
     def stop(self) -> None:
         for topics in self._topics.values():

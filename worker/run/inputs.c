@@ -23,6 +23,7 @@ struct inputs {
     const struct worker_services *services;
     const char *project;
     const struct job *job;
+    struct remote *remote;
     struct input *all;
     size_t count;
     GPtrArray *unlocated; /* inputs from other jobs, sorted by job and taken from the end */
@@ -38,12 +39,15 @@ static int by_job(const void *a, const void *b)
 }
 
 struct inputs *inputs_new(const struct worker_services *services, const char *project,
-                          const struct job *job, const json_t *secrets)
+                          const struct job *job, const json_t *secrets, struct remote *remote)
 {
     struct inputs *inputs = g_new(struct inputs, 1);
-    *inputs =
-        (struct inputs){services, project, job, g_new(struct input, json_object_size(job->inputs)),
-                        .unlocated = g_ptr_array_new()};
+    *inputs = (struct inputs){services,
+                              project,
+                              job,
+                              remote,
+                              g_new(struct input, json_object_size(job->inputs)),
+                              .unlocated = g_ptr_array_new()};
     const char *path;
     json_t *value;
     json_object_foreach (job->inputs, path, value) {
@@ -169,9 +173,13 @@ static bool send_input(const struct inputs *inputs, const struct input *input, i
         return entry_write(fd, &entry, err) &&
                fd_write_all(fd, json_string_value(source->text), (size_t)entry.size, err);
     }
-    if (source->unpack &&
+    if ((source->unpack || source_is_s3_folder(source)) &&
         !entry_write(fd, &(struct entry){ENTRY_DIRECTORY, 0755, .path = input->path}, err)) {
         return false;
+    }
+    if (source->url) {
+        return remote_send_input(inputs->remote, source, entry, inputs->job->limits.disk_bytes, fd,
+                                 err);
     }
     return (source->job && !input->key) || send_stored(inputs, input, entry, fd, err);
 }

@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "worker/services.h"
+#include "worker/run/remote.h"
 
 struct inputs;
 
-/* Borrows everything. */
+/* Borrows everything. `secrets` has their values by name. */
 struct inputs *inputs_new(const struct worker_services *services, const char *project,
-                          const struct job *job, const json_t *secrets);
+                          const struct job *job, const json_t *secrets, struct remote *remote);
 
 /* Accepts NULL. */
 void inputs_free(struct inputs *inputs);

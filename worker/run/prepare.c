@@ -105,6 +105,7 @@ static void heed_project(struct run *run, struct project *project)
         return;
     }
     run->secrets = job_secrets(run->job);
+    buckets_check_job(project->buckets, run->job, run->secrets, &err);
     gather_secrets(run);
 }
 

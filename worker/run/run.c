@@ -23,6 +23,7 @@ static void report_end(struct run *run)
 {
     if (run->calls_out == 0) {
         g_clear_pointer(&run->inputs, inputs_free);
+        g_clear_pointer(&run->remote, remote_free);
         harvest_clear(&run->harvest);
         project_drop(&run->project);
         g_clear_pointer(&run->secrets, json_decref);
@@ -33,6 +34,7 @@ static void report_end(struct run *run)
 static void conclude(struct run *run, enum verdict verdict)
 {
     run->is_concluded = true;
+    run->deadline_ms = 0;
     run->ending.verdict = verdict;
     g_clear_pointer(&run->sandbox, sandbox_release);
     for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
@@ -211,7 +213,7 @@ const struct ending *run_ending(const struct run *run)
 
 void run_renew(struct run *run, int64_t deadline_ms)
 {
-    run->deadline_ms = deadline_ms;
+    run->deadline_ms = run->is_concluded ? 0 : deadline_ms;
     if (run->sandbox) {
         sandbox_renew(run->sandbox, deadline_ms);
     }

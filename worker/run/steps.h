@@ -21,20 +21,31 @@ struct transfer {
     void (*then)(struct run *run, const struct error *err);
 };
 
+/* How far deliver.c has come. */
+struct deliveries {
+    struct remote *remote;
+    size_t done;
+    int rounds;        /* that the next file has failed */
+    bool is_our_fault; /* it was the fleet's own store that failed */
+    struct error err;
+};
+
 struct run {
     const struct worker_services *services;
     void (*ended)(void *context);
     void *context;
     struct job *job;
-    struct project *project; /* until it has ended, as are the secrets */
-    json_t *secrets;         /* by name: strings that may hold any bytes */
-    int64_t deadline_ms;
+    struct project *project;     /* until it has ended, as are the secrets */
+    json_t *secrets;             /* by name: strings that may hold any bytes */
+    _Atomic int64_t deadline_ms; /* of its lease; 0 once it is concluded, which stops `remote` */
     struct claim claim; /* owns its template; its attempt is the ending's, and it has no document */
     struct ending ending; /* owns its members */
 
     struct sandbox *sandbox;
     int knell_fd; /* while a thread waits for an abandoned sandbox to die */
     struct inputs *inputs;
+    struct remote *remote;
+    struct deliveries deliveries;
     struct transfer transfer;
     struct job_log *logs[LOG_STREAMS]; /* made with their first byte */
     struct alarm *alarm;
@@ -56,6 +67,10 @@ void run_take_sandbox(struct run *run);
 void run_bring_inputs(struct run *run);
 void run_start_command(struct run *run);
 void run_collect_outputs(struct run *run);
+void run_deliver(struct run *run);
+
+/* Made at the first call. */
+struct remote *run_remote(struct run *run);
 
 /* Counts a log or the outputs as stored, and finishes after the last. */
 void run_part_stored(void *context);

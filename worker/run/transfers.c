@@ -49,6 +49,14 @@ static void start_transfer(struct run *run, int fd, pool_fn *work,
     pool_run(run->services->threads, work, transfer_thread_done, run);
 }
 
+struct remote *run_remote(struct run *run)
+{
+    if (!run->remote) {
+        run->remote = remote_new(run->services, run->project, run->secrets, &run->deadline_ms);
+    }
+    return run->remote;
+}
+
 /* Outputs. */
 
 static void store_outputs(void *context)
@@ -82,7 +90,7 @@ static void on_outputs(struct run *run, const struct error *err)
     if (harvest->note) {
         judgement_add(&run->judgement, REASON_NONE, "%s", harvest->note);
     }
-    run_part_stored(run);
+    run_deliver(run);
 }
 
 void run_collect_outputs(struct run *run)
@@ -104,7 +112,7 @@ static void on_inputs(struct run *run, const struct error *err)
 {
     if (!err) {
         run_start_command(run);
-    } else if (err->errnum == ENOSPC && err == &run->transfer.task_error) {
+    } else if (err->errnum == ENOSPC && (err == &run->transfer.task_error || is_jobs_fault(err))) {
         judgement_add(&run->judgement, REASON_DISK_FULL,
                       "the inputs need more than %s; raise limits.disk",
                       units_format_size(run->job->limits.disk_bytes).text);
@@ -158,7 +166,8 @@ void run_bring_inputs(struct run *run)
         run_start_command(run);
         return;
     }
-    run->inputs = inputs_new(run->services, run->ending.attempt.project, run->job, run->secrets);
+    run->inputs = inputs_new(run->services, run->ending.attempt.project, run->job, run->secrets,
+                             run_remote(run));
     if (inputs_locate(run->inputs, on_located, run)) {
         run->calls_out++;
     } else {

@@ -1,0 +1,80 @@
+-- What a project is told of: by GET /v1/events, and by webhooks. An event that nobody asked for is
+-- not stored, nor even packed.
+local events = {}
+
+-- A project's stream holds between one and two times this.
+local WINDOW_BYTES = 4 * 1024 * 1024
+
+local is_heard = {}
+
+-- The stream is there from a listener's coming until a while after the last has left.
+local function has_stream(project)
+    if is_heard[project] == nil then
+        is_heard[project] = redis.call('EXISTS', keys.event_window(project)) == 1
+    end
+    return is_heard[project]
+end
+
+-- The window's `floor` is the newest id that the stream no longer has, and `mark` the next floor.
+local function append(project, entry)
+    local stream, window = keys.events(project), keys.event_window(project)
+    local id = redis.call('XADD', stream, '*', 'e', entry)
+    if redis.call('HINCRBY', window, 'bytes', #entry) > WINDOW_BYTES then
+        local floor = redis.call('HGET', window, 'mark')
+        redis.call('XTRIM', stream, 'MINID', floor)
+        redis.call('HSET', window, 'floor', floor, 'mark', id, 'bytes', 0)
+    end
+    notices.tell_dispatchers('events ' .. project)
+end
+
+local function receiver(project, type, webhook)
+    return webhook and webhook ~= '' and webhook or hooks.default_url(project, type)
+end
+
+local function send(project, type, body, url, subject, identity)
+    local entry = cmsgpack.pack(type, args.now_ms, body)
+    if has_stream(project) then
+        append(project, entry)
+    end
+    if url then
+        hooks.add(project, {url = url, type = type, subject = subject, entry = entry}, identity)
+    end
+end
+
+-- `payload` is a small table, which becomes the event's `data`. Its `id` says what the event is
+-- about, and a number whose name ends in "_at" is a time in ms. `webhook` is a URL to tell in place
+-- of the project's, or nil or "".
+function events.emit(project, type, payload, webhook)
+    local url = receiver(project, type, webhook)
+    if url or has_stream(project) then
+        send(project, type, cjson.encode(payload), url, payload.id or '')
+    end
+end
+
+-- A finish that is repeated, after Redis has lost it, gives its webhook the same id again.
+function events.job_ended(record)
+    local project, type = record.project, 'job.' .. record.stage
+    local url = receiver(project, type, record.webhook)
+    if url or has_stream(project) then
+        local identity = url and record.created_ms .. ' ' .. record.generation .. record.token
+        send(project, type, {record.id, records.pack(record)}, url, record.id, identity)
+    end
+end
+
+-- What stored_event_format() takes: {type, time, JSON text or a job's view}. A job's outcome may be
+-- large, so it is not copied into the entry, and is there only while the job is as it was then.
+function events.unfold(project, entry, with_outcome)
+    local kind, at_ms, body = cmsgpack.unpack(entry)
+    if type(body) == 'string' then
+        return {kind, at_ms, body}
+    end
+    local record = records.unpack(project .. ':' .. body[1], body[2])
+    local now = with_outcome and records.load(record.name)
+    local ending = now and now.finished_ms == record.finished_ms and records.ending(now)
+    if with_outcome and not ending then
+        ending = attempts.plain_ending('the job has since been retried, or has expired')
+    end
+    return {kind, at_ms, records.view(record, ending)}
+end
+
+return events
