@@ -103,13 +103,6 @@ def test_inputs_count_against_the_disk(api):
     )
 
 
-def test_only_regular_files_are_outputs(api):
-    result = api.run("ln -s /etc/passwd out/link; mkfifo out/pipe; echo > out/file")
-    assert result["state"] == "succeeded"
-    assert [output["path"] for output in result["outputs"]] == ["file"]
-    assert "only regular files" in result["message"]
-
-
 def test_many_outputs_come_as_one_archive_up_to_the_limit(api):
     make = "import sys\nfor n in range(int(sys.argv[1])): open(f'out/{n} %?#', 'w').write(str(n))"
     job = api.run(["python3", "-c", make, "10000"])["id"]

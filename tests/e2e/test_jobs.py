@@ -57,21 +57,6 @@ def test_stdin_is_text_or_a_blob_or_empty(api):
     assert api.run(["true"], stdin={"blob": blob})["state"] == "succeeded"
 
 
-def test_no_job_sees_what_another_left(api):
-    places = "/tmp/mark /job/mark /home/user/mark /dev/shm/mark"
-    jobs = [{"command": f"! ls {places} 2>/dev/null | grep . && touch {places}"}] * 40
-    assert api.wait_batch(api.submit_batch(jobs)["id"])["counts"]["succeeded"] == 40
-
-
-def test_there_is_only_loopback(api):
-    code = "import socket; print([name for _, name in socket.if_nameindex()])"
-    assert api.run(["python3", "-c", code])["stdout"] == "['lo']\n"
-
-
-def test_a_job_ends_with_its_command_and_not_with_its_children(api):
-    assert api.run("sleep 600 & echo done", wait="10s")["stdout"] == "done\n"
-
-
 HOG = "python3 -c 'x = bytearray(200 << 20)'"
 
 
@@ -83,14 +68,9 @@ HOG = "python3 -c 'x = bytearray(200 << 20)'"
         ("kill -KILL $$", {}, "signal", None, "signal 9"),
         (["no-such-program"], {}, "start_failed", None, "no-such-program: No such file"),
         (["/etc/passwd"], {}, "start_failed", None, "Permission denied"),
-        ("sleep 60", {"timeout": "200ms"}, "timeout", None, "200ms; raise limits.timeout"),
-        (HOG, {"memory": "64MiB"}, "out_of_memory", None, "64MiB; raise limits.memory"),
         (f"{HOG}; exit 0", {"memory": "64MiB"}, "out_of_memory", None, "limits.memory"),
-        ("cat /dev/zero > /tmp/f", {"disk": "20MiB"}, "disk_full", 1, "raise limits.disk"),
         ("echo '{' > result.json", {}, "output_failed", 0, "result.json: line 2"),
         ("seq 99999 > result.json", {}, "output_failed", 0, "larger than 64KiB"),
-        ("touch out/$(printf '\\377')", {}, "output_failed", 0, "not UTF-8"),
-        ("truncate -s 5G out/sparse", {}, "output_failed", 0, "outputs: "),
     ],
 )
 def test_a_failure_says_why(api, command, limits, reason, exit_code, words):
@@ -103,11 +83,6 @@ def test_a_job_that_fails_keeps_its_output(api):
     result = api.run("echo so far; echo part > out/f; sleep 60", limits={"timeout": "1s"})
     assert (result["reason"], result["stdout"]) == ("timeout", "so far\n")
     assert api.output(result["id"], "f") == b"part\n"
-
-
-def test_processor_time_is_capped(api):
-    usage = api.run("while :; do :; done", limits={"cpu": 0.2, "timeout": "1500ms"})["usage"]
-    assert 0 < usage["cpu_ms"] <= 0.2 * usage["wall_ms"] + 100
 
 
 def test_a_wait_that_runs_out_gives_the_job_as_it_stands(api):

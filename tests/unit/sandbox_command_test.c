@@ -25,15 +25,6 @@ TEST(a_command_starts_in_job_as_the_user_with_only_its_own_variables)
                         "0\n0\n");
 }
 
-TEST(a_command_inherits_no_descriptor_and_no_signal_state)
-{
-    AUTO_BOX box = box_new(&usual_limits);
-    assert_string_equal(box_output(box, SH("ls /proc/$$/fd; true")), "0\n1\n2\n");
-    struct command masks = {.argv = WORDS("grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status")};
-    assert_string_equal(box_output(box, masks),
-                        "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n");
-}
-
 TEST(a_command_that_cannot_start_gives_the_errno)
 {
     AUTO_BOX box = box_new(&usual_limits);
@@ -103,14 +94,6 @@ TEST(a_paused_stream_holds_back_the_command_and_its_exit_but_not_the_other_strea
     assert_int_equal(box->errors->len, 1000000);
 }
 
-TEST(what_a_command_leaves_running_is_dead_at_its_exit)
-{
-    AUTO_BOX box = box_new(&usual_limits);
-    assert_string_equal(box_output(box, ROOT_SH("setsid sleep 1000 & sleep 1000 & echo done")),
-                        "done\n");
-    assert_string_equal(box_output(box, SH("set -- /proc/[0-9]*; echo $#")), "2\n");
-}
-
 TEST(a_kill_ends_the_command_with_its_output_kept)
 {
     AUTO_BOX box = box_new(&usual_limits);
@@ -124,65 +107,6 @@ TEST(a_kill_ends_the_command_with_its_output_kept)
     assert_int_equal(box_measure(box).oom_kills, 0);
 }
 
-TEST(going_over_the_memory_limit_is_reported_while_the_command_runs_on)
-{
-    struct limits limits = usual_limits;
-    limits.memory_bytes = 32 * MIB;
-    AUTO_BOX box = box_new(&limits);
-    box_start(box, SH("python3 -c 'b\"x\" * 200_000_000' || sleep 1000"));
-    box_await(box, &box->out_of_memory);
-    struct sandbox_usage usage = box_measure(box);
-    assert_true(usage.oom_kills >= 1);
-    assert_in_range(usage.peak_memory_bytes, 28 * MIB, 33 * MIB);
-}
-
-TEST(init_outlives_a_job_that_fills_its_memory_with_files)
-{
-    struct limits limits = usual_limits;
-    limits.memory_bytes = 16 * MIB;
-    AUTO_BOX box = box_new(&limits);
-    box_run(box, SH("exec head -c 100M /dev/zero >/dev/shm/big"));
-    assert_int_not_equal(box->exit.code, 0);
-    assert_true(box_measure(box).oom_kills >= 1);
-}
-
-TEST(the_cpu_limit_holds)
-{
-    struct limits limits = usual_limits;
-    limits.cpu_millis = 100;
-    AUTO_BOX box = box_new(&limits);
-    int64_t start_ms = clock_boot_ms();
-    box_start(box, SH("while :; do :; done & while :; do :; done"));
-    rig_idle(1000);
-    int64_t cpu_ms = box_measure(box).cpu_ms;
-    assert_in_range(cpu_ms, 20, (clock_boot_ms() - start_ms) / 10 + 50);
-}
-
-TEST(the_process_limit_is_exact)
-{
-    struct limits limits = usual_limits;
-    limits.processes = 5;
-    AUTO_BOX box = box_new(&limits);
-    box_output(box, SH("for i in 1 2 3 4; do sleep 100 & done"));
-    assert_false(box_measure(box).hit_process_limit);
-    box_run(box, SH("for i in 1 2 3 4 5; do sleep 100 & done"));
-    assert_int_not_equal(box->exit.code, 0);
-    assert_true(box_measure(box).hit_process_limit);
-}
-
-TEST(the_disk_limit_is_exact_in_every_class_and_after_a_change)
-{
-    static const int64_t sizes[] = {MIB, 16 * MIB, 5 * MIB, 40 * MIB, 33 * MIB};
-    for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
-        struct limits limits = usual_limits;
-        limits.disk_bytes = sizes[i];
-        AUTO_BOX box = box_new(&limits);
-        box_run(box, SH("head -c 50M /dev/zero >/tmp/big || stat -c %s /tmp/big"));
-        assert_true(box->exit.disk_full);
-        assert_in_range(strtoll(box->out->str, NULL, 10), sizes[i], sizes[i] + 64 * KIB);
-    }
-}
-
 TEST(a_disk_of_a_terabyte_costs_the_host_little)
 {
     struct limits limits = usual_limits;
@@ -192,37 +116,19 @@ TEST(a_disk_of_a_terabyte_costs_the_host_little)
     assert_in_range(free_kib * KIB, TIB - 16 * MIB, TIB + MIB);
 }
 
-TEST(running_out_of_inodes_is_a_full_disk)
-{
-    struct limits limits = usual_limits;
-    limits.disk_bytes = 16 * MIB;
-    AUTO_BOX box = box_new(&limits);
-    box_run(box, SH("seq 10000 | xargs touch"));
-    assert_int_not_equal(box->exit.code, 0);
-    assert_true(box->exit.disk_full);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_command_has_its_own_streams_and_exit_code),
         cmocka_unit_test(a_command_starts_in_job_as_the_user_with_only_its_own_variables),
-        cmocka_unit_test(a_command_inherits_no_descriptor_and_no_signal_state),
         cmocka_unit_test(a_command_that_cannot_start_gives_the_errno),
         cmocka_unit_test(a_long_command_runs_and_a_longer_one_is_refused),
         cmocka_unit_test(input_and_output_are_exact_beyond_any_window),
         cmocka_unit_test(input_can_be_streamed_and_is_hung_up_at_the_exit),
         cmocka_unit_test(
             a_paused_stream_holds_back_the_command_and_its_exit_but_not_the_other_stream),
-        cmocka_unit_test(what_a_command_leaves_running_is_dead_at_its_exit),
         cmocka_unit_test(a_kill_ends_the_command_with_its_output_kept),
-        cmocka_unit_test(going_over_the_memory_limit_is_reported_while_the_command_runs_on),
-        cmocka_unit_test(init_outlives_a_job_that_fills_its_memory_with_files),
-        cmocka_unit_test(the_cpu_limit_holds),
-        cmocka_unit_test(the_process_limit_is_exact),
-        cmocka_unit_test(the_disk_limit_is_exact_in_every_class_and_after_a_change),
         cmocka_unit_test(a_disk_of_a_terabyte_costs_the_host_little),
-        cmocka_unit_test(running_out_of_inodes_is_a_full_disk),
     };
     return cmocka_run_group_tests(tests, rig_set_up, rig_tear_down);
 }

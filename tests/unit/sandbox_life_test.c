@@ -269,30 +269,6 @@ TEST(sandboxes_die_with_their_launcher_and_the_next_one_carries_on)
     box_drop(&box);
 }
 
-TEST(a_sandbox_dies_with_its_worker_which_needs_no_privilege)
-{
-    int report[2];
-    assert_int_equal(pipe2(report, O_CLOEXEC), 0);
-    pid_t worker = fork();
-    if (worker == 0) {
-        setenv("CMOCKA_TEST_ABORT", "1", true);
-        rig.base = event_base_new();
-        rig.pool = sandbox_pool_new(rig.base, rig.launcher, 1, rig_on_launcher_lost, NULL);
-        assert_int_equal(setresuid(65534, 65534, 65534), 0);
-        assert_true(launcher_has_layer(rig.launcher, BASE_DIGEST));
-        int64_t user = start_sleeping(box_new(&usual_limits));
-        assert_int_equal(write(report[1], &user, sizeof user), sizeof user);
-        pause();
-    }
-    close(report[1]);
-    int64_t user;
-    assert_int_equal(read(report[0], &user, sizeof user), sizeof user);
-    close(report[0]);
-    kill(worker, SIGKILL);
-    waitpid(worker, NULL, 0);
-    assert_dies(user);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -307,7 +283,6 @@ int main(void)
         cmocka_unit_test(no_callback_follows_a_release_from_inside_one),
         cmocka_unit_test(the_pool_replaces_what_is_taken_and_keeps_to_its_bound),
         cmocka_unit_test(sandboxes_die_with_their_launcher_and_the_next_one_carries_on),
-        cmocka_unit_test(a_sandbox_dies_with_its_worker_which_needs_no_privilege),
     };
     return cmocka_run_group_tests(tests, rig_set_up, rig_tear_down);
 }

@@ -273,8 +273,6 @@ static inline struct command shell(const char *const *argv, bool as_root)
 
 #define SH(script) shell(WORDS("sh", "-ec", script), false)
 #define ROOT_SH(script) shell(WORDS("sh", "-ec", script), true)
-#define PYTHON(script) shell(WORDS("python3", "-c", script), false)
-#define ROOT_PYTHON(script) shell(WORDS("python3", "-c", script), true)
 
 /* What a command prints. It must succeed. */
 static inline const char *box_output(struct box *box, struct command command)

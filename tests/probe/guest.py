@@ -1,0 +1,98 @@
+"""A QEMU guest with Debian's kernel and cgroup v2, and a shell on its second serial port."""
+
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+from probe import roots
+from services.paths import RELEASE_BIN, ROOT
+from services.ports import HOST, free_port
+from services.process import Process
+
+_INIT = Path(__file__).with_name("guest_init.sh")
+_MKE2FS = Path("/usr/sbin/mke2fs")
+_MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "loop", "overlay")
+_END = re.compile(rb"(.*)\x01(\d+)\x02", re.DOTALL)
+
+
+def _install(root: Path, program: Path, place: str) -> None:
+    """With its libraries. It replaces busybox's program of that name."""
+    (root / place / program.name).unlink(missing_ok=True)
+    shutil.copy(program, root / place)
+    listing = subprocess.run(["ldd", program], capture_output=True, text=True, check=False).stdout
+    for library in re.findall(r"/(\S+) \(0x", listing):
+        if not (root / library).exists():
+            (root / library).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(f"/{library}", root / library)
+
+
+def _make_disk(folder: Path, files: list[Path]) -> None:
+    root = folder / "root"
+    roots.lay_out(root)
+    for name in ("dev", "proc", "sys", "run", "tmp", "srv"):
+        (root / name).mkdir()
+    shutil.copy(_INIT, root / "init")
+    for file in files:
+        shutil.copy(file, root / "srv")
+    # Sanitizers would make an emulated worker crawl.
+    for program in RELEASE_BIN.iterdir():
+        _install(root, program, "usr/bin")
+    for name in ("flock", "redis-server", "tar"):
+        _install(root, Path(shutil.which(name) or name), "usr/bin")
+    _install(root, _MKE2FS, "usr/sbin")
+    subprocess.run([_MKE2FS, "-qt", "ext4", "-d", root, folder / "disk", "4G"], check=True)
+
+
+def _make_initramfs(folder: Path) -> None:
+    early = folder / "early"
+    (early / "dev").mkdir(parents=True)
+    shutil.copy(_INIT, early / "init")
+    (early / "bin").mkdir()
+    shutil.copy(roots.BUSYBOX, early / "bin")
+    command = [ROOT / "scripts" / "make-initramfs", roots.KERNEL, early, folder / "initramfs"]
+    subprocess.run([*command, *_MODULES], check=True)
+
+
+class Guest(Process):
+    """`files` are in its /srv. Its port 7700 is `address` here, and it can reach nothing."""
+
+    def __init__(self, folder: Path, files: list[Path]) -> None:
+        self.address = f"{HOST}:{free_port()}"
+        _make_disk(folder, files)
+        _make_initramfs(folder)
+        (kernel,) = roots.KERNEL.glob("boot/vmlinuz-*")
+        options = f"""
+            qemu-system-x86_64 -accel tcg -smp 2 -m 1G -nodefaults -display none -no-reboot
+            -kernel {shlex.quote(str(kernel))} -initrd initramfs
+            -append 'console=ttyS0 loglevel=4 panic=-1 cryptomgr.notests no_timer_check'
+            -drive file=disk,format=raw,if=virtio,cache=unsafe
+            -nic user,model=virtio-net-pci,restrict=on,hostfwd=tcp:{self.address}-:7700
+            -serial stdio -serial unix:shell,server=on,wait=on
+        """
+        super().__init__(folder, shlex.split(options))
+        self._shell = socket.socket(socket.AF_UNIX)
+        self._shell.settimeout(60)
+
+    def is_ready(self) -> bool:
+        self._shell.connect(str(self.folder / "shell"))
+        return self._answer() == (0, "ready")
+
+    def run(self, script: str) -> tuple[int, str]:
+        line = f"sh -ec {shlex.quote(script)} </dev/null 2>&1; printf '\\1%d\\2' $?\n"
+        self._shell.sendall(line.encode())
+        return self._answer()
+
+    def _answer(self) -> tuple[int, str]:
+        answer = b""
+        while not (match := _END.match(answer)):
+            if not (more := self._shell.recv(1 << 16)):
+                raise self.failure("hung up")
+            answer += more
+        return int(match[2]), match[1].decode(errors="replace")
+
+    def kill(self) -> None:
+        self._shell.close()
+        super().kill()
