@@ -109,10 +109,12 @@ static void explain_ending(const json_t *job)
             cli_note("the middle of %s was left out; raise --logs, or write to /job/out", name);
         }
     }
-    if (!g_str_equal(member_text(job, "state"), "succeeded") &&
-        !g_str_equal(member_text(job, "reason"), "exit")) {
+    const char *message = member_text(job, "message");
+    bool is_plain = g_str_equal(member_text(job, "state"), "succeeded")
+                        ? !*message
+                        : g_str_equal(member_text(job, "reason"), "exit") && !strchr(message, ';');
+    if (!is_plain) {
         g_autofree char *state = report_state(job);
-        const char *message = member_text(job, "message");
         bool adds = *message && !g_str_equal(message, state);
         cli_note("job %s%s%s", state, adds ? ": " : "", adds ? message : "");
     }

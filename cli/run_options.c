@@ -25,7 +25,7 @@ static const struct field_option {
     {"logs", 0, "limits.logs", "SIZE", "How much of each of stdout and stderr is kept"},
     {"template", 't', "template", "NAME", "The sandbox's root filesystem"},
     {"user", 'u', "user", "NAME", "user, or root of the sandbox only"},
-    {"network", 0, "network", "MODE", "What it can reach besides its own loopback"},
+    {"network", 0, "network", "MODE", "none, internet, or hosts and ranges with commas between"},
     {"runtime", 0, "runtime", "NAME", "The kind of sandbox"},
     {"queue", 0, "queue", "NAME", "The queue to wait in"},
     {"priority", 0, "priority", "RANK", "high, normal or low"},
@@ -133,6 +133,22 @@ static bool add_pairs(json_t *map, char **pairs, bool from_environment, struct e
     return true;
 }
 
+/* A word that can be no host is left for the check to call a misspelt mode. */
+static json_t *network_of(const char *word)
+{
+    if (!strpbrk(word, ".:,")) {
+        return json_string(word);
+    }
+    json_t *allow = json_array();
+    g_auto(GStrv) items = g_strsplit_set(word, ", \t\r\n", -1);
+    for (char **item = items; *item; item++) {
+        if (**item) {
+            json_array_append_new(allow, json_string(*item));
+        }
+    }
+    return json_pack("{so}", "allow", allow);
+}
+
 static void set_field(json_t *job, const char *path, const char *word)
 {
     g_auto(GStrv) steps = g_strsplit(path, ".", 2);
@@ -141,7 +157,7 @@ static void set_field(json_t *job, const char *path, const char *word)
     }
     g_autofree char *value = g_utf8_make_valid(word, -1);
     json_object_set_new(steps[1] ? json_object_get(job, steps[0]) : job, steps[1] ?: steps[0],
-                        json_string(value));
+                        g_str_equal(path, "network") ? network_of(value) : json_string(value));
 }
 
 static json_t *make_job(const struct words *words, char **command, struct error *err)
@@ -192,7 +208,7 @@ static bool add_input(GHashTable *inputs, const char *word, struct error *err)
 static void note_mistake(struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(field_options); i++) {
-        if (g_str_equal(field_options[i].path, err->field)) {
+        if (g_str_has_prefix(err->field, field_options[i].path)) {
             cli_note("--%s: %s", field_options[i].name, err->message);
             return;
         }

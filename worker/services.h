@@ -7,6 +7,7 @@
 #include "state/state.h"
 #include "state/surroundings.h"
 #include "worker/host.h"
+#include "worker/sandbox/gateway.h"
 #include "worker/sandbox/pool.h"
 
 struct worker_services {
@@ -19,4 +20,5 @@ struct worker_services {
     const struct host *host;
     struct sandbox_pool *sandboxes;
     struct surroundings *surroundings;
+    struct gateways *gateways;
 };

@@ -191,6 +191,7 @@ static bool start(struct worker *worker, struct error *err)
     }
     services->catalog =
         catalog_new(services->base, settings, services->state, services->store, services->threads);
+    services->gateways = gateways_new(services->base, services->surroundings);
     worker->intake =
         settings->kafka.brokers ? intake_new(services, on_admitting, worker, err) : NULL;
     if (settings->kafka.brokers && !worker->intake) {
@@ -260,6 +261,7 @@ void worker_free(struct worker *worker)
     claims_free(worker->claims);
     layers_free(worker->layers);
     sandbox_pool_free(worker->services.sandboxes);
+    gateways_free(worker->services.gateways);
     surroundings_free(worker->services.surroundings);
     alarm_free(worker->upkeep);
     g_free(worker);

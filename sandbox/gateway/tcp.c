@@ -19,7 +19,7 @@
 #define PORTS_PER_PLACE 15
 
 #define ACCEPT_MS 30000
-#define BROKEN_MS 5000    /* for the other end to take what came before a reset */
+#define BROKEN_MS 60000   /* for the other end to take what came before a reset */
 #define ABANDONED_MS 3000 /* a SYN that is still awaited is repeated by then */
 #define KEEPALIVE_S 60
 #define INSIDE_BUFFER_SIZE (256 * 1024)
@@ -156,7 +156,9 @@ static void finish_connecting(struct connection *connection)
     }
     getsockopt(outside.fd, SOL_SOCKET, SO_ERROR, &errnum, &(socklen_t){sizeof errnum});
     /* These two come only from a connection that was made. */
-    connection->outside.is_broken = errnum == ECONNRESET || errnum == EPIPE;
+    if (errnum == ECONNRESET || errnum == EPIPE) {
+        stream_break(&connection->outside, errnum);
+    }
     if (errnum == ETIMEDOUT) {
         forget(connection);
     } else if (errnum != 0 && !connection->outside.is_broken) {

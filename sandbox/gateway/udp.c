@@ -33,13 +33,14 @@ struct udp *udp_new(struct loop *loop, struct policy *policy)
     return udp;
 }
 
+/* A closed port is the one obstacle that every UDP socket is told of, so it stands for all. */
 static void pass_back_error(const struct flow *flow, int errnum)
 {
     uint8_t header[UDP_HEADER_SIZE];
-    if (errnum == ECONNREFUSED || errnum == EHOSTUNREACH || errnum == ENETUNREACH) {
+    if (errnum != EAGAIN && errnum != ENOBUFS && errnum != EMSGSIZE) {
         link_send_error(&(struct ip_packet){IPPROTO_UDP, flow->source, flow->target, header,
                                             sizeof header, sizeof header},
-                        errnum);
+                        ECONNREFUSED);
     }
 }
 
@@ -97,7 +98,7 @@ static struct flow *open_flow(struct udp *udp, const struct ip_packet *packet)
                           .source = packet->source,
                           .target = packet->target};
     if (!loop_add(udp->loop, &flow->outside, EPOLLIN)) {
-        link_send_error(packet, errno);
+        pass_back_error(flow, errno);
         return NULL;
     }
     loop_is_due(udp->loop, udp->loop->now_ms + IDLE_MS);

@@ -50,8 +50,6 @@ static int add_rules(scmp_filter_ctx context)
         {SCMP_SYS(socket), {SCMP_A0(SCMP_CMP_EQ, AF_INET6), SCMP_A2(SCMP_CMP_EQ, 0)}},
         {SCMP_SYS(socket), {SCMP_A0(SCMP_CMP_EQ, AF_NETLINK), SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE)}},
         {SCMP_SYS(ioctl), {SCMP_A0(SCMP_CMP_GE, GATEWAY_FD_LIMIT), SCMP_A1(SCMP_CMP_EQ, SIOCOUTQ)}},
-        {SCMP_SYS(ioctl),
-         {SCMP_A0(SCMP_CMP_GE, GATEWAY_FD_LIMIT), SCMP_A1(SCMP_CMP_EQ, SIOCOUTQNSD)}},
     };
     for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(rules); i++) {
         result = seccomp_rule_add_array(context, SCMP_ACT_ALLOW, rules[i].syscall, 2,
@@ -75,17 +73,19 @@ bool gateway_prepare(struct gateway *gateway, const struct slot *slot, struct er
            link_prepare(slot->first_id, err);
 }
 
-/* Sockets stay in the namespace that they were made in. */
-static bool visit_sandbox(pid_t init, int *fds, struct error *err)
+/* What `make` opens stays in the namespace that it was made in. */
+static bool make_in_sandbox(pid_t init, bool (*make)(int *fd, struct error *err), int *fd,
+                            struct error *err)
 {
     AUTO_CLOSE int home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int sandbox = (int)syscall(SYS_pidfd_open, init, 0);
     if (home < 0 || sandbox < 0 || setns(sandbox, CLONE_NEWNET) < 0) {
         return error_from_errno(err, "enter the sandbox's network namespace");
     }
-    return link_make(&fds[GATEWAY_TUN_FD], &fds[GATEWAY_LISTENER_FD], err) &&
-           (setns(home, CLONE_NEWNET) == 0 ||
-            error_from_errno(err, "leave the sandbox's network namespace"));
+    bool is_made = make(fd, err);
+    return (setns(home, CLONE_NEWNET) == 0 ||
+            error_from_errno(err, "leave the sandbox's network namespace")) &&
+           is_made;
 }
 
 /* As in spawn.c, none that is still needed is overwritten: see keeper_reserve_descriptors(). */
@@ -118,9 +118,11 @@ static bool confine(const struct gateway *gateway, const struct slot *slot, stru
 static void become_gateway(const struct gateway *gateway, const struct blueprint *blueprint,
                            pid_t init, int worker_fd, struct error *err)
 {
-    int fds[GATEWAY_FD_LIMIT] = {[GATEWAY_WORKER_FD] = worker_fd};
+    int fds[GATEWAY_FD_LIMIT] = {
+        [GATEWAY_WORKER_FD] = worker_fd, [GATEWAY_TUN_FD] = gateway->tun_fd};
     AUTO_CLOSE int program = open(HOME_GATEWAY, O_PATH | O_CLOEXEC);
-    if (!cgroup_join(blueprint->cgroup, LEAF_WORK, err) || !visit_sandbox(init, fds, err) ||
+    if (!cgroup_join(blueprint->cgroup, LEAF_WORK, err) ||
+        !make_in_sandbox(init, link_listen, &fds[GATEWAY_LISTENER_FD], err) ||
         !hand_over_descriptors(fds, err) || !confine(gateway, blueprint->slot, err)) {
         return;
     }
@@ -133,7 +135,8 @@ bool gateway_spawn(struct gateway *gateway, const struct blueprint *blueprint, p
 {
     AUTO_CLOSE int ours = -1;
     AUTO_CLOSE int theirs = -1;
-    if (!packet_pair(&ours, &theirs, err)) {
+    if (!make_in_sandbox(init, link_make, &gateway->tun_fd, err) ||
+        !packet_pair(&ours, &theirs, err)) {
         return false;
     }
     pid_t child = cgroup_fork(blueprint->cgroup, LEAF_WORK, 0);
@@ -163,4 +166,5 @@ void gateway_kill(struct gateway *gateway)
         waitpid(gateway->pid, NULL, 0);
     }
     gateway->pid = 0;
+    fd_close(&gateway->tun_fd);
 }

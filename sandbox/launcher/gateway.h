@@ -6,7 +6,14 @@
 struct gateway {
     struct filter filter;
     pid_t pid; /* 0 when there is none */
+    /*
+     * Making and closing it take a lock of the whole host's, which must not be held by a process
+     * that a job's CPU limit can stop. So the keeper does both.
+     */
+    int tun_fd;
 };
+
+#define GATEWAY_NONE ((struct gateway){.tun_fd = -1})
 
 /* Once, after root_prepare(), in a keeper whose sandboxes have a network. */
 bool gateway_prepare(struct gateway *gateway, const struct slot *slot, struct error *err);

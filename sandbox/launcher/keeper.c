@@ -310,6 +310,7 @@ void keeper_serve(const struct host *host, int socket)
     struct keeper keeper = {.host = host,
                             .socket = socket,
                             .volume.image_fd = -1,
+                            .gateway = GATEWAY_NONE,
                             .deadline_ms = NEVER,
                             .oom_look_ms = NEVER};
     struct keeper_reply last_words = {.type = KEEPER_FAILED};

@@ -78,7 +78,7 @@ static bool add_address(int control, int index, uint8_t family, const char *text
     return netlink_ask(control, &first) && netlink_ask(control, &second);
 }
 
-static bool make_listener(int *fd, struct error *err)
+bool link_listen(int *fd, struct error *err)
 {
     union socket_address address = {
         .ipv4 = {AF_INET, htons(LINK_LISTENER_PORT), {inet_addr(LINK_IPV4)}}};
@@ -88,7 +88,7 @@ static bool make_listener(int *fd, struct error *err)
            error_from_errno(err, "listen on " LINK_NAME);
 }
 
-bool link_make(int *tun_fd, int *listener_fd, struct error *err)
+bool link_make(int *tun_fd, struct error *err)
 {
     AUTO_CLOSE int control = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     if (control < 0) {
@@ -104,5 +104,5 @@ bool link_make(int *tun_fd, int *listener_fd, struct error *err)
          errno != EACCES)) {
         return error_from_errno(err, "give " LINK_NAME " its addresses");
     }
-    return make_listener(listener_fd, err);
+    return true;
 }

@@ -9,7 +9,8 @@
 bool link_prepare(uid_t sandbox_root, struct error *err);
 
 /*
- * In the sandbox's network namespace, as the host's root. The device goes with that namespace, and
- * leads nowhere but to *tun_fd. The caller closes both descriptors, also after a failure.
+ * Both in the sandbox's network namespace, as the host's root. The device goes with that namespace,
+ * and leads nowhere but to *tun_fd. The caller closes the descriptor, also after a failure.
  */
-bool link_make(int *tun_fd, int *listener_fd, struct error *err);
+bool link_make(int *tun_fd, struct error *err);
+bool link_listen(int *fd, struct error *err);

@@ -14,8 +14,11 @@ class Switchboard(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, target: int) -> None:
+    def __init__(self, target: int, listener: socket.socket | None = None) -> None:
         super().__init__((HOST, 0), _Relay)
+        if listener:
+            self.socket.close()
+            self.socket, self.server_address = listener, listener.getsockname()
         self.target = target
         self.port = self.server_address[1]
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -32,6 +35,8 @@ class _Relay(socketserver.BaseRequestHandler):
         address = (HOST, self.server.target)
         with contextlib.suppress(OSError), socket.create_connection(address) as far:
             other = {far: self.request, self.request: far}
+            for each in other:
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while True:
                 for source in select.select(list(other), [], [])[0]:
                     if not (data := source.recv(1 << 16)):

@@ -8,8 +8,15 @@
 static void on_measured(void *context, const struct sandbox_usage *usage)
 {
     struct run *run = context;
+    if (run->has_lost_network && usage->oom_kills == 0) {
+        run_break_off(run, NETWORK_LOST);
+        return;
+    }
     run->seen.usage = *usage;
     run->judgement = judge_command(run->job, &run->seen);
+    if (run->network_notes) {
+        judgement_add(&run->judgement, REASON_NONE, "%s", run->network_notes);
+    }
     run->parts_due = 1;
     for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
         run->parts_due += run->logs[stream] && !job_log_close(run->logs[stream]);
@@ -21,11 +28,16 @@ static void on_measured(void *context, const struct sandbox_usage *usage)
     }
 }
 
+void run_measure(struct run *run)
+{
+    sandbox_measure(run->sandbox, on_measured, run);
+}
+
 /* The command's exit and the thread that feeds it, if there is one, both come through here. */
 static void measure(struct run *run, const struct error *err)
 {
     (void)err;
-    sandbox_measure(run->sandbox, on_measured, run);
+    run_close_network(run);
 }
 
 static void on_exited(void *context, const struct command_exit *exit)

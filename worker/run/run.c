@@ -36,6 +36,7 @@ static void conclude(struct run *run, enum verdict verdict)
     run->is_concluded = true;
     run->deadline_ms = 0;
     run->ending.verdict = verdict;
+    g_clear_pointer(&run->gateway, gateway_free);
     g_clear_pointer(&run->sandbox, sandbox_release);
     for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
         g_clear_pointer(&run->logs[stream], job_log_free);
@@ -129,7 +130,9 @@ void run_part_stored(void *context)
 
 static void on_ready(void *context)
 {
-    run_bring_inputs(context);
+    if (run_open_network(context)) {
+        run_bring_inputs(context);
+    }
 }
 
 static void on_out_of_memory(void *context)
@@ -149,9 +152,11 @@ static void on_lost(void *context, bool lease_expired, const struct error *err)
 void run_take_sandbox(struct run *run)
 {
     static const struct sandbox_events events = {on_ready, on_out_of_memory, on_lost};
-    run->sandbox = sandbox_take(run->services->sandboxes,
-                                (struct layer_list){&run->claim.template, .count = 1},
-                                &run->job->limits, run->deadline_ms, &events, run);
+    run->sandbox =
+        sandbox_take(run->services->sandboxes,
+                     (struct layer_list){&run->claim.template, .count = 1,
+                                         .has_network = run->job->network.mode != NETWORK_NONE},
+                     &run->job->limits, run->deadline_ms, &events, run);
     sandbox_set_user(run->sandbox, invocation_user(run->job));
 }
 
@@ -196,6 +201,7 @@ void run_free(struct run *run)
     g_bytes_unref(ending->tails[LOG_STDOUT]);
     g_bytes_unref(ending->tails[LOG_STDERR]);
     g_free(run->judgement.message);
+    g_free(run->network_notes);
     alarm_free(run->alarm);
     job_free(run->job);
     g_free(run);

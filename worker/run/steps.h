@@ -42,7 +42,10 @@ struct run {
     struct ending ending; /* owns its members */
 
     struct sandbox *sandbox;
-    int knell_fd; /* while a thread waits for an abandoned sandbox to die */
+    int knell_fd;            /* while a thread waits for an abandoned sandbox to die */
+    struct gateway *gateway; /* of a job with a network, until its command has ended */
+    char *network_notes;
+    bool has_lost_network;
     struct inputs *inputs;
     struct remote *remote;
     struct deliveries deliveries;
@@ -66,11 +69,20 @@ void run_prepare(struct run *run);
 void run_take_sandbox(struct run *run);
 void run_bring_inputs(struct run *run);
 void run_start_command(struct run *run);
+void run_measure(struct run *run);
 void run_collect_outputs(struct run *run);
 void run_deliver(struct run *run);
 
 /* Made at the first call. */
 struct remote *run_remote(struct run *run);
+
+#define NETWORK_LOST "lost the sandbox's gateway"
+
+/* False if that has concluded the run. Both do nothing for a job with no network. */
+bool run_open_network(struct run *run);
+
+/* Then goes on with run_measure(). */
+void run_close_network(struct run *run);
 
 /* Counts a log or the outputs as stored, and finishes after the last. */
 void run_part_stored(void *context);
