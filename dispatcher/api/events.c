@@ -68,11 +68,25 @@ static GString *format_page(const char *project, struct event_page page)
 /* Listeners. */
 
 static call_step advance;
+static http_pull_fn on_pull;
+static http_close_fn on_close;
 
 static void send_text(struct call *call, GBytes *text)
 {
     ((struct listener *)call->work)->sent_ms = clock_boot_ms();
     http_request_send(call->request, text);
+}
+
+/* Takes the text. */
+static void start_stream(struct call *call, GString *text)
+{
+    struct listener *listener = call->work;
+    /* So that a client can resume even if it has had no event. */
+    g_string_append_printf(text, "retry: 1000\nid: %s\n\n", listener->position.text);
+    listener->first = g_string_free_to_bytes(text);
+    http_request_on_close(call->request, on_close, call);
+    http_request_add_header(call->request, "X-Accel-Buffering", "no"); /* for nginx */
+    call_stream(call, "text/event-stream", HTTP_LENGTH_UNKNOWN, on_pull);
 }
 
 static void on_own_page(void *context, const struct redis_reply *reply, const struct error *err)
@@ -84,10 +98,13 @@ static void on_own_page(void *context, const struct redis_reply *reply, const st
         return;
     }
     struct event_page page = state_events_read(reply);
-    g_autoptr(GBytes) text = g_string_free_to_bytes(format_page(call->project, page));
+    g_autoptr(GString) text = format_page(call->project, page);
     listener->position = page.reached;
-    if (g_bytes_get_size(text) > 0) {
-        send_text(call, text);
+    if (!call->is_streaming) {
+        start_stream(call, g_steal_pointer(&text));
+    } else if (text->len > 0) {
+        g_autoptr(GBytes) bytes = g_string_free_to_bytes(g_steal_pointer(&text));
+        send_text(call, bytes);
     } else {
         advance(call);
     }
@@ -279,25 +296,6 @@ static void clear_listener(void *work)
     g_bytes_unref(listener->first);
 }
 
-static void on_first_page(void *context, const struct redis_reply *reply, const struct error *err)
-{
-    struct call *call = context;
-    struct listener *listener = call->work;
-    if (err) {
-        call_fail(call, err);
-        return;
-    }
-    struct event_page page = state_events_read(reply);
-    GString *text = format_page(call->project, page);
-    /* So that a client can resume even if it has had no event. */
-    g_string_append_printf(text, "retry: 1000\nid: %s\n\n", page.reached.text);
-    listener->first = g_string_free_to_bytes(text);
-    listener->position = page.reached;
-    http_request_on_close(call->request, on_close, call);
-    http_request_add_header(call->request, "X-Accel-Buffering", "no"); /* for nginx */
-    call_stream(call, "text/event-stream", HTTP_LENGTH_UNKNOWN, on_pull);
-}
-
 static bool admit(const struct call *call, struct listener *listener, struct error *err)
 {
     const char *after = http_request_header(call->request, "Last-Event-ID")
@@ -320,7 +318,7 @@ void events_send(struct call *call)
     g_queue_push_tail_link(&listener->channel->listeners, &listener->link);
     struct error err;
     if (admit(call, listener, &err)) {
-        state_events(call->services->state, call->project, &listener->position, NULL, on_first_page,
+        state_events(call->services->state, call->project, &listener->position, NULL, on_own_page,
                      call);
     } else {
         call_fail(call, &err);

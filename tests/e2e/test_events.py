@@ -159,7 +159,10 @@ def test_a_slow_receiver_delays_nobody_else(make_serve, web):
         assert (len(web.seen("/slow")), len(crowded.requests)) == (16, 48)
 
         # A dispatcher that stops hands back what it holds.
-        serve.stop()
+        with listen(api) as listener:
+            listener.block()
+            serve.stop()
+            assert listener.response.read() == b""
         web.released.set()
         crowded.released.set()
         serve.start()

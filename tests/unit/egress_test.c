@@ -1,4 +1,10 @@
 /* What users may write of URLs, buckets and webhooks, and where the fleet finds itself. */
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "lib/base/cleanup.h"
 #include "schemas/project.h"
 #include "state/surroundings.h"
 #include "tests/unit/expect.h"
@@ -109,6 +115,47 @@ TEST(the_fleets_services_are_found)
     event_base_free(base);
 }
 
+static void set_address(const char *label, const char *text)
+{
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = inet_addr(text)};
+    struct ifreq request = {0};
+    g_strlcpy(request.ifr_name, label, sizeof request.ifr_name);
+    memcpy(&request.ifr_addr, &address, sizeof address);
+    assert_int_equal(ioctl(fd, SIOCSIFADDR, &request), 0);
+}
+
+static bool is_open(const struct surroundings *surroundings, const char *place)
+{
+    g_autofree struct guard *guard = surroundings_guard(surroundings, NULL);
+    struct destination to;
+    assert_ok(destination_parse(place, &to, &err));
+    return guard_check(guard, NULL, &to.address, to.port, &err);
+}
+
+static void on_changed(void *base)
+{
+    event_base_loopbreak(base);
+}
+
+/* It comes last, since it leaves the process in a network namespace of its own. */
+TEST(the_hosts_addresses_are_kept_current)
+{
+    assert_int_equal(unshare(CLONE_NEWNET), 0);
+    set_address("lo:1", "192.0.2.1");
+    struct event_base *base = event_base_new();
+    struct settings settings = {0};
+    struct surroundings *surroundings = surroundings_new(base, &settings, &err);
+    assert_false(is_open(surroundings, "192.0.2.1:80"));
+    assert_ok(is_open(surroundings, "198.51.100.1:80"));
+    set_address("lo:2", "198.51.100.1");
+    surroundings_watch(surroundings, on_changed, base);
+    event_base_dispatch(base);
+    assert_false(is_open(surroundings, "198.51.100.1:80"));
+    surroundings_free(surroundings);
+    event_base_free(base);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -116,6 +163,7 @@ int main(void)
         cmocka_unit_test(no_url_that_is_taken_shows_its_password_or_query),
         cmocka_unit_test(a_bucket_is_checked_when_it_is_written),
         cmocka_unit_test(the_fleets_services_are_found),
+        cmocka_unit_test(the_hosts_addresses_are_kept_current),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
