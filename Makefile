@@ -36,6 +36,7 @@ bench: all
 	@scripts/install-packages run fleet bench
 	@scripts/bench
 	@scripts/bench-bounds
+	@scripts/bench-network
 	@$(SUBMAKE) -f build.mk probe
 	@scripts/bench-neighbours
 

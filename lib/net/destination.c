@@ -18,6 +18,19 @@ bool address_is_ipv4(const struct address *address)
     return memcmp(address->bytes, ipv4_prefix, sizeof ipv4_prefix) == 0;
 }
 
+const uint8_t *address_native(const struct address *address, size_t *size)
+{
+    *size = address_is_ipv4(address) ? sizeof(struct in_addr) : sizeof *address;
+    return address->bytes + sizeof *address - *size;
+}
+
+struct address address_from_native(const void *bytes, size_t size)
+{
+    struct address address = {{[10] = 0xff, [11] = 0xff}};
+    memcpy(address.bytes + sizeof address - size, bytes, size);
+    return address;
+}
+
 static bool read_number(const char *text, unsigned most, unsigned *number)
 {
     size_t length = strlen(text);

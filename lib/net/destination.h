@@ -1,6 +1,7 @@
 /* Hosts, addresses and ranges, as allow lists name them. On libc alone. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "lib/base/error.h"
@@ -30,3 +31,7 @@ bool destination_parse(const char *text, struct destination *destination, struct
 bool destination_covers(const struct destination *outer, const struct destination *inner);
 
 bool address_is_ipv4(const struct address *address);
+
+/* The address's last 4 bytes or all 16, as its family has it. */
+const uint8_t *address_native(const struct address *address, size_t *size);
+struct address address_from_native(const void *bytes, size_t size);

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "lib/net/ip.h"
 #include "lib/wire/buffer.h"
 
 #define HEADER_SIZE 12

@@ -30,19 +30,12 @@ const struct private_range guard_private_ranges[] = {
     {0},
 };
 
-static struct address from_ipv4(const void *bytes)
-{
-    struct address address = {{[10] = 0xff, [11] = 0xff}};
-    memcpy(address.bytes + IPV4_AT, bytes, sizeof address.bytes - IPV4_AT);
-    return address;
-}
-
 bool destination_from_socket(const struct sockaddr *socket, struct destination *destination)
 {
     *destination = (struct destination){.prefix_bits = ADDRESS_BITS};
     if (socket->sa_family == AF_INET) {
         const struct sockaddr_in *ipv4 = (const void *)socket;
-        destination->address = from_ipv4(&ipv4->sin_addr);
+        destination->address = address_from_native(&ipv4->sin_addr, sizeof ipv4->sin_addr);
         destination->port = ntohs(ipv4->sin_port);
     } else if (socket->sa_family == AF_INET6) {
         const struct sockaddr_in6 *ipv6 = (const void *)socket;
@@ -56,7 +49,8 @@ static struct address through_nat64(const struct address *address)
 {
     static const uint8_t prefix[IPV4_AT] = {0x00, 0x64, 0xff, 0x9b};
     bool is_translated = memcmp(address->bytes, prefix, sizeof prefix) == 0;
-    return is_translated ? from_ipv4(address->bytes + IPV4_AT) : *address;
+    return is_translated ? address_from_native(address->bytes + IPV4_AT, sizeof(struct in_addr))
+                         : *address;
 }
 
 static bool any_covers(struct destinations list, const struct destination *target, bool needs_port)

@@ -16,19 +16,6 @@ bool endpoint_equal(const struct endpoint *one, const struct endpoint *other)
            memcmp(&one->address, &other->address, sizeof one->address) == 0;
 }
 
-const uint8_t *address_native(const struct address *address, size_t *size)
-{
-    *size = address_is_ipv4(address) ? sizeof(struct in_addr) : sizeof *address;
-    return address->bytes + sizeof *address - *size;
-}
-
-struct address address_from_native(const void *bytes, size_t size)
-{
-    struct address address = {{[10] = 0xff, [11] = 0xff}};
-    memcpy(address.bytes + sizeof address - size, bytes, size);
-    return address;
-}
-
 /* Each returns the size of the IP header, or 0. */
 static size_t parse_ipv4(const uint8_t *bytes, size_t size, struct ip_packet *packet)
 {
@@ -118,8 +105,8 @@ static size_t put_header(const struct ip_packet *packet, uint8_t *out)
                            .protocol = packet->protocol};
     memcpy(&header.saddr, source, sizeof header.saddr);
     memcpy(&header.daddr, target, sizeof header.daddr);
-    header.check = htons(checksum((const uint8_t *)&header, sizeof header, 0));
     memcpy(out, &header, sizeof header);
+    put_u16(out + offsetof(struct iphdr, check), checksum(out, sizeof header, 0));
     return sizeof header;
 }
 

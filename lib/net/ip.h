@@ -47,7 +47,3 @@ size_t ip_frame_error(const struct ip_packet *packet, enum ip_obstacle obstacle,
                       uint8_t error[ICMP_ERROR_MAX]);
 
 bool endpoint_equal(const struct endpoint *one, const struct endpoint *other);
-
-/* The address's last 4 bytes or all 16, as its family has it. */
-const uint8_t *address_native(const struct address *address, size_t *size);
-struct address address_from_native(const void *bytes, size_t size);

@@ -59,7 +59,8 @@ struct endpoint link_endpoint(const char *address, uint16_t port)
 
 union socket_address outside_address(const struct endpoint *endpoint)
 {
-    union socket_address address = {.ipv6 = {AF_INET6, htons(endpoint->port)}};
+    union socket_address address = {
+        .ipv6 = {.sin6_family = AF_INET6, .sin6_port = htons(endpoint->port)}};
     size_t size;
     const uint8_t *native = address_native(&endpoint->address, &size);
     if (address_is_ipv4(&endpoint->address)) {

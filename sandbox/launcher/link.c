@@ -80,8 +80,9 @@ static bool add_address(int control, int index, uint8_t family, const char *text
 
 bool link_listen(int *fd, struct error *err)
 {
-    union socket_address address = {
-        .ipv4 = {AF_INET, htons(LINK_LISTENER_PORT), {inet_addr(LINK_IPV4)}}};
+    union socket_address address = {.ipv4 = {.sin_family = AF_INET,
+                                             .sin_port = htons(LINK_LISTENER_PORT),
+                                             .sin_addr = {inet_addr(LINK_IPV4)}}};
     *fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     return (*fd >= 0 && bind(*fd, &address.any, sizeof address) == 0 &&
             listen(*fd, BACKLOG) == 0) ||
