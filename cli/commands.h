@@ -34,6 +34,7 @@ int command_fleet(int argc, char **argv);
 
 int command_project(int argc, char **argv);
 int command_key(int argc, char **argv);
+int command_template(int argc, char **argv);
 int command_secret(int argc, char **argv);
 
 #define OPERANDS_ANY (-1)

@@ -32,6 +32,7 @@ static const struct command commands[] = {
     {"schema", command_schema, "Print a JSON Schema", NULL},
     {"project", command_project, "Make, change and delete projects", "Projects"},
     {"key", command_key, "Make and revoke API keys", NULL},
+    {"template", command_template, "Build and import the root filesystems that jobs run in", NULL},
     {"secret", command_secret, "Store secrets for jobs", NULL},
     {"fleet", command_fleet, "List the workers and the queues", "The fleet"},
     {"queue", command_queue, "Show, pause and resume queues", NULL},

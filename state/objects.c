@@ -34,7 +34,7 @@ int64_t objects_grace_ms(const struct settings *settings)
     return settings->sweep_ms + settings->worker.lease_ms;
 }
 
-static char *project_key(const char *project, const char *rest)
+char *project_key(const char *project, const char *rest)
 {
     return g_strjoin("/", PROJECTS, project, rest, NULL);
 }
@@ -221,9 +221,8 @@ static bool keep_newest(void *context, const struct copy *copy, struct error *er
     return true;
 }
 
-/* Leaves newest->project NULL if there is no copy. */
-static bool find_newest(struct blob_store *store, const char *project, const char *hex,
-                        struct copy *newest, struct error *err)
+bool copy_find_newest(struct blob_store *store, const char *project, const char *hex,
+                      struct copy *newest, struct error *err)
 {
     *newest = (struct copy){0};
     g_autofree char *blobs = blobs_folder(project);
@@ -325,7 +324,7 @@ bool upload_commit(struct upload *upload, struct digest_hex *digest, struct erro
 {
     *digest = upload->copy.digest = digest_to_hex(hasher_finish(upload->hasher));
     struct copy newest;
-    if (!find_newest(upload->store, upload->copy.project, digest->text, &newest, err)) {
+    if (!copy_find_newest(upload->store, upload->copy.project, digest->text, &newest, err)) {
         return false;
     }
     if (newest.project && newest.made_ms > clock_wall_ms() - upload->grace_ms) {
@@ -350,7 +349,7 @@ struct blob_reader *upload_open(struct blob_store *store, const char *project, c
                                 int64_t offset, struct error *err)
 {
     struct copy newest;
-    if (!find_newest(store, project, name + strlen("sha256:"), &newest, err)) {
+    if (!copy_find_newest(store, project, name + strlen("sha256:"), &newest, err)) {
         return NULL;
     }
     if (!newest.project) {

@@ -8,10 +8,11 @@
  *   v1/projects/PROJECT/uploads/NAME
  *   v1/projects/PROJECT/pending/HEX/NAME              empty; that upload may lack its link
  *   v1/projects/PROJECT/paused/QUEUE                  empty; there while the queue is paused
- *   v1/catalog/KIND/PROJECT/NAME/STAMP                a version in the catalog; empty for a
- * deletion v1/fleet                                          the id that the fleet's Redis must
- * have v1/layers/SHA256.tar.zst v1/templates/NAME                                 the SHA-256 of
- * its layer
+ *   v1/projects/PROJECT/templates, steps              see templates.h
+ *   v1/catalog/KIND/PROJECT/NAME/STAMP                a version in the catalog; empty if deleted
+ *   v1/fleet                                          the id that the fleet's Redis must have
+ *   v1/layers/SHA256.tar.zst                          the layer of `base`
+ *   v1/templates/base                                 its SHA-256
  */
 #pragma once
 
@@ -26,6 +27,7 @@ struct blob_store *objects_open(const struct settings *settings, struct error *e
 int64_t objects_grace_ms(const struct settings *settings);
 
 /* Keys, to be freed. */
+char *project_key(const char *project, const char *rest);
 char *outputs_key(struct attempt attempt);
 char *layer_key(const char *digest);
 char *template_key(const char *name);
@@ -92,6 +94,10 @@ bool copies_list(struct blob_store *store, const char *project, copy_visit *visi
 
 /* Readers take the newest copy. */
 bool copy_is_newer(const struct copy *copy, const struct copy *other);
+
+/* Leaves newest->project NULL if the blob has no copy. */
+bool copy_find_newest(struct blob_store *store, const char *project, const char *hex,
+                      struct copy *newest, struct error *err);
 
 bool copy_delete(struct blob_store *store, const struct copy *copy, struct error *err);
 

@@ -19,6 +19,7 @@ struct worker_services {
     struct pool *threads;
     const struct host *host;
     struct sandbox_pool *sandboxes;
+    struct roots *roots;
     struct surroundings *surroundings;
     struct gateways *gateways;
 };

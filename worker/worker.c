@@ -5,6 +5,7 @@
 #include "state/checks.h"
 #include "worker/claims/claims.h"
 #include "worker/intake.h"
+#include "worker/templates/warm.h"
 
 #define UPKEEP_MS SECOND_MS
 #define BUSY_UPKEEP_MS 10
@@ -19,7 +20,7 @@ struct worker {
     struct host *host;
     struct id fleet;
     struct digest_hex base_template;
-    struct layers *layers;
+    struct warm *warm;
     struct claims *claims;
     struct intake *intake; /* NULL with no Kafka */
     struct alarm *upkeep;
@@ -30,6 +31,9 @@ static void on_notice(void *context, const char *subject)
 {
     struct worker *worker = context;
     catalog_hear(worker->services.catalog, subject);
+    if (!subject || g_str_equal(subject, "catalog")) {
+        warm_review(worker->warm);
+    }
     if (!subject || g_str_equal(subject, "ready")) {
         claims_wake(worker->claims);
     }
@@ -102,6 +106,7 @@ static void do_upkeep(void *context)
     /* A volume that lost a write meanwhile would fail the next job that it is given. */
     if (is_disk_full || worker->is_disk_full) {
         sandbox_pool_refresh(worker->services.sandboxes);
+        layers_review(roots_layers(worker->services.roots));
     }
     worker->is_disk_full = is_disk_full;
     g_autofree char *report = claims_report(worker->claims);
@@ -134,19 +139,6 @@ static void on_launcher_lost(void *context)
     }
 }
 
-static bool fetch_base_template(struct worker *worker, struct error *err)
-{
-    layers_fetch(worker->layers, worker->base_template.text);
-    while (layers_are_busy(worker->layers)) {
-        event_base_loop(worker->services.base, EVLOOP_ONCE);
-    }
-    const struct error *failure = layers_failure(worker->layers);
-    return !failure ||
-           error_set(err, failure->kind,
-                     "unpack the base template (worker.base_tar must be a .tar.zst): %s",
-                     failure->message);
-}
-
 static bool prepare(struct worker *worker, struct error *err)
 {
     const struct worker_services *services = &worker->services;
@@ -156,7 +148,7 @@ static bool prepare(struct worker *worker, struct error *err)
            (!settings->kafka.brokers || check_kafka(services->base, settings, err)) &&
            base_template_find(services->store, worker->host->supplier, &worker->base_template,
                               err) &&
-           fetch_base_template(worker, err) &&
+           roots_found(services->roots, worker->base_template.text, err) &&
            base_template_publish(services->store, worker->host->supplier, err);
 }
 
@@ -182,7 +174,8 @@ static bool start(struct worker *worker, struct error *err)
     const struct settings *settings = services->settings;
     services->state = state_new(services->base, settings, err);
     services->threads = services->state ? pool_new(services->base, THREADS, err) : NULL;
-    if (!services->threads || !prepare_patiently(worker, err)) {
+    services->roots = services->threads ? roots_new(services, err) : NULL;
+    if (!services->roots || !prepare_patiently(worker, err)) {
         return false;
     }
     services->surroundings = surroundings_new(services->base, settings, err);
@@ -198,7 +191,8 @@ static bool start(struct worker *worker, struct error *err)
         return false;
     }
     state_insist_on_fleet(services->state, worker->fleet.text);
-    worker->claims = claims_new(services, worker->layers);
+    worker->warm = warm_new(services, worker->base_template.text);
+    worker->claims = claims_new(services);
     state_listen(services->state, AUDIENCE_WORKERS, on_notice, worker);
     do_upkeep(worker);
     while (!worker->is_announced) {
@@ -210,16 +204,14 @@ static bool start(struct worker *worker, struct error *err)
 struct worker *worker_new(struct event_base *base, const struct settings *settings,
                           struct blob_store *store, struct host *host, struct error *err)
 {
-    /* As many as run at once when each job takes one core, and the warm ones on top. */
-    int64_t idle_max =
-        host->size.cpu_millis * settings->worker.cpu_overcommit / 1000 + settings->worker.warm;
+    /* As many as run at once when each job takes one core. */
+    int64_t idle_max = host->size.cpu_millis * settings->worker.cpu_overcommit / 1000;
     struct worker *worker = g_new(struct worker, 1);
     *worker = (struct worker){
         .services = {base, settings, .store = store, .host = host,
                      .sandboxes = sandbox_pool_new(base, host->launcher, (size_t)idle_max,
                                                    on_launcher_lost, worker)},
         .host = host,
-        .layers = layers_new(&worker->services),
         .upkeep = alarm_new(base, do_upkeep, worker),
     };
     if (!start(worker, err)) {
@@ -237,7 +229,7 @@ void worker_stop(struct worker *worker)
 
 bool worker_is_stopped(const struct worker *worker)
 {
-    return claims_are_settled(worker->claims) && !layers_are_busy(worker->layers);
+    return claims_are_settled(worker->claims);
 }
 
 bool worker_has_failed(const struct worker *worker)
@@ -254,12 +246,14 @@ void worker_free(struct worker *worker)
     if (worker->is_announced && !worker->is_redis_down) {
         leave(worker);
     }
+    warm_stop(worker->warm);
+    roots_free(worker->services.roots);
     catalog_stop(worker->services.catalog);
     pool_free(worker->services.threads);
     state_free(worker->services.state);
     catalog_free(worker->services.catalog);
     claims_free(worker->claims);
-    layers_free(worker->layers);
+    warm_free(worker->warm);
     sandbox_pool_free(worker->services.sandboxes);
     gateways_free(worker->services.gateways);
     surroundings_free(worker->services.surroundings);

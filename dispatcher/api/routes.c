@@ -53,6 +53,10 @@ static const struct route routes[] = {
     {"GET", "/v1/secrets/{id}", SCOPE_ADMIN, entries_show, .kind = CATALOG_SECRET},
     {"PUT", "/v1/secrets/{id}", SCOPE_ADMIN, secrets_store, .kind = CATALOG_SECRET},
     {"DELETE", "/v1/secrets/{id}", SCOPE_ADMIN, entries_delete, .kind = CATALOG_SECRET},
+    {"GET", "/v1/templates", SCOPE_READ, templates_list, {"cursor"}, CATALOG_TEMPLATE},
+    {"POST", "/v1/templates", SCOPE_ADMIN, templates_make, .kind = CATALOG_TEMPLATE},
+    {"GET", "/v1/templates/{id}", SCOPE_READ, templates_show, .kind = CATALOG_TEMPLATE},
+    {"DELETE", "/v1/templates/{id}", SCOPE_ADMIN, templates_delete, .kind = CATALOG_TEMPLATE},
     {"GET", "/healthz", SCOPE_OPEN, .handler = health_live},
     {"GET", "/readyz", SCOPE_OPEN, .handler = health_ready},
 };

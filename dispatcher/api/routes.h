@@ -31,6 +31,7 @@ call_step blobs_store;
 call_step projects_list, projects_show, projects_store, projects_delete;
 call_step keys_create;
 call_step secrets_store;
+call_step templates_list, templates_show, templates_make, templates_delete;
 call_step entries_list, entries_show, entries_delete;
 
 /* Answers with the job as it stands, or as it ends if the call watches it and may wait. */

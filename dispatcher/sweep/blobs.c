@@ -9,6 +9,7 @@ struct blob_sweep {
     struct sweep *sweep;
     int64_t expired_ms;  /* a copy from before this is of no use to any job */
     int64_t replaced_ms; /* nobody still reads a copy that was replaced before this */
+    GHashTable *layers;  /* the digests of those that templates hold, and that never expire */
     struct copy newest;  /* of the blob that is being listed; no project before the first */
 };
 
@@ -27,7 +28,8 @@ static bool visit_copy(void *context, const struct copy *copy, struct error *err
     if (!sweep_may_go_on(blobs->sweep, err)) {
         return false;
     }
-    if (copy->made_ms < blobs->expired_ms) {
+    if (copy->made_ms < blobs->expired_ms &&
+        !g_hash_table_contains(blobs->layers, copy->digest.text)) {
         return discard(blobs->sweep, copy, err);
     }
     if (copy->made_ms >= blobs->replaced_ms) {
@@ -61,7 +63,10 @@ bool sweep_blobs(struct sweep *sweep, struct error *err)
     };
     for (char **project = sweep->projects; *project; project++) {
         blobs.newest.project = NULL;
-        if (!copies_list(sweep->store, *project, visit_copy, &blobs, err) ||
+        g_autoptr(GHashTable) layers = blobs.layers =
+            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        if (!sweep_templates(sweep, *project, layers, err) ||
+            !copies_list(sweep->store, *project, visit_copy, &blobs, err) ||
             !pending_list(sweep->store, *project, visit_pending, sweep, err)) {
             return false;
         }

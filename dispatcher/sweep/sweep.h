@@ -42,6 +42,10 @@ bool sweep_attempts(struct sweep *sweep, struct error *err);
 bool sweep_drafts(struct sweep *sweep, struct error *err);
 bool sweep_blobs(struct sweep *sweep, struct error *err);
 
+/* For sweep_blobs(): also adds the digests of the remaining templates' layers to the set. */
+bool sweep_templates(struct sweep *sweep, const char *project, GHashTable *layers,
+                     struct error *err);
+
 /* Fails once the dispatcher is stopping. */
 static inline bool sweep_may_go_on(const struct sweep *sweep, struct error *err)
 {

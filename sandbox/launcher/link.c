@@ -26,9 +26,6 @@ bool link_prepare(uid_t sandbox_root, struct error *err)
     if (mknod(TUN_NODE, S_IFCHR | 0600, makedev(TUN_MAJOR, TUN_MINOR)) < 0) {
         return error_from_errno(err, "make a node for the TUN device");
     }
-    if (!folder_make(AT_FDCWD, "skeleton/etc", 0755, sandbox_root, err) && err->errnum != EEXIST) {
-        return false;
-    }
     AUTO_CLOSE int fd =
         open("skeleton/etc/resolv.conf", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     return (fd >= 0 && fchown(fd, sandbox_root, sandbox_root) == 0 &&

@@ -37,6 +37,7 @@ struct node {
     uid_t owner; /* in the sandbox */
     unsigned major, minor;
     const char *target;
+    const char *text;
 };
 
 /*
@@ -49,6 +50,10 @@ static const struct node nodes[] = {
     {"import", .mode = S_IFDIR | 0700},
     {"skeleton", .mode = S_IFDIR | 0755},
     {"skeleton/dev", .mode = S_IFDIR | 0755},
+    {"skeleton/etc", .mode = S_IFDIR | 0755},
+    {"skeleton/etc/hostname", .mode = S_IFREG | 0644, .text = "mayfly\n"},
+    {"skeleton/etc/hosts", .mode = S_IFREG | 0644,
+     .text = "127.0.0.1 localhost mayfly\n::1 localhost\n"},
     {"skeleton/proc", .mode = S_IFDIR | 0555},
     {"skeleton/sys", .mode = S_IFDIR | 0555},
     {"skeleton/tmp", .mode = S_IFDIR | 01777},
@@ -77,8 +82,10 @@ static bool make_node(const struct node *node, const struct slot *slot, struct e
                      ? mkdir(node->path, node->mode)
                      : mknod(node->path, node->mode, makedev(node->major, node->minor));
     uid_t owner = slot->first_id + node->owner;
-    return (result == 0 && lchown(node->path, owner, owner) == 0) ||
-           error_from_errno(err, "make %s", node->path);
+    if (result < 0 || lchown(node->path, owner, owner) < 0) {
+        return error_from_errno(err, "make %s", node->path);
+    }
+    return !node->text || file_write(AT_FDCWD, node->path, err, "%s", node->text);
 }
 
 static bool lay_out(const struct slot *slot, struct error *err)

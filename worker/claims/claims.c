@@ -51,9 +51,6 @@ static void hold(struct claims *claims, struct claim claim)
     change_room(claims, holding->run, -1);
     if (claims->is_draining) {
         run_abandon(holding->run, VERDICT_RETURNED, "the worker is stopping");
-    } else if (!layers_have(claims->layers, claim.template)) {
-        run_abandon(holding->run, VERDICT_RETURNED, "its template has to be fetched first");
-        layers_fetch(claims->layers, claim.template);
     }
 }
 
@@ -94,8 +91,7 @@ static void claim_more(struct claims *claims)
                                                  (int64_t)claims->ended.length);
     if (!claims->may_find_work || claims->is_claiming || claims->is_draining ||
         request->most_jobs <= 0 || request->room.cpu_millis <= 0 ||
-        clock_boot_ms() < claims->claims_resume_ms || layers_are_busy(claims->layers) ||
-        host_disk_is_full(claims->services->host)) {
+        clock_boot_ms() < claims->claims_resume_ms || host_disk_is_full(claims->services->host)) {
         return;
     }
     if (!claims->must_repeat_claim) {
@@ -143,7 +139,7 @@ static GStrv served_queues(const struct worker_settings *settings)
     return settings->queues ? g_regex_split_simple("[, ]+", settings->queues, 0, 0) : NULL;
 }
 
-struct claims *claims_new(const struct worker_services *services, struct layers *layers)
+struct claims *claims_new(const struct worker_services *services)
 {
     const struct worker_settings *settings = &services->settings->worker;
     struct size whole = services->host->size;
@@ -154,7 +150,6 @@ struct claims *claims_new(const struct worker_services *services, struct layers 
     struct claims *claims = g_new(struct claims, 1);
     *claims = (struct claims){
         .services = services,
-        .layers = layers,
         .request = {id_new(), .queues = list ? g_strconcat(",", list, ",", NULL) : NULL,
                     .lease_ms = settings->lease_ms, .whole = whole, .room = room, .all_room = room},
         .pump = alarm_new(services->base, pump, claims),

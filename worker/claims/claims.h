@@ -1,7 +1,7 @@
 /* Claims the jobs that there is room for, runs them, keeps their leases and reports their ends. */
 #pragma once
 
-#include "worker/layers.h"
+#include "worker/services.h"
 
 /* The most jobs that one worker runs at once, however small they are. */
 #define CLAIMS_MAX_RUNS 512
@@ -9,7 +9,7 @@
 struct claims;
 
 /* Claims nothing until claims_meet_run(). */
-struct claims *claims_new(const struct worker_services *services, struct layers *layers);
+struct claims *claims_new(const struct worker_services *services);
 
 /* Once claims_are_settled(), and after the state has been freed. Accepts NULL. */
 void claims_free(struct claims *claims);

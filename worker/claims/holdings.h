@@ -19,7 +19,6 @@ struct holding {
 
 struct claims {
     const struct worker_services *services;
-    struct layers *layers;
     GQueue running, ended, recent;
     struct alarm *pump, *tick, *grace, *due;
     bool is_draining, is_out_of_grace;

@@ -114,7 +114,8 @@ void run_start_command(struct run *run)
     static const struct command_events events = {on_output, on_exited};
     const struct source *input = &run->job->standard_input;
     CLEANUP(invocation_clear)
-    struct invocation invocation = invocation_of(run->job, run->claim.number);
+    struct invocation invocation =
+        invocation_of(run->job, root_manifest(run->root), run->claim.number);
     for (size_t i = 0; i < json_array_size(run->job->secrets); i++) {
         const char *name = json_string_value(json_array_get(run->job->secrets, i));
         invocation.env = g_environ_setenv(
@@ -125,6 +126,7 @@ void run_start_command(struct run *run)
     struct command command = {
         .argv = (const char *const *)invocation.argv,
         .env = (const char *const *)invocation.env,
+        .folder = run->job->workdir,
         .input = json_string_value(input->text),
         .input_size = json_string_length(input->text),
         .input_fd = input->blob ? &run->transfer.fd : NULL,

@@ -9,6 +9,7 @@
 #include "state/lookup.h"
 #include "state/objects.h"
 #include "worker/run/untar.h"
+#include "worker/templates/roots.h"
 
 #define RETRY_MS 1000
 
@@ -17,6 +18,7 @@ struct input {
     struct source source;
     char *key; /* of another job's archive; NULL if that job has no outputs */
     int64_t offset, length;
+    size_t mount; /* its place among those that are mounted */
 };
 
 struct inputs {
@@ -48,6 +50,7 @@ struct inputs *inputs_new(const struct worker_services *services, const char *pr
                               remote,
                               g_new(struct input, json_object_size(job->inputs)),
                               .unlocated = g_ptr_array_new()};
+    size_t mounts = 0;
     const char *path;
     json_t *value;
     json_object_foreach (job->inputs, path, value) {
@@ -56,6 +59,8 @@ struct inputs *inputs_new(const struct worker_services *services, const char *pr
         if (input->source.secret) {
             input->source.text = json_object_get(secrets, input->source.secret);
         }
+        input->mount = mounts;
+        mounts += input->source.mount;
         if (input->source.job) {
             g_ptr_array_add(inputs->unlocated, input);
         }
@@ -168,6 +173,11 @@ static bool send_input(const struct inputs *inputs, const struct input *input, i
     const struct source *source = &input->source;
     struct entry entry = {ENTRY_FILE, source->executable ? 0755 : 0644, .path = input->path};
     entry.mode &= source->secret ? 0700 : 0777;
+    if (source->mount) {
+        g_autofree char *target = root_mount_target(input->mount, source);
+        return entry_write(
+            fd, &(struct entry){ENTRY_SYMLINK, .path = input->path, .detail = target}, err);
+    }
     if (source->text) {
         entry.size = (int64_t)json_string_length(source->text);
         return entry_write(fd, &entry, err) &&

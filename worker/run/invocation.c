@@ -2,15 +2,6 @@
 
 #include <inttypes.h>
 
-#include "lib/base/array.h"
-
-static const struct variable {
-    const char *name, *value;
-} defaults[] = {
-    {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
-    {"LANG", "C.UTF-8"},
-};
-
 static GStrv end_list(GPtrArray *list)
 {
     g_ptr_array_add(list, NULL);
@@ -29,43 +20,41 @@ static GStrv arguments_of(const json_t *command)
     return end_list(list);
 }
 
-static void add_default(GPtrArray *list, const struct job *job, struct variable variable)
+const char *invocation_user(const struct job *job, const struct manifest *template)
 {
-    if (!json_object_get(job->env, variable.name)) {
-        g_ptr_array_add(list, g_strconcat(variable.name, "=", variable.value, NULL));
+    if (g_strcmp0(job->user, "root") == 0) {
+        return "0:0";
     }
+    if (g_str_equal(job->template, BASE_TEMPLATE)) {
+        return "";
+    }
+    return job->user || !template->user ? "1000:1000" : template->user;
 }
 
-const char *invocation_user(const struct job *job)
+static GStrv environment_of(const struct job *job, const struct manifest *template, int64_t attempt)
 {
-    return g_strcmp0(job->user, "root") == 0 ? "0:0" : "";
-}
-
-static GStrv environment_of(const struct job *job, int64_t attempt)
-{
-    GPtrArray *list = g_ptr_array_new();
-    for (size_t i = 0; i < ARRAY_LENGTH(defaults); i++) {
-        add_default(list, job, defaults[i]);
-    }
+    json_auto_t *all = json_pack("{ss ss}", "PATH", USUAL_PATH, "LANG", "C.UTF-8");
     /* For any other user, init looks these up. */
-    if (*invocation_user(job) == '\0') {
-        add_default(list, job, (struct variable){"HOME", "/home/user"});
-        add_default(list, job, (struct variable){"USER", "user"});
+    if (*invocation_user(job, template) == '\0') {
+        json_object_update_new(all, json_pack("{ss ss}", "HOME", "/home/user", "USER", "user"));
     }
-    g_autofree char *number = g_strdup_printf("%" PRId64, attempt);
-    add_default(list, job, (struct variable){"MAYFLY_JOB_ID", job->id});
-    add_default(list, job, (struct variable){"MAYFLY_ATTEMPT", number});
+    json_object_update(all, template->env);
+    json_object_set_new(all, "MAYFLY_JOB_ID", json_string(job->id));
+    json_object_set_new(all, "MAYFLY_ATTEMPT", json_sprintf("%" PRId64, attempt));
+    json_object_update(all, job->env);
+    GPtrArray *list = g_ptr_array_new();
     const char *name;
     json_t *value;
-    json_object_foreach (job->env, name, value) {
+    json_object_foreach (all, name, value) {
         g_ptr_array_add(list, g_strconcat(name, "=", json_string_value(value), NULL));
     }
     return end_list(list);
 }
 
-struct invocation invocation_of(const struct job *job, int64_t attempt)
+struct invocation invocation_of(const struct job *job, const struct manifest *template,
+                                int64_t attempt)
 {
-    return (struct invocation){arguments_of(job->command), environment_of(job, attempt)};
+    return (struct invocation){arguments_of(job->command), environment_of(job, template, attempt)};
 }
 
 void invocation_clear(struct invocation *invocation)

@@ -1,4 +1,4 @@
-/* The steps of a run before it has a sandbox: its project's consent, and its secrets. */
+/* The steps of a run before it has a sandbox: its project's consent, secrets and root. */
 #include <string.h>
 
 #include "state/secrets.h"
@@ -58,6 +58,30 @@ static bool check_variables(const struct run *run, struct error *err)
     return true;
 }
 
+static void on_root(void *context, const struct error *failure)
+{
+    struct run *run = context;
+    if (!failure) {
+        run_take_sandbox(run);
+        return;
+    }
+    struct error err = *failure;
+    const char *path = root_failed_input(run->root);
+    error_record_context(&err, "%s %s", path ? "input" : "template", path ?: run->job->template);
+    fail(run, path ? REASON_INPUT_FAILED : REASON_START_FAILED, err);
+}
+
+/* The job keeps its lease and its room meanwhile. */
+static void take_root(struct run *run)
+{
+    struct root_order order = {run->project->name, run->claim.template,
+                               g_str_equal(run->job->template, BASE_TEMPLATE), run->job->inputs};
+    run->root = root_take(run->services->roots, order, on_root, run);
+    if (root_is_ready(run->root)) {
+        run_take_sandbox(run);
+    }
+}
+
 static catalog_found on_secret;
 
 static void gather_secrets(struct run *run)
@@ -75,7 +99,7 @@ static void gather_secrets(struct run *run)
         is_good = open_secret(run, name, entry, &err);
     }
     if (is_good && check_variables(run, &err)) {
-        run_take_sandbox(run);
+        take_root(run);
     } else {
         fail(run, REASON_INPUT_FAILED, err);
     }

@@ -38,6 +38,7 @@ static void conclude(struct run *run, enum verdict verdict)
     run->ending.verdict = verdict;
     g_clear_pointer(&run->gateway, gateway_free);
     g_clear_pointer(&run->sandbox, sandbox_release);
+    g_clear_pointer(&run->root, root_release);
     for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
         g_clear_pointer(&run->logs[stream], job_log_free);
     }
@@ -102,6 +103,7 @@ void run_finish(struct run *run)
         .outputs = run->harvest.outputs,
         .offsets = run->harvest.offsets,
         .value = run->harvest.value,
+        .layer = *run->layer ? run->layer : NULL,
         .usage = {run->wall_ms, usage->cpu_ms, usage->peak_memory_bytes},
     };
     for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
@@ -123,7 +125,13 @@ void run_finish(struct run *run)
 void run_part_stored(void *context)
 {
     struct run *run = context;
-    if (--run->parts_due == 0) {
+    if (--run->parts_due > 0) {
+        return;
+    }
+    if (run->job->save_layer && run->judgement.reason == REASON_NONE &&
+        !run->ending.was_cancelled) {
+        run_save_layer(run);
+    } else {
         run_finish(run);
     }
 }
@@ -152,12 +160,11 @@ static void on_lost(void *context, bool lease_expired, const struct error *err)
 void run_take_sandbox(struct run *run)
 {
     static const struct sandbox_events events = {on_ready, on_out_of_memory, on_lost};
-    run->sandbox =
-        sandbox_take(run->services->sandboxes,
-                     (struct layer_list){&run->claim.template, .count = 1,
-                                         .has_network = run->job->network.mode != NETWORK_NONE},
-                     &run->job->limits, run->deadline_ms, &events, run);
-    sandbox_set_user(run->sandbox, invocation_user(run->job));
+    struct layer_list layers = root_layers(run->root);
+    layers.has_network = run->job->network.mode != NETWORK_NONE;
+    run->sandbox = sandbox_take(run->services->sandboxes, layers, &run->job->limits,
+                                run->deadline_ms, &events, run);
+    sandbox_set_user(run->sandbox, invocation_user(run->job, root_manifest(run->root)));
 }
 
 struct run *run_start(const struct worker_services *services, const struct claim *claim,

@@ -10,6 +10,7 @@
 #include "worker/run/outputs.h"
 #include "worker/run/run.h"
 #include "worker/run/verdict.h"
+#include "worker/templates/roots.h"
 
 /* A transfer has two ends, a thread here and a task in the sandbox, and both report. */
 struct transfer {
@@ -41,6 +42,7 @@ struct run {
     struct claim claim; /* owns its template; its attempt is the ending's, and it has no document */
     struct ending ending; /* owns its members */
 
+    struct root *root; /* until it is concluded */
     struct sandbox *sandbox;
     int knell_fd;            /* while a thread waits for an abandoned sandbox to die */
     struct gateway *gateway; /* of a job with a network, until its command has ended */
@@ -63,6 +65,7 @@ struct run {
     struct observation seen;
     struct judgement judgement;
     struct harvest harvest;
+    char layer[sizeof DIGEST_PREFIX + DIGEST_HEX_LENGTH]; /* the blob of `save_layer`, or empty */
 };
 
 void run_prepare(struct run *run);
@@ -72,6 +75,7 @@ void run_start_command(struct run *run);
 void run_measure(struct run *run);
 void run_collect_outputs(struct run *run);
 void run_deliver(struct run *run);
+void run_save_layer(struct run *run);
 
 /* Made at the first call. */
 struct remote *run_remote(struct run *run);
@@ -99,5 +103,9 @@ void run_after(struct run *run, int64_t delay_ms, void (*step)(struct run *run))
 /* Counts a call as back. False if the run was concluded meanwhile. */
 bool run_call_returned(struct run *run);
 
+/* `fd` is of a task that reports to transfer_task_done(), and `work` is the thread's end. */
+void transfer_start(struct run *run, int fd, pool_fn *work,
+                    void (*then)(struct run *run, const struct error *err));
+transfer_done transfer_task_done;
 void transfer_count_report(struct run *run);
 void transfer_thread_done(void *context);

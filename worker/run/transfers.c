@@ -24,7 +24,7 @@ void transfer_count_report(struct run *run)
                                                   : NULL);
 }
 
-static void on_task_done(void *context, const struct error *err)
+void transfer_task_done(void *context, const struct error *err)
 {
     struct run *run = context;
     run->transfer.task_failed = err != NULL;
@@ -41,8 +41,8 @@ void transfer_thread_done(void *context)
     }
 }
 
-static void start_transfer(struct run *run, int fd, pool_fn *work,
-                           void (*then)(struct run *run, const struct error *err))
+void transfer_start(struct run *run, int fd, pool_fn *work,
+                    void (*then)(struct run *run, const struct error *err))
 {
     run->transfer = (struct transfer){.fd = fd, .reports_due = 2, .then = then};
     run->calls_out++;
@@ -97,13 +97,13 @@ void run_collect_outputs(struct run *run)
 {
     struct pack_bounds bounds = outputs_bounds(&run->job->limits);
     struct error err;
-    int fd = sandbox_pack(run->sandbox, &bounds, on_task_done, run, &err);
+    int fd = sandbox_pack(run->sandbox, &bounds, transfer_task_done, run, &err);
     if (fd < 0) {
         run_break_off(run, err.message);
         return;
     }
     harvest_clear(&run->harvest);
-    start_transfer(run, fd, store_outputs, on_outputs);
+    transfer_start(run, fd, store_outputs, on_outputs);
 }
 
 /* Inputs. */
@@ -139,11 +139,11 @@ static void send_inputs(void *context)
 static void bring_inputs(struct run *run)
 {
     struct error err;
-    int fd = sandbox_unpack(run->sandbox, on_task_done, run, &err);
+    int fd = sandbox_unpack(run->sandbox, transfer_task_done, run, &err);
     if (fd < 0) {
         run_break_off(run, err.message);
     } else {
-        start_transfer(run, fd, send_inputs, on_inputs);
+        transfer_start(run, fd, send_inputs, on_inputs);
     }
 }
 

@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <string.h>
 
+#include "lib/wire/message.h"
+
 void judgement_add(struct judgement *judgement, enum reason reason, const char *format, ...)
 {
     va_list args;
@@ -49,7 +51,14 @@ static void judge_failure(struct judgement *judgement, const struct job *job,
                           const struct observation *seen)
 {
     const struct command_exit *exit = &seen->exit;
-    if (exit->start_errno) {
+    if (exit->start_errno == START_NO_USER) {
+        judgement_add(
+            judgement, REASON_START_FAILED,
+            "the template's USER is not in its /etc/passwd or /etc/group, or is above 65535");
+    } else if (exit->start_errno == START_NO_FOLDER) {
+        judgement_add(judgement, REASON_START_FAILED, "cannot enter the folder %s",
+                      job->workdir ?: "/job");
+    } else if (exit->start_errno) {
         const char *program = json_string_value(json_array_get(job->command, 0)) ?: "/bin/sh";
         judgement_add(judgement, REASON_START_FAILED, "cannot run %.300s: %s", program,
                       g_strerror(exit->start_errno));

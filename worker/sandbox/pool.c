@@ -235,9 +235,9 @@ void sandbox_pool_free(struct sandbox_pool *pool)
 }
 
 void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
-                            const struct limits *limits, size_t count)
+                            const struct limits *limits, int64_t change)
 {
-    struct warm_stock wanted = {.count = count};
+    struct warm_stock wanted = {0};
     struct error err;
     if (!pool_make_order(layers, limits, &wanted.order, &err)) {
         log_warning("cannot keep a sandbox warm: %s", err.message);
@@ -245,12 +245,13 @@ void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
     }
     struct warm_stock *stock = find_stock(pool, &wanted.order.root, &wanted.order.limits);
     if (stock) {
-        pool->idle_max -= stock->count;
+        wanted = (struct warm_stock){change > 0 ? wanted.order : stock->order, stock->count};
         g_array_remove_index(pool->stocks,
                              (guint)(stock - (struct warm_stock *)pool->stocks->data));
     }
-    pool->idle_max += count;
-    g_array_append_vals(pool->stocks, &wanted, count > 0);
+    wanted.count += (size_t)change;
+    pool->idle_max += (size_t)change;
+    g_array_append_vals(pool->stocks, &wanted, wanted.count > 0);
     while (pool->idle.length > pool->idle_max && make_room(pool)) {
     }
     restock_after(pool, 0);

@@ -33,8 +33,8 @@ void sandbox_pool_refresh(struct sandbox_pool *pool);
 void sandbox_pool_free(struct sandbox_pool *pool);
 
 /*
- * From now on keeps `count` sandboxes ready for these layers and the size class of
- * limits->disk_bytes. They are fastest to take with exactly these limits.
+ * From now on keeps `change` more sandboxes ready, or fewer, for these layers and the size class of
+ * limits->disk_bytes. They are fastest to take with the limits that were last added.
  */
 void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
-                            const struct limits *limits, size_t count);
+                            const struct limits *limits, int64_t change);

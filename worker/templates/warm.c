@@ -1,0 +1,210 @@
+#include "worker/templates/warm.h"
+
+#include "lib/base/cleanup.h"
+#include "lib/loop/alarm.h"
+
+/* The catalog tends to change in bursts, and each review reads every project. */
+#define GATHER_MS 100
+#define RETRY_MS (10 * SECOND_MS)
+
+struct stock {
+    struct warm *warm;
+    struct project *project; /* NULL for the worker's own */
+    struct warm_pool pool;
+    struct digest_hex digest; /* empty while it is not known */
+    struct root *root;
+    bool is_kept;
+};
+
+struct warm {
+    const struct worker_services *services;
+    struct digest_hex base;
+    struct alarm *alarm;
+    GPtrArray *stocks;
+    GPtrArray *coming; /* during a review: the stocks that are to replace those */
+    guint resolved;    /* of `coming` */
+    bool is_outdated, is_stopped;
+};
+
+static void change_count(struct stock *stock, int64_t change)
+{
+    struct layer_list layers = root_layers(stock->root);
+    layers.has_network = stock->pool.network;
+    sandbox_pool_keep_warm(stock->warm->services->sandboxes, layers, &stock->pool.limits, change);
+    stock->is_kept = change > 0;
+}
+
+static void stock_free(void *element)
+{
+    struct stock *stock = element;
+    if (stock->is_kept) {
+        change_count(stock, -stock->pool.size);
+    }
+    root_release(stock->root);
+    project_drop(&stock->project);
+    g_free(stock);
+}
+
+static void on_root(void *context, const struct error *err)
+{
+    struct stock *stock = context;
+    if (!err) {
+        change_count(stock, stock->pool.size);
+        return;
+    }
+    log_warning("cannot keep template %s warm: %s", stock->pool.template, err->message);
+    if (!alarm_is_set(stock->warm->alarm)) {
+        alarm_set(stock->warm->alarm, RETRY_MS);
+    }
+}
+
+static void start_stock(void *element, void *warm)
+{
+    struct stock *stock = element;
+    struct root_order order = {stock->project ? stock->project->name : "",
+                               .hex = stock->digest.text};
+    if (*order.hex && stock->pool.size > 0) {
+        stock->root = root_take(((struct warm *)warm)->services->roots, order, on_root, stock);
+    }
+    if (stock->root && root_is_ready(stock->root)) {
+        on_root(stock, NULL);
+    }
+}
+
+static void add_stock(struct warm *warm, struct project *project, struct warm_pool pool)
+{
+    struct stock *stock = g_new(struct stock, 1);
+    *stock = (struct stock){warm, project ? project_hold(project) : NULL, .pool = pool};
+    const char *hex =
+        g_str_equal(pool.template, BASE_TEMPLATE) ? warm->base.text : digest_in(pool.template);
+    g_strlcpy(stock->digest.text, hex ?: "", sizeof stock->digest.text);
+    g_ptr_array_add(warm->coming, stock);
+}
+
+static void begin_stocks(struct warm *warm)
+{
+    warm->coming = g_ptr_array_new_with_free_func(stock_free);
+    warm->resolved = 0;
+    add_stock(warm, NULL,
+              (struct warm_pool){BASE_TEMPLATE, warm->services->settings->worker.warm,
+                                 .limits = limits_usual()});
+}
+
+/* The new ones first, so that what is in both is never let go. */
+static void adopt_stocks(struct warm *warm)
+{
+    g_ptr_array_foreach(warm->coming, start_stock, warm);
+    g_ptr_array_unref(warm->stocks);
+    warm->stocks = g_steal_pointer(&warm->coming);
+    if (warm->is_outdated) {
+        warm_review(warm);
+    }
+}
+
+static bool may_go_on(struct warm *warm, const struct error *err)
+{
+    if (err || warm->is_stopped) {
+        g_clear_pointer(&warm->coming, g_ptr_array_unref);
+    }
+    if (err && !warm->is_stopped) {
+        alarm_set(warm->alarm, SECOND_MS);
+    }
+    return warm->coming != NULL;
+}
+
+static catalog_found on_name;
+
+static void resolve_names(struct warm *warm)
+{
+    for (; warm->resolved < warm->coming->len; warm->resolved++) {
+        const struct stock *stock = warm->coming->pdata[warm->resolved];
+        if (!*stock->digest.text) {
+            struct catalog_name name = {CATALOG_TEMPLATE, stock->project->name,
+                                        stock->pool.template};
+            catalog_read(warm->services->catalog, name, on_name, warm);
+            return;
+        }
+    }
+    adopt_stocks(warm);
+}
+
+/* A pool may name a template that has yet to be built. */
+static void on_name(void *context, const struct catalog_entry *entry, const struct error *err)
+{
+    struct warm *warm = context;
+    if (may_go_on(warm, err && err->kind != ERROR_NOT_FOUND ? err : NULL)) {
+        struct stock *stock = warm->coming->pdata[warm->resolved++];
+        const char *hex =
+            entry ? json_string_value(json_object_get(entry->document, "digest")) : NULL;
+        g_strlcpy(stock->digest.text, hex ?: "", sizeof stock->digest.text);
+        resolve_names(warm);
+    }
+}
+
+static void on_projects(void *context, json_t *documents, const char *cursor,
+                        const struct error *err)
+{
+    struct warm *warm = context;
+    if (!may_go_on(warm, err)) {
+        return;
+    }
+    for (size_t i = 0; i < json_array_size(documents); i++) {
+        CLEANUP(project_drop)
+        struct project *project =
+            project_read(json_array_get(documents, i), TYPING_STRICT, &(struct error){0});
+        for (size_t pool = 0; project && pool < json_array_size(project->warm); pool++) {
+            add_stock(warm, project, project_warm_pool(project, pool));
+        }
+    }
+    if (cursor) {
+        catalog_list(warm->services->catalog, catalog_project_name(cursor), on_projects, warm);
+    } else {
+        resolve_names(warm);
+    }
+}
+
+static void review(void *context)
+{
+    struct warm *warm = context;
+    warm->is_outdated = warm->coming != NULL;
+    if (!warm->coming) {
+        begin_stocks(warm);
+        catalog_list(warm->services->catalog, catalog_project_name(NULL), on_projects, warm);
+    }
+}
+
+void warm_review(struct warm *warm)
+{
+    if (!warm->is_stopped) {
+        alarm_set(warm->alarm, GATHER_MS);
+    }
+}
+
+struct warm *warm_new(const struct worker_services *services, const char *base_hex)
+{
+    struct warm *warm = g_new(struct warm, 1);
+    *warm = (struct warm){services, .alarm = alarm_new(services->base, review, warm),
+                          .stocks = g_ptr_array_new(), .is_outdated = true};
+    g_strlcpy(warm->base.text, base_hex, sizeof warm->base.text);
+    begin_stocks(warm);
+    adopt_stocks(warm);
+    return warm;
+}
+
+void warm_stop(struct warm *warm)
+{
+    if (warm) {
+        warm->is_stopped = true;
+        alarm_cancel(warm->alarm);
+        g_clear_pointer(&warm->stocks, g_ptr_array_unref);
+    }
+}
+
+void warm_free(struct warm *warm)
+{
+    if (warm) {
+        g_clear_pointer(&warm->coming, g_ptr_array_unref);
+        alarm_free(warm->alarm);
+        g_free(warm);
+    }
+}
