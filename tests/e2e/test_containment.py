@@ -448,6 +448,23 @@ def test_nothing_outlives_its_job(machine, api, ending, limits):
     assert processes_of(machine, int(result["stdout"].split()[0])) == 0
 
 
+@pytest.mark.parametrize("machine", [guest_machine], ids=["guest"], indirect=True)
+def test_a_job_with_a_network_waits_for_the_tun_module_and_holds_up_no_other(machine, api):
+    """Only in the guest, which has no route out."""
+    api.apply_project("default", allow_private=["10.0.2.15:7700", "fd00::15"])
+    machine.sh("ip address add fd00::15/128 dev lo; httpd -p '[fd00::15]:80' -h /etc")
+    urls = "10.0.2.15:7700/healthz [fd00::15]/passwd 10.0.2.15:7701 [fd00::15]:81"
+    fetch = f"for url in {urls}; do wget -qO /dev/null http://$url; echo $?; done"
+    job = api.submit(f"set -f; {fetch}", network="internet")
+    wait_until(lambda: "modprobe tun" in machine.sh("cat log"), "the worker to name the remedy")
+    assert printed(api, "echo well") == "well\n"
+    machine.sh("insmod tun.ko")
+    result = api.wait(job)
+    assert (result["stdout"].split(), result["attempt"]) == (["0", "0", "1", "1"], 1), result
+    assert result["stderr"].count("Connection refused") == 2
+    assert result["message"].startswith("10.0.2.15:7701 is a private address")
+
+
 @pytest.mark.parametrize("victim", ["worker", "launcher"])
 def test_nothing_outlives_its_worker(machine, api, victim):
     job = api.submit(f"{FIRST_ID}; {CLINGING}; echo clinging; wait", at_most_once=True)

@@ -128,7 +128,7 @@ def this_machine(site: Site) -> Iterator[Machine]:
 @contextlib.contextmanager
 def guest_machine(site: Site) -> Iterator[Machine]:
     folder = site.new_folder("guest")
-    guest = Guest(folder, [roots.make_probe_tar(folder)])
+    guest = Guest(folder, [roots.make_probe_tar(folder), *roots.KERNEL.rglob("tun.ko")])
     # A new cgroup for each start, as a service manager gives.
     preamble = "mkdir /sys/fs/cgroup/$$; echo 0 >/sys/fs/cgroup/$$/cgroup.procs"
     srv = Path("/srv")

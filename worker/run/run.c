@@ -154,7 +154,12 @@ static void on_out_of_memory(void *context)
 
 static void on_lost(void *context, bool lease_expired, const struct error *err)
 {
-    run_break_off(context, lease_expired ? "its lease ran out" : err->message);
+    struct run *run = context;
+    /* A host that cannot give it a network may still run the jobs behind it. */
+    if (run->job->network.mode != NETWORK_NONE && !run->has_started) {
+        run->ending.pause_ms = SECOND_MS;
+    }
+    run_break_off(run, lease_expired ? "its lease ran out" : err->message);
 }
 
 void run_take_sandbox(struct run *run)
