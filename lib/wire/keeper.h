@@ -65,6 +65,9 @@ struct keeper_root {
     char mounts[MOUNTS_MAX][LAYER_DIGEST_LENGTH + 1]; /* layers that are shown apart, read-only */
 };
 
+/* A job that asks for more may get fewer, on a host that can have few. */
+#define PROCESSES_ALWAYS_GRANTED 1024
+
 struct keeper_limits {
     int64_t cpu_millis;
     int64_t memory_bytes;

@@ -106,9 +106,9 @@ static bool remove_slot(const struct hierarchy *hierarchy, unsigned number, stru
 {
     struct slot_name name = slot_name(number);
     for (size_t tree = 0; tree < hierarchy->tree_count; tree++) {
-        AUTO_CLOSE int fd = folder_open(hierarchy->trees[tree], name.text, err);
+        AUTO_CLOSE int fd = folder_open(hierarchy->slot_homes[tree], name.text, err);
         if (fd >= 0 && !(remove_group(fd, "work", err) && remove_group(fd, "init", err) &&
-                         remove_group(hierarchy->trees[tree], name.text, err))) {
+                         remove_group(hierarchy->slot_homes[tree], name.text, err))) {
             return false;
         }
     }
@@ -166,6 +166,14 @@ static bool limit_cpu(const struct cgroup *cgroup, int64_t millis, struct error 
     return file_write(dir_fd, "cpu.cfs_quota_us", err, "%" PRId64, quota_us);
 }
 
+/* No one job may take so many that its neighbours cannot fork. */
+static bool limit_processes(const struct cgroup *cgroup, int64_t count, struct error *err)
+{
+    int64_t most = MAX(cgroup->hierarchy->processes / 4, PROCESSES_ALWAYS_GRANTED);
+    return file_write(work_dir(cgroup, CONTROLLER_PIDS), "pids.max", err, "%" PRId64,
+                      MIN(count, most));
+}
+
 /* Busy cores are shared in proportion to the limits. A core's worth weighs as one process does. */
 static bool weigh_slot(struct cgroup *cgroup, int64_t millis, struct error *err)
 {
@@ -180,7 +188,7 @@ static bool make_tree(struct cgroup *cgroup, size_t tree, struct error *err)
 {
     const struct hierarchy *hierarchy = cgroup->hierarchy;
     int *slot = &cgroup->slot_dirs[tree];
-    if (!make_group(hierarchy->trees[tree], slot_name(cgroup->slot_number).text, slot, err)) {
+    if (!make_group(hierarchy->slot_homes[tree], slot_name(cgroup->slot_number).text, slot, err)) {
         return false;
     }
     if (hierarchy->version == 2) {
@@ -307,9 +315,7 @@ bool cgroup_limit(struct cgroup *cgroup, const struct keeper_limits *limits, str
            (limits->cpu_millis == was.cpu_millis || limit_cpu(cgroup, limits->cpu_millis, err)) &&
            (limits->cpu_millis == cgroup->weighed_millis ||
             weigh_slot(cgroup, limits->cpu_millis, err)) &&
-           (limits->processes == was.processes ||
-            file_write(work_dir(cgroup, CONTROLLER_PIDS), "pids.max", err, "%" PRId64,
-                       limits->processes));
+           (limits->processes == was.processes || limit_processes(cgroup, limits->processes, err));
 }
 
 bool cgroup_measure(const struct cgroup *cgroup, struct keeper_usage *usage, struct error *err)
@@ -384,7 +390,7 @@ static bool slot_has_groups(const struct hierarchy *hierarchy, unsigned number)
 {
     struct slot_name name = slot_name(number);
     for (size_t tree = 0; tree < hierarchy->tree_count; tree++) {
-        if (faccessat(hierarchy->trees[tree], name.text, F_OK, 0) == 0) {
+        if (faccessat(hierarchy->slot_homes[tree], name.text, F_OK, 0) == 0) {
             return true;
         }
     }

@@ -1,11 +1,13 @@
 #include "sandbox/launcher/hierarchy.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -16,6 +18,7 @@
 
 #define MOUNT_POINT "/sys/fs/cgroup"
 #define WORKER_LEAF "mayfly-worker"
+#define JOBS_GROUP "mayfly-jobs"
 #define DELEGATION_REMEDY                                                                   \
     "mayfly needs a cgroup of its own with the memory, cpu and pids controllers: start it " \
     "with `systemd-run --scope -p Delegate=yes`, or as a service with Delegate=yes"
@@ -120,7 +123,8 @@ static bool add_controller(struct hierarchy *hierarchy, enum controller controll
         tree++;
     }
     if (tree == hierarchy->tree_count) {
-        hierarchy->trees[hierarchy->tree_count++] = fd_steal(&fd);
+        hierarchy->slot_homes[tree] = hierarchy->trees[tree] = fd_steal(&fd);
+        hierarchy->tree_count++;
     }
     hierarchy->tree_of[controller] = tree;
     return true;
@@ -129,12 +133,22 @@ static bool add_controller(struct hierarchy *hierarchy, enum controller controll
 /* The limit that one cgroup sets, or INT64_MAX. */
 typedef int64_t limit_reader(int dir_fd, unsigned version);
 
-static int64_t read_memory_limit(int dir_fd, unsigned version)
+static int64_t read_bound(int dir_fd, const char *file)
 {
     struct error none;
-    int64_t bytes;
-    const char *file = version == 2 ? "memory.max" : "memory.limit_in_bytes";
-    return file_read_number(dir_fd, file, NULL, &bytes, &none) ? bytes : INT64_MAX;
+    int64_t bound;
+    return file_read_number(dir_fd, file, NULL, &bound, &none) ? bound : INT64_MAX;
+}
+
+static int64_t read_memory_limit(int dir_fd, unsigned version)
+{
+    return read_bound(dir_fd, version == 2 ? "memory.max" : "memory.limit_in_bytes");
+}
+
+static int64_t read_process_limit(int dir_fd, unsigned version)
+{
+    (void)version;
+    return read_bound(dir_fd, "pids.max");
 }
 
 static int64_t read_cpu_limit(int dir_fd, unsigned version)
@@ -177,6 +191,9 @@ static void measure_capacity(struct hierarchy *hierarchy)
     hierarchy->cpu_millis = tightest(hierarchy, CONTROLLER_CPU, read_cpu_limit, cores * 1000);
     hierarchy->memory_bytes = tightest(hierarchy, CONTROLLER_MEMORY, read_memory_limit,
                                        sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    int64_t tasks = MIN(read_bound(AT_FDCWD, "/proc/sys/kernel/pid_max"),
+                        read_bound(AT_FDCWD, "/proc/sys/kernel/threads-max"));
+    hierarchy->processes = tightest(hierarchy, CONTROLLER_PIDS, read_process_limit, tasks) / 4 * 3;
 }
 
 /* Only the root of a v2 tree may both hold processes and limit its children. */
@@ -197,7 +214,7 @@ static bool delegate(struct hierarchy *hierarchy, pid_t worker, struct error *er
     return file_write(own, "cgroup.subtree_control", err, V2_CONTROLLERS);
 }
 
-/* The worker renews every job's lease, so it weighs as about ten cores' worth of jobs do. */
+/* The worker renews every lease, so it weighs ten times what a process or mayfly-jobs does. */
 static bool favour_worker(const struct hierarchy *hierarchy, pid_t worker, struct error *err)
 {
     if (hierarchy->vacated) {
@@ -205,6 +222,27 @@ static bool favour_worker(const struct hierarchy *hierarchy, pid_t worker, struc
     }
     return setpriority(PRIO_PROCESS, (id_t)worker, -10) == 0 ||
            error_from_errno(err, "raise the worker's priority (a container must be privileged)");
+}
+
+/*
+ * Jobs' limits may add up to more processes than the host can have, so they share a bound too.
+ * Workers in one cgroup share this group, and each holds a lock that keeps it from being removed.
+ */
+static bool gather_jobs(struct hierarchy *hierarchy, struct error *err)
+{
+    size_t tree = hierarchy->tree_of[CONTROLLER_PIDS];
+    int own = hierarchy->trees[tree];
+    if (flock(own, LOCK_SH) < 0 || (mkdirat(own, JOBS_GROUP, 0755) < 0 && errno != EEXIST)) {
+        return error_from_errno(err, "make the cgroup %s", JOBS_GROUP);
+    }
+    int jobs = folder_open(own, JOBS_GROUP, err);
+    if (jobs < 0) {
+        return false;
+    }
+    hierarchy->slot_homes[tree] = jobs;
+    return file_write(jobs, "pids.max", err, "%" PRId64, hierarchy->processes) &&
+           (hierarchy->version == 1 ||
+            file_write(jobs, "cgroup.subtree_control", err, V2_CONTROLLERS));
 }
 
 bool hierarchy_open(struct hierarchy *hierarchy, pid_t worker, struct error *err)
@@ -223,7 +261,7 @@ bool hierarchy_open(struct hierarchy *hierarchy, pid_t worker, struct error *err
     if (hierarchy->version == 2 && !delegate(hierarchy, worker, err)) {
         return error_wrap(err, DELEGATION_REMEDY);
     }
-    return favour_worker(hierarchy, worker, err);
+    return gather_jobs(hierarchy, err) && favour_worker(hierarchy, worker, err);
 }
 
 /* A cgroup that still limits children takes no process, so the next start in it would fail. */
@@ -242,6 +280,13 @@ static void move_back(int own)
 
 void hierarchy_close(struct hierarchy *hierarchy)
 {
+    size_t pids = hierarchy->tree_of[CONTROLLER_PIDS];
+    if (hierarchy->slot_homes[pids] != hierarchy->trees[pids]) {
+        close(hierarchy->slot_homes[pids]);
+        if (flock(hierarchy->trees[pids], LOCK_EX | LOCK_NB) == 0) {
+            unlinkat(hierarchy->trees[pids], JOBS_GROUP, AT_REMOVEDIR);
+        }
+    }
     if (hierarchy->vacated) {
         move_back(hierarchy->trees[0]);
     }

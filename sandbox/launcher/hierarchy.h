@@ -22,10 +22,12 @@ struct hierarchy {
     unsigned version;
     size_t tree_count;
     int trees[CONTROLLER_COUNT];
+    int slot_homes[CONTROLLER_COUNT]; /* where each tree's slots go: in it, or in mayfly-jobs */
     size_t tree_of[CONTROLLER_COUNT];
     bool vacated;         /* v2: its processes were moved into a leaf */
     int64_t cpu_millis;   /* what it allows, or the machine if that is less */
     int64_t memory_bytes; /* the same */
+    int64_t processes;    /* for all jobs together: three quarters of the same */
 };
 
 /* Finds it, and makes it fit to have limited children. The error names the remedy. */

@@ -38,11 +38,13 @@ class _Machine:
         if self._other_cores == 0:
             raise BenchError("a job and its neighbour need two cores")
 
-    def time_work(self) -> int:
+    def time_work(self) -> tuple[int, int]:
+        """Its wall time, and how much of that it had a core."""
         result = self._api.run(_WORK, **self._fields)
         if result["state"] != "succeeded":
             raise BenchError(f"the job did not succeed: {result}")
-        return int(result["stdout"])
+        wall_us, cpu_us = map(int, result["stdout"].split())
+        return wall_us, cpu_us
 
     @contextlib.contextmanager
     def beside(self, command: list[str]) -> Iterator[None]:
@@ -55,12 +57,12 @@ class _Machine:
         self._api.wait(job)
 
 
-def _slowdown(machine: _Machine, neighbour: list[str]) -> float:
-    """Against the time alone just before and just after, since a machine's speed drifts."""
-    before = machine.time_work()
+def _slowdown(machine: _Machine, neighbour: list[str]) -> tuple[float, float]:
+    """Against the time alone just before and after, and the share of its time without a core."""
+    before, _ = machine.time_work()
     with machine.beside(neighbour):
-        beside = machine.time_work()
-    return 2 * beside / (before + machine.time_work()) - 1
+        beside, on_core = machine.time_work()
+    return 2 * beside / (before + machine.time_work()[0]) - 1, 1 - on_core / beside
 
 
 def _run(folder: Path, rounds: int) -> None:
@@ -72,11 +74,12 @@ def _run(folder: Path, rounds: int) -> None:
         machine = _Machine(Api(serve.url, serve.api_key))
         print(describe_machine())
         for name, command in _NEIGHBOURS.items():
-            figures = [_slowdown(machine, command) for _ in range(rounds)]
+            figures, waits = zip(*(_slowdown(machine, command) for _ in range(rounds)), strict=True)
             median = statistics.median(figures)
             print(
                 f"Beside the {name}, a job is {median:.1%} slower "
-                f"({min(figures):.1%} to {max(figures):.1%}); target at most {_MOST_SLOWDOWN:.0%}: "
+                f"({min(figures):.1%} to {max(figures):.1%}), and waits for a core "
+                f"{statistics.median(waits):.1%} of the time; target at most {_MOST_SLOWDOWN:.0%}: "
                 + verdict(median <= _MOST_SLOWDOWN),
                 flush=True,
             )

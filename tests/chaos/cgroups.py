@@ -43,7 +43,7 @@ class Cgroup:
         return ["sh", "-c", joins + 'exec "$@"', "sh"]
 
     def sandboxes(self) -> list[Path]:
-        return [path for folder in self.folders for path in folder.glob("*/mayfly-slot-*")]
+        return [path for folder in self.folders for path in folder.glob("*/**/mayfly-slot-*")]
 
 
 @contextlib.contextmanager

@@ -211,8 +211,13 @@ def test_refused_system_calls_fail_with_their_errno(api, user):
 def test_root_has_few_capabilities_and_the_user_none(api, user, held):
     status = pairs(printed(api, "grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status", user=user))
     assert {name: int(value, 16) for name, value in status.items()} == {
-        **{"CapPrm:": held, "CapEff:": held, "CapBnd:": 0x800405FB, "CapInh:": 0, "CapAmb:": 0},
-        **{"NoNewPrivs:": 1, "Seccomp:": 2},
+        "CapPrm:": held,
+        "CapEff:": held,
+        "CapBnd:": 0x800405FB,
+        "CapInh:": 0,
+        "CapAmb:": 0,
+        "NoNewPrivs:": 1,
+        "Seccomp:": 2,
     }
 
 
@@ -236,7 +241,8 @@ def test_the_machine_is_as_large_as_the_limits(api, cpu, cores, mib):
     """
     assert pairs(printed(api, script, limits={"cpu": cpu, "memory": mib * MIB})) == {
         **dict.fromkeys(["affinity", "sysconf", "cpuinfo", "stat"], str(cores)),
-        **{"memory": str(mib * MIB), "MemTotal:": f"{mib * 1024} kB"},
+        "memory": str(mib * MIB),
+        "MemTotal:": f"{mib * 1024} kB",
     }
 
 
@@ -364,6 +370,18 @@ def test_neighbours_without_restraint_harm_neither_the_worker_nor_a_job(machine,
     assert [processes_of(machine, first_id) for _, first_id in jobs] == [0] * len(hogs)
 
 
+def test_jobs_cannot_take_all_the_processes_that_the_host_has(machine, api):
+    with running(api, "sleep 999", limits={"processes": 65536}) as (_, first_id):
+        (slot,) = (path for path in cgroups_of(machine, first_id) if "/mayfly-jobs/" in path)
+        one_job, all_jobs = map(
+            int, machine.sh(f"cat {slot}/work/pids.max {slot}/../pids.max").split()
+        )
+        script = f"cat /proc/sys/kernel/pid_max /proc/sys/kernel/threads-max {slot}/../../pids.max"
+        bounds = machine.run(script)[1].split()
+    assert all_jobs <= 0.75 * min(int(bound) for bound in bounds if bound.isdecimal())
+    assert one_job == min(65536, max(1024, all_jobs // 4))
+
+
 def test_the_worker_outweighs_a_job(machine):
     nice = int(machine.sh(f"cut -d' ' -f19 /proc/{machine.pid}/stat"))
     leaf = f"/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/{machine.pid}/cgroup)"
@@ -476,8 +494,11 @@ def test_nothing_outlives_its_worker(machine, api, victim):
     mounts = " ".join(f"/proc/{pid}/mounts" for pid in family)
     loops = machine.sh(f"cat {mounts} 2>&1 | grep -o '^/dev/loop[0-9]*' | sort -u").split()
     # Another worker may take a number that is free, so each thing is known by its inode.
+    images = " ".join(
+        f"/sys/block/{loop.removeprefix('/dev/')}/loop/backing_file" for loop in loops
+    )
     survey = f"""
-        cat {" ".join(f"/sys/block/{loop[5:]}/loop/backing_file" for loop in loops)} 2>/dev/null || :
+        cat {images} 2>/dev/null || :
         stat -c %n:%i {" ".join(cgroups_of(machine, first_id))} 2>/dev/null || :
     """
     held = set(machine.sh(survey).splitlines())

@@ -43,7 +43,14 @@ PYTHON = """
 
 
 def test_python_with_multiprocessing_and_numpy(api):
-    assert printed(api, "python3 a.py", {"a.py": PYTHON}) == "100 150 100 150 4 True".split()
+    assert printed(api, "python3 a.py", {"a.py": PYTHON}) == [
+        "100",
+        "150",
+        "100",
+        "150",
+        "4",
+        "True",
+    ]
 
 
 NODE = """
@@ -101,9 +108,11 @@ CORE_COUNTS = {
     "OpenBLAS": "python3 -c 'import ctypes as c; "
     'print(c.CDLL("libopenblas.so.0").openblas_get_num_threads())\'',
     "Node": "node -p 'os.availableParallelism() * 2 - os.cpus().length'",
-    "Go": "sleep 0.2 | GODEBUG=schedtrace=10 shfmt 2>&1 | sed -n '1s/.*gomaxprocs=\\([0-9]*\\).*/\\1/p'",
+    "Go": "sleep 0.2 | GODEBUG=schedtrace=10 shfmt 2>&1 | "
+    "sed -n '1s/.*gomaxprocs=\\([0-9]*\\).*/\\1/p'",
     "OpenMP, from gcc": "gcc -O2 -fopenmp a.c && ./a.out",
-    "JVM": "java -Xlog:gc+init -XX:+UseG1GC --version | sed -n 's/.*total, \\(.*\\) available/\\1/p'",
+    "JVM": "java -Xlog:gc+init -XX:+UseG1GC --version | "
+    "sed -n 's/.*total, \\(.*\\) available/\\1/p'",
     "ImageMagick": "convert -list resource | sed -n 's/Thread://p'",
 }
 

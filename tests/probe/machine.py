@@ -129,8 +129,9 @@ def this_machine(site: Site) -> Iterator[Machine]:
 def guest_machine(site: Site) -> Iterator[Machine]:
     folder = site.new_folder("guest")
     guest = Guest(folder, [roots.make_probe_tar(folder), *roots.KERNEL.rglob("tun.ko")])
-    # A new cgroup for each start, as a service manager gives.
-    preamble = "mkdir /sys/fs/cgroup/$$; echo 0 >/sys/fs/cgroup/$$/cgroup.procs"
+    # A new cgroup for each start, with a bound on its tasks, as systemd gives a service.
+    own = "/sys/fs/cgroup/$$"
+    preamble = f"mkdir {own}; echo 4915 >{own}/pids.max; echo 0 >{own}/cgroup.procs"
     srv = Path("/srv")
     programs = Path("/usr/bin")
     with contextlib.ExitStack() as stack:

@@ -20,7 +20,7 @@ static const struct {
     {"init", try_init, 0, "signals PID 1, and prints the errno of each way into it"},
     {"connect", try_port, 1, "PORT: prints the errno of a connection to it on loopback"},
     {"spin", use_cpu, 1, "THREADS: prints wall and CPU microseconds, until it is killed"},
-    {"work", use_cpu_for_work, 1, "ROUNDS: prints how many microseconds they took"},
+    {"work", use_cpu_for_work, 1, "ROUNDS: prints the wall and CPU microseconds they took"},
     {"allocate", use_memory, 1, "BYTES"},
     {"churn", use_memory_forever, 1, "BYTES: allocates and frees them, until it is killed"},
     {"fork", use_processes, 1, "COUNT: makes children that stay, and prints how many it got"},

@@ -55,7 +55,8 @@ void use_cpu_for_work(char **words)
 {
     long start_us = read_clock_us(CLOCK_MONOTONIC);
     compute(number(words[0]));
-    printf("%ld\n", read_clock_us(CLOCK_MONOTONIC) - start_us);
+    printf("%ld %ld\n", read_clock_us(CLOCK_MONOTONIC) - start_us,
+           read_clock_us(CLOCK_PROCESS_CPUTIME_ID));
 }
 
 /* Of a file, or with -1 of memory. */

@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <string.h>
 
+#include "lib/wire/keeper.h"
+
 #include "lib/wire/message.h"
 
 void judgement_add(struct judgement *judgement, enum reason reason, const char *format, ...)
@@ -41,9 +43,10 @@ static void judge_limits(struct judgement *judgement, const struct limits *limit
                       units_format_size(limits->disk_bytes).text);
     }
     if (seen->usage.hit_process_limit) {
-        judgement_add(judgement, REASON_TOO_MANY_PROCESSES,
-                      "wanted more than %" PRId64 " processes; raise limits.processes",
-                      limits->processes);
+        judgement_add(
+            judgement, REASON_TOO_MANY_PROCESSES,
+            "wanted more than %" PRId64 " processes%s; raise limits.processes", limits->processes,
+            limits->processes > PROCESSES_ALWAYS_GRANTED ? ", or than its worker can spare" : "");
     }
 }
 
