@@ -379,6 +379,15 @@ def test_the_gateway_is_confined_and_charged_to_its_job(island):
     island.api.cancel(job)
 
 
+def test_a_projects_warm_pool_has_its_gateways_before_any_job(island):
+    pool = {"size": 8, "network": True, "limits": {"disk": "16MiB"}}
+    earlier = set(gateways(island.worker))
+    api = island.api.apply_project("warm", warm=[pool])
+    wait_until(lambda: len(set(gateways(island.worker)) - earlier) >= 8, "eight more gateways")
+    assert expect(api, both("ok", "www.example.com"), limits=pool["limits"]) is None
+    api.apply_project("warm")
+
+
 def test_a_job_whose_gateway_dies_is_run_again(island):
     code = f"""
         peer = dial("{PUBLIC_V4}", 80, "echo")
