@@ -58,8 +58,9 @@ static const struct rule {
      SCMP_SYS(socket),
      2,
      {IS(0, AF_NETLINK), IS(2, NETLINK_AUDIT)}},
-    /* It would flush the host's disks. It cannot fail, so callers are told that it worked. */
+    /* They would flush the host's disks. The job's own dies with it, so it is told they worked. */
     {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(sync)},
+    {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(syncfs)},
     /* Init answers these with the job's limits: see oracle.h. */
     {.action = SCMP_ACT_NOTIFY, .syscall = SCMP_SYS(sched_getaffinity)},
     {.action = SCMP_ACT_NOTIFY, .syscall = SCMP_SYS(sysinfo)},

@@ -150,6 +150,17 @@ static struct mount_paths paths_of_mount(uint32_t index)
     return paths;
 }
 
+/*
+ * A bind alone would show its path on the host in mountinfo, and share locks and leases with the
+ * other jobs that read it. An overlay needs two layers, so it is given an empty one.
+ */
+static bool veil(const char *folder, struct error *err)
+{
+    char options[128];
+    snprintf(options, sizeof options, "xino=off,lowerdir=%s:" HOME_SLOT "/dev/pts", folder);
+    return mount_new("overlay", folder, MS_RDONLY | MS_NOSUID | MS_NODEV, options, err);
+}
+
 static bool add_mounts(const struct keeper_root *wanted, int id_map, struct error *err)
 {
     AUTO_CLOSE int skeleton = folder_open(AT_FDCWD, "skeleton", err);
@@ -158,7 +169,7 @@ static bool add_mounts(const struct keeper_root *wanted, int id_map, struct erro
     for (uint32_t i = 0; added && i < wanted->mount_count; i++) {
         struct mount_paths paths = paths_of_mount(i);
         added = folder_make(skeleton, paths.target, 0755, 0, err) &&
-                bind_layer(wanted->mounts[i], paths.source, id_map, err);
+                bind_layer(wanted->mounts[i], paths.source, id_map, err) && veil(paths.source, err);
     }
     return added;
 }

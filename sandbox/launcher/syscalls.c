@@ -13,7 +13,7 @@ const char *const allowed_syscalls[] = {
     /* Descriptors */
     "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
     "close_range dup dup2 dup3 fcntl flock pipe pipe2 sendfile splice tee copy_file_range "
-    "fadvise64 readahead fallocate ftruncate fsync fdatasync sync_file_range syncfs memfd_create "
+    "fadvise64 readahead fallocate ftruncate fsync fdatasync sync_file_range memfd_create "
     "io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents",
 
     /* Files */

@@ -145,6 +145,14 @@ def test_another_job_is_out_of_sight(api, tag):
     assert min(int(own_id), other_id) >= 1879048192
 
 
+def test_a_mounted_input_shows_neither_the_host_nor_the_jobs_that_share_it(machine, api):
+    inputs = {"model": {"blob": api.put_blob(b"weights\n"), "mount": True}}
+    with running(api, "probe lock model 999", inputs=inputs) as (job, _):
+        api.wait_log(job, "lock done")
+        script = f"cat model; probe lock model 0; {seek(machine.canary)}"
+        assert printed(api, script, inputs=inputs, user="root") == "weights\nlock done\n"
+
+
 SURVEY = """
     ls -A / /job /job/out /tmp /dev/shm /etc; stat -c %a:%u / /job /job/out /etc/passwd
     find / -maxdepth 0 -mtime +1; cat /etc/passwd; ipcs; df -P / | tail -1; df -Pi / | tail -1
@@ -189,11 +197,12 @@ def test_nothing_is_left_for_the_next_job_on_the_same_volume(api, tag, litter):
 @USERS
 def test_refused_system_calls_fail_with_their_errno(api, user):
     answers = pairs(printed(api, "probe calls", user=user))
-    assert len(answers) == 45
+    assert len(answers) == 46
     assert {name: errno for name, errno in answers.items() if errno != "ENOSYS"} == {
         "socket:audit": "EPROTONOSUPPORT",
         "ioctl:type": "EPERM",
         "ioctl:type_high": "EPERM",
+        "syncfs": "done",  # without effect
         # These pass the filter, and the kernel answers.
         "socket:raw": "EPERM",
         "socket:inet": "EINVAL",

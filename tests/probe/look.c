@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
 #include <sys/ptrace.h>
@@ -130,6 +131,7 @@ static const struct {
     CALL(sethostname, 0, -1),
     CALL(pidfd_getfd, -1),
     CALL(vmsplice, -1),
+    CALL(syncfs, -1),
     CALL_WITH(unshare, user, CLONE_NEWUSER | 1),
     CALL_WITH(unshare, net, CLONE_NEWNET | 1),
     CALL_WITH(clone, user, CLONE_NEWUSER | CLONE_FS),
@@ -182,4 +184,11 @@ void try_port(char **words)
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     report("connect", connect(fd, (struct sockaddr *)&address, sizeof address));
+}
+
+void try_lock(char **words)
+{
+    AUTO_CLOSE int fd = open(words[0], O_RDONLY | O_CLOEXEC);
+    report("lock", flock(fd, LOCK_EX | LOCK_NB));
+    sleep((unsigned)number(words[1]));
 }

@@ -19,6 +19,7 @@ static const struct {
     {"calls", try_system_calls, 0, "prints the errno of each of a list of system calls"},
     {"init", try_init, 0, "signals PID 1, and prints the errno of each way into it"},
     {"connect", try_port, 1, "PORT: prints the errno of a connection to it on loopback"},
+    {"lock", try_lock, 2, "PATH SECONDS: prints the errno of a lock on it, and holds that"},
     {"spin", use_cpu, 1, "THREADS: prints wall and CPU microseconds, until it is killed"},
     {"work", use_cpu_for_work, 1, "ROUNDS: prints the wall and CPU microseconds they took"},
     {"allocate", use_memory, 1, "BYTES"},

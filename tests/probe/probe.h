@@ -7,7 +7,8 @@
 typedef void verb(char **words);
 
 /* look.c: what a job can see and do */
-verb look_for_word, look_at_descriptors, look_at_machine, try_system_calls, try_init, try_port;
+verb look_for_word, look_at_descriptors, look_at_machine, try_system_calls, try_init, try_port,
+    try_lock;
 
 /* use.c: what a job can use up */
 verb use_cpu, use_cpu_for_work, use_memory, use_memory_forever, use_processes,

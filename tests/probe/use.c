@@ -86,8 +86,9 @@ void use_processes(char **words)
 {
     size_t count = 0;
     for (pid_t pid; count < number(words[0]) && (pid = fork()) >= 0; count++) {
-        while (pid == 0) {
-            pause();
+        if (pid == 0) {
+            /* It has no handlers, so this never returns. */
+            _exit(pause());
         }
     }
     printf("%zu\n", count);

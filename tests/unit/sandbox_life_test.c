@@ -60,7 +60,7 @@ TEST(layers_stack_with_their_owners_and_modes)
     struct error err;
     assert_false(launcher_has_layer(rig.launcher, DIGEST("1")));
     const char *script =
-        "mkdir -p one/etc; echo above >one/etc/hostname; chmod 640 one/etc/hostname\n"
+        "mkdir -p one/etc; echo above >one/etc/issue; chmod 640 one/etc/issue\n"
         "ln -sfn /etc one/job; tar -C one --owner=1000 --group=42 -c etc job";
     assert_ok(rig_import(DIGEST("1"), script, &err));
     assert_ok(rig_import(DIGEST("1"), script, &err));
@@ -70,7 +70,7 @@ TEST(layers_stack_with_their_owners_and_modes)
     AUTO_BOX box = box_take(layers, &usual_limits);
     box_await(box, &box->ready);
     assert_string_equal(
-        box_output(box, SH("cat /etc/hostname; stat -c %u:%g:%a /etc/hostname; ls")),
+        box_output(box, SH("cat /etc/issue; stat -c %u:%g:%a /etc/issue; ls")),
         "above\n1000:42:640\nout\n");
 }
 
