@@ -167,7 +167,7 @@ static enum error_kind kind_of(unsigned status)
     } kinds[] = {
         {400, ERROR_INVALID},     {401, ERROR_UNAUTHORIZED}, {403, ERROR_FORBIDDEN},
         {404, ERROR_NOT_FOUND},   {409, ERROR_CONFLICT},     {413, ERROR_TOO_LARGE},
-        {429, ERROR_UNAVAILABLE}, {502, ERROR_UNAVAILABLE},  {503, ERROR_UNAVAILABLE},
+        {429, ERROR_OVER_QUOTA},  {502, ERROR_UNAVAILABLE},  {503, ERROR_UNAVAILABLE},
         {504, ERROR_UNAVAILABLE},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
@@ -233,8 +233,14 @@ struct http_client *api_start(struct api *api, const struct http_call *call, str
 bool api_call(struct api *api, const char *method, const char *path, const json_t *body,
               struct api_reply *reply, struct error *err)
 {
-    static const char *const json_headers[] = {"Content-Type: application/json", NULL};
     AUTO_FREE char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
+    return api_call_with_text(api, method, path, text, reply, err);
+}
+
+bool api_call_with_text(struct api *api, const char *method, const char *path, const char *text,
+                        struct api_reply *reply, struct error *err)
+{
+    static const char *const json_headers[] = {"Content-Type: application/json", NULL};
     struct http_call call = {
         .method = method,
         .url = path,
@@ -262,7 +268,8 @@ bool api_retry(struct api *api, struct api_outage *outage, const struct error *e
 {
     outage->since_ms = outage->since_ms ?: clock_boot_ms();
     int64_t patience_ms = api->has_answered ? OUTAGE_MS : FIRST_CONTACT_MS;
-    if (err->kind != ERROR_UNAVAILABLE || clock_boot_ms() - outage->since_ms >= patience_ms) {
+    bool may_pass = err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_OVER_QUOTA;
+    if (!may_pass || clock_boot_ms() - outage->since_ms >= patience_ms) {
         return false;
     }
     outage->pause_ms = CLAMP(outage->pause_ms * 2, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS);

@@ -39,6 +39,10 @@ void api_reply_clear(struct api_reply *reply);
 bool api_call(struct api *api, const char *method, const char *path, const json_t *body,
               struct api_reply *reply, struct error *err);
 
+/* The same, for a body that is JSON text already. */
+bool api_call_with_text(struct api *api, const char *method, const char *path, const char *text,
+                        struct api_reply *reply, struct error *err);
+
 /* As api_call(), for a request that is safe to repeat: rides out an outage as api_retry() does. */
 bool api_call_patiently(struct api *api, const char *method, const char *path, const json_t *body,
                         struct api_reply *reply, struct error *err);

@@ -7,19 +7,26 @@
 #include "lib/base/fd.h"
 #include "lib/base/units.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
 const char *input_file_name(const char *path)
 {
     return g_str_equal(path, "-") ? "standard input" : path;
 }
 
+int input_file_open(const char *path, struct error *err)
+{
+    int fd = g_str_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                    : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        error_record_errno(err, "open");
+    }
+    return fd;
+}
+
 bool input_file_read(const char *path, int64_t limit, GString *bytes, struct error *err)
 {
-    AUTO_CLOSE int fd = g_str_equal(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                               : open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = input_file_open(path, err);
     if (fd < 0) {
-        return error_from_errno(err, "open");
+        return false;
     }
     char piece[64 * KIB];
     for (size_t got = sizeof piece; got == sizeof piece;) {
@@ -35,11 +42,8 @@ bool input_file_read(const char *path, int64_t limit, GString *bytes, struct err
     return true;
 }
 
-bool input_file_read_text(const char *path, int64_t limit, GString *text, struct error *err)
+bool input_file_check_text(GString *text, struct error *err)
 {
-    if (!input_file_read(path, limit, text, err)) {
-        return false;
-    }
     const char *fault;
     if (!g_utf8_validate_len(text->str, text->len, &fault)) {
         size_t line = 1;
@@ -53,4 +57,9 @@ bool input_file_read_text(const char *path, int64_t limit, GString *text, struct
         g_string_erase(text, 0, (gssize)strlen(BYTE_ORDER_MARK));
     }
     return true;
+}
+
+bool input_file_read_text(const char *path, int64_t limit, GString *text, struct error *err)
+{
+    return input_file_read(path, limit, text, err) && input_file_check_text(text, err);
 }

@@ -5,11 +5,19 @@
 
 #include "lib/base/error.h"
 
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
 /* For messages. */
 const char *input_file_name(const char *path);
 
-/* Appends the whole file. Errors do not name it. */
+/* Returns a new descriptor, or -1. Errors, here and below, do not name the file. */
+int input_file_open(const char *path, struct error *err);
+
+/* Appends the whole file. */
 bool input_file_read(const char *path, int64_t limit, GString *bytes, struct error *err);
 
 /* The same for UTF-8, without its byte order mark. */
 bool input_file_read_text(const char *path, int64_t limit, GString *text, struct error *err);
+
+/* The second half of that, for bytes that have been read. */
+bool input_file_check_text(GString *text, struct error *err);

@@ -1,186 +1,128 @@
 #include "cli/job_file.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/input_file.h"
-#include "cli/member.h"
 #include "cli/submission.h"
 #include "lib/base/cleanup.h"
-#include "lib/base/id.h"
-
-#define FILE_MAX_BYTES GIB
+#include "lib/digest/digest.h"
 
 #define BLANKS " \t\r\n"
 
-enum format {
-    FORMAT_YAML,
-    FORMAT_JSON,
-    FORMAT_JSON_LINES,
+/* Leaves room for a job that is spelled with spaces and escapes. */
+#define LINE_MAX_BYTES (8 * JOB_MAX_BYTES)
+
+/* Finding a line in a list takes a pass over all of it. */
+#define MAX_LINES_SOUGHT 20
+
+static bool has_extension(const char *name, const char *one, const char *other)
+{
+    const char *dot = strrchr(name, '.') ?: "";
+    return g_ascii_strcasecmp(dot, one) == 0 || (other && g_ascii_strcasecmp(dot, other) == 0);
+}
+
+/* What a line says about the format of its file. */
+struct hint {
+    char first; /* 0 if there is no line */
+    bool is_object;
 };
 
-static bool starts_as_json_lines(const char *start)
+static bool read_hint(struct line_reader *reader, struct hint *hint, struct error *err)
 {
-    const char *end = strchrnul(start, '\n');
-    json_auto_t *first = json_loadb(start, (size_t)(end - start), JSON_ALLOW_NUL, NULL);
-    return json_is_object(first) && end[strspn(end, BLANKS)] == '{';
-}
-
-static enum format format_of(const char *path, const char *text)
-{
-    g_autofree char *name = g_ascii_strdown(path, -1);
-    const char *start = text + strspn(text, BLANKS);
-    if (g_str_has_suffix(name, ".jsonl") || g_str_has_suffix(name, ".ndjson") ||
-        starts_as_json_lines(start)) {
-        return *start == '[' ? FORMAT_JSON : FORMAT_JSON_LINES;
-    }
-    if (g_str_has_suffix(name, ".yaml") || g_str_has_suffix(name, ".yml")) {
-        return FORMAT_YAML;
-    }
-    /* YAML can start with brackets too, but rarely with a quoted key. */
-    bool quoted_key = *start != '"' && start[strspn(start, "[{" BLANKS)] == '"';
-    return quoted_key || g_str_has_suffix(name, ".json") ? FORMAT_JSON : FORMAT_YAML;
-}
-
-static size_t line_of(const struct job_file *file, size_t index, const char *field)
-{
-    size_t line = g_array_index(file->jobs, struct file_job, index).line;
-    g_autofree char *path = file->is_list
-                                ? g_strdup_printf("[%zu]%s%s", index, *field ? "." : "", field)
-                                : g_strdup(field);
-    return line ?: document_find_line(file->text->str, file->text->len, path);
-}
-
-bool job_file_blame(const struct job_file *file, size_t index, struct error *err)
-{
-    return error_wrap(err, "%s: line %zu", file->name, line_of(file, index, err->field));
-}
-
-static void give_id(const struct job_file *file, json_t *document)
-{
-    const json_t *id = json_object_get(document, "id");
-    if (!id || json_is_null(id)) {
-        json_object_set_new(document, "id",
-                            file->batch_id ? json_sprintf("%s-%u", file->batch_id, file->jobs->len)
-                                           : json_string(id_new().text));
-    }
-}
-
-static bool add_job(struct job_file *file, json_t *document, enum typing typing, size_t line,
-                    struct error *err)
-{
-    size_t index = file->jobs->len;
-    g_array_append_val(file->jobs, ((struct file_job){.line = line}));
-    give_id(file, document);
-    json_auto_t *checked = submission_check(document, typing, err);
-    if (!checked) {
-        document_name_field(err);
-        return job_file_blame(file, index, err);
-    }
-    struct file_job *job = &g_array_index(file->jobs, struct file_job, index);
-    job->id = g_strdup(member_text(checked, "id"));
-    job->json = json_dumps(checked, JSON_COMPACT);
-    return true;
-}
-
-static void become_batch(struct job_file *file)
-{
-    file->batch_id = file->batch_id ?: g_strdup(id_new().text);
-}
-
-static bool read_lines(struct job_file *file, struct error *err)
-{
-    become_batch(file);
-    const char *end = file->text->str + file->text->len;
-    size_t line = 1;
-    for (const char *at = file->text->str, *stop; at < end; at = stop + 1, line++) {
-        stop = memchr(at, '\n', (size_t)(end - at)) ?: end;
-        if (at + strspn(at, " \t\r") == stop) {
-            continue;
-        }
-        json_auto_t *document = document_from_json(at, (size_t)(stop - at), err);
-        if (!document) {
-            /* The parser saw one line, and so its message starts with "line 1:". */
-            return error_set(err, ERROR_INVALID,
-                             "%s: line %zu%s; JSON Lines has one whole job on each line",
-                             file->name, line, strchrnul(err->message, ':'));
-        }
-        if (!add_job(file, document, TYPING_STRICT, line, err)) {
-            return false;
+    struct span line;
+    enum reading reading = line_reader_next(reader, DEADLINE_NONE, &line, err);
+    if (reading == READING_GOT) {
+        size_t size = (size_t)(line.end - line.start);
+        json_auto_t *value =
+            size <= LINE_MAX_BYTES ? json_loadb(line.start, size, JSON_ALLOW_NUL, NULL) : NULL;
+        *hint = (struct hint){*line.start, json_is_object(value)};
+        /* No line of UTF-16 could be read, so that is said once. */
+        if (reader->number <= 2 && memchr(line.start, '\0', size)) {
+            return error_set(err, ERROR_INVALID, "not UTF-8 text; save the file as UTF-8");
         }
     }
-    return true;
+    return reading != READING_FAILED;
 }
 
-static bool read_document(struct job_file *file, enum format format, struct error *err)
+static bool tell_json_lines(struct job_file *file, bool as_batch, bool *is_lines, struct error *err)
 {
-    const GString *text = file->text;
-    enum typing typing = format == FORMAT_JSON ? TYPING_STRICT : TYPING_LOOSE;
-    json_auto_t *document = format == FORMAT_JSON ? document_from_json(text->str, text->len, err)
-                                                  : document_from_yaml(text->str, text->len, err);
-    if (!document) {
-        return error_wrap(err, "%s", file->name);
-    }
-    if (!json_is_array(document)) {
-        return json_is_null(document) || add_job(file, document, typing, 0, err);
-    }
-    become_batch(file);
-    file->is_list = true;
-    size_t index;
-    json_t *item;
-    json_array_foreach (document, index, item) {
-        if (!add_job(file, item, typing, 0, err)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* The server would find a clash between two requests only after it had taken the first. */
-static bool check_ids_differ(const struct job_file *file, struct error *err)
-{
-    json_auto_t *places = json_object();
-    for (size_t i = 0; i < file->jobs->len; i++) {
-        const char *id = g_array_index(file->jobs, struct file_job, i).id;
-        const json_t *first = json_object_get(places, id);
-        if (first) {
-            error_record(err, ERROR_INVALID, "id: \"%s\" is already the id of the job on line %zu",
-                         id, line_of(file, (size_t)json_integer_value(first), ""));
-            return job_file_blame(file, i, err);
-        }
-        json_object_set_new(places, id, json_integer((json_int_t)i));
-    }
-    return true;
-}
-
-static bool read_jobs(struct job_file *file, const char *path, struct error *err)
-{
-    if (!input_file_read_text(path, FILE_MAX_BYTES, file->text, err)) {
-        return error_wrap(err, "%s", file->name);
-    }
-    enum format format = format_of(path, file->text->str);
-    if (!(format == FORMAT_JSON_LINES ? read_lines(file, err) : read_document(file, format, err))) {
+    struct hint one = {0};
+    struct hint two = {0};
+    if (!read_hint(&file->reader, &one, err)) {
         return false;
     }
-    return file->jobs->len > 0 ? check_ids_differ(file, err)
-                               : error_set(err, ERROR_INVALID, "%s: holds no job", file->name);
+    bool is_yaml = has_extension(file->name, ".yaml", ".yml");
+    if (has_extension(file->name, ".jsonl", ".ndjson") || (as_batch && one.is_object && !is_yaml)) {
+        *is_lines = one.first != '[';
+        return true;
+    }
+    if (one.first == '{' && !read_hint(&file->reader, &two, err)) {
+        return false;
+    }
+    /* What may follow a mapping in YAML is a comment or a document's marker. */
+    *is_lines = one.is_object
+                    ? !strchr("#-.", two.first)
+                    : two.is_object && !is_yaml && !has_extension(file->name, ".json", NULL);
+    return true;
 }
 
-static void file_job_clear(void *slot)
+static bool is_json(const char *name, const char *text)
 {
-    struct file_job *job = slot;
-    g_free(job->id);
-    free(job->json);
+    if (has_extension(name, ".yaml", ".yml")) {
+        return false;
+    }
+    /* YAML can start with brackets too, but rarely with a quoted key. */
+    const char *start = text + strspn(text, BLANKS);
+    return (*start != '"' && start[strspn(start, "[{" BLANKS)] == '"') ||
+           has_extension(name, ".json", ".jsonl");
 }
 
-struct job_file *job_file_read(const char *path, const char *batch_id, struct error *err)
+static bool read_document(struct job_file *file, bool as_batch, struct error *err)
 {
-    struct job_file *file = g_new0(struct job_file, 1);
-    file->name = g_str_equal(path, "-") ? "stdin" : path;
-    file->text = g_string_new("");
-    file->batch_id = g_strdup(batch_id);
-    file->jobs = g_array_new(false, false, sizeof(struct file_job));
-    g_array_set_clear_func(file->jobs, file_job_clear);
-    if (!read_jobs(file, path, err)) {
+    GString *text = file->reader.buffer;
+    if (!line_reader_fill(&file->reader, err) || !input_file_check_text(text, err)) {
+        return false;
+    }
+    file->typing = is_json(file->name, text->str) ? TYPING_STRICT : TYPING_LOOSE;
+    file->document = file->typing == TYPING_STRICT ? document_from_json(text->str, text->len, err)
+                                                   : document_from_yaml(text->str, text->len, err);
+    file->can_rewind = true;
+    file->kind = json_object_get(file->document, "steps")    ? SUBJECT_PIPELINE
+                 : as_batch || json_is_array(file->document) ? SUBJECT_BATCH
+                                                             : SUBJECT_JOB;
+    return json_is_null(file->document) ? error_set(err, ERROR_INVALID, "holds no job")
+                                        : file->document != NULL;
+}
+
+static bool read_start(struct job_file *file, bool as_batch, struct error *err)
+{
+    bool is_lines = false;
+    if (!tell_json_lines(file, as_batch, &is_lines, err)) {
+        return false;
+    }
+    if (!is_lines) {
+        return read_document(file, as_batch, err);
+    }
+    struct stat status;
+    file->kind = SUBJECT_BATCH;
+    file->can_rewind = fstat(file->reader.fd, &status) == 0 && S_ISREG(status.st_mode);
+    file->size_bytes = file->can_rewind ? status.st_size - file->origin : -1;
+    line_reader_rewind(&file->reader);
+    return true;
+}
+
+struct job_file *job_file_new(int fd, const char *name, bool as_batch, struct error *err)
+{
+    struct job_file *file = g_new(struct job_file, 1);
+    *file = (struct job_file){
+        .name = name,
+        .size_bytes = -1,
+        .reader = line_reader_start(fd),
+        .origin = lseek(fd, 0, SEEK_CUR),
+    };
+    if (!read_start(file, as_batch, err)) {
+        error_record_context(err, "%s", name);
         job_file_drop(&file);
     }
     return file;
@@ -190,9 +132,134 @@ void job_file_drop(struct job_file **slot)
 {
     struct job_file *file = g_steal_pointer(slot);
     if (file) {
-        g_array_unref(file->jobs);
-        g_string_free(file->text, true);
-        g_free(file->batch_id);
+        json_decref(file->document);
+        line_reader_clear(&file->reader);
+        census_clear(&file->census);
         g_free(file);
     }
+}
+
+bool job_file_rewind(struct job_file *file, struct error *err)
+{
+    census_clear(&file->census);
+    file->items_read = 0;
+    if (file->document) {
+        return true;
+    }
+    int fd = file->reader.fd;
+    line_reader_clear(&file->reader);
+    file->reader = line_reader_start(fd);
+    line_reader_rewind(&file->reader);
+    return lseek(fd, file->origin, SEEK_SET) >= 0 || error_from_errno(err, "%s: seek", file->name);
+}
+
+/* "line 3", or "job 2" once that would take too long; to be freed. */
+static char *describe_place(struct job_file *file, size_t place, const char *field)
+{
+    if (!file->document) {
+        return g_strdup_printf("line %zu", place);
+    }
+    if (file->lines_sought++ >= MAX_LINES_SOUGHT) {
+        return g_strdup_printf("job %zu", place + 1);
+    }
+    g_autofree char *path = json_is_array(file->document)
+                                ? g_strdup_printf("[%zu]%s%s", place, *field ? "." : "", field)
+                                : g_strdup(field);
+    const GString *text = file->reader.buffer;
+    return g_strdup_printf("line %zu", document_find_line(text->str, text->len, path));
+}
+
+bool job_file_blame(struct job_file *file, size_t place, struct error *err)
+{
+    g_autofree char *where = describe_place(file, place, err->field);
+    return error_wrap(err, "%s: %s", file->name, where);
+}
+
+void file_job_clear(void *job)
+{
+    struct file_job *it = job;
+    free(it->json);
+    g_free(it->own_id);
+    *it = (struct file_job){0};
+}
+
+static json_t *parse_line(struct span line, struct error *err)
+{
+    size_t size = (size_t)(line.end - line.start);
+    if (size > LINE_MAX_BYTES) {
+        error_record(err, ERROR_TOO_LARGE, "a job may take up %s; use blobs for inputs",
+                     units_format_size(JOB_MAX_BYTES).text);
+        return NULL;
+    }
+    json_t *document = document_from_json(line.start, size, err);
+    if (!document && !g_utf8_validate_len(line.start, size, NULL)) {
+        error_record(err, ERROR_INVALID, "not UTF-8 text; save the file as UTF-8");
+    } else if (!document) {
+        /* The parser saw one line, and so its message starts with "line 1: ". */
+        error_record(err, ERROR_INVALID, "%s; JSON Lines has one whole job on each line",
+                     strstr(err->message, "not valid") ?: err->message);
+    }
+    return document;
+}
+
+/* *document is a new reference, or NULL with `err` set if the line is not JSON. */
+static enum reading next_document(struct job_file *file, int64_t deadline_ms, size_t *place,
+                                  json_t **document, struct error *err)
+{
+    if (file->document) {
+        *place = file->items_read++;
+        *document =
+            json_incref(json_is_array(file->document) ? json_array_get(file->document, *place)
+                        : *place == 0                 ? file->document
+                                                      : NULL);
+        return *document ? READING_GOT : READING_ENDED;
+    }
+    struct span line;
+    enum reading reading = line_reader_next(&file->reader, deadline_ms, &line, err);
+    if (reading == READING_FAILED) {
+        job_file_blame(file, file->reader.number + 1, err);
+    }
+    *place = file->reader.number;
+    *document = reading == READING_GOT ? parse_line(line, err) : NULL;
+    return reading;
+}
+
+static bool take_job(struct job_file *file, const json_t *checked, struct file_job *job,
+                     struct error *err)
+{
+    job->json = json_dumps(checked, JSON_COMPACT | JSON_SORT_KEYS);
+    job->own_id = g_strdup(json_string_value(json_object_get(checked, "id")));
+    const char *identity = job->own_id ?: job->json;
+    struct digest digest = digest_of(identity, strlen(identity));
+    memcpy(job->sighting.fingerprint.bytes, digest.bytes, sizeof job->sighting.fingerprint);
+    job->sighting.first_place = (uint32_t)job->place;
+    return census_add(&file->census, &job->sighting, err);
+}
+
+enum reading job_file_next(struct job_file *file, int64_t deadline_ms, struct file_job *job,
+                           struct error *err)
+{
+    *job = (struct file_job){0};
+    json_auto_t *document = NULL;
+    enum reading reading = next_document(file, deadline_ms, &job->place, &document, err);
+    if (reading != READING_GOT) {
+        return reading;
+    }
+    json_auto_t *checked = document ? submission_check(document, file->typing, err) : NULL;
+    if (checked && !take_job(file, checked, job, err)) {
+        file_job_clear(job);
+        return READING_FAILED;
+    }
+    if (job->own_id && job->sighting.count > 1) {
+        g_autofree char *first = describe_place(file, job->sighting.first_place, "");
+        error_record(err, ERROR_INVALID, "\"%s\" is already the id of the job at %s", job->own_id,
+                     first);
+        error_record_field(err, "id");
+        g_clear_pointer(&job->json, free);
+    }
+    if (!job->json) {
+        document_name_field(err);
+        job_file_blame(file, job->place, err);
+    }
+    return READING_GOT;
 }

@@ -1,33 +1,53 @@
-/* A file of jobs: one as YAML or JSON, or a batch as JSON Lines or as a list. */
+/* What `mayfly submit` reads: a job, a pipeline, or a batch as JSON Lines or as a list. */
 #pragma once
 
-#include <glib.h>
-
-#include "lib/base/error.h"
-
-struct file_job {
-    char *id;
-    char *json;  /* checked and compact, since a tree takes ten times the memory */
-    size_t line; /* in JSON Lines; otherwise 0 */
-};
+#include "cli/census.h"
+#include "cli/line_reader.h"
+#include "cli/subject.h"
+#include "schemas/document.h"
 
 struct job_file {
     const char *name; /* for messages */
-    GString *text;
-    char *batch_id; /* NULL if the file is one job */
-    bool is_list;
-    GArray *jobs; /* of struct file_job; never empty */
+    enum subject_kind kind;
+    json_t *document; /* not checked yet; NULL for JSON Lines, which is never held whole */
+    enum typing typing;
+    bool can_rewind;
+    int64_t size_bytes; /* of JSON Lines that can be rewound; otherwise -1 */
+    struct line_reader reader;
+    struct census census; /* of the jobs that have been read */
+
+    /* Private. */
+    off_t origin;
+    size_t items_read, lines_sought;
 };
 
 /*
- * Reads and checks the whole of `path`, which is "-" for standard input and must outlive the file.
- * A `batch_id` makes a batch of whatever the file holds; it may be NULL. Every job gets an id: in a
- * batch, from the batch's and its place, so that the same file and `batch_id` make the same jobs.
+ * Reads as much as it takes to tell what `fd` holds. Borrows it and the name. With `as_batch`, a
+ * single job is a batch too.
  */
-struct job_file *job_file_read(const char *path, const char *batch_id, struct error *err);
-
-/* Puts the file's name and the line of a job, or of its err->field, in front. Returns false. */
-bool job_file_blame(const struct job_file *file, size_t index, struct error *err);
+struct job_file *job_file_new(int fd, const char *name, bool as_batch, struct error *err);
 
 /* For CLEANUP(): frees *slot. */
 void job_file_drop(struct job_file **slot);
+
+/* One job of a batch. */
+struct file_job {
+    char *json;   /* checked and compact; NULL if the job is bad */
+    char *own_id; /* NULL if the file gives it none */
+    size_t place; /* its line in JSON Lines, or its index in a list */
+    /* Of its own id, or else of what it says, however that is spelled and wherever it stands. */
+    struct sighting sighting;
+};
+
+/* Takes a struct file_job. */
+void file_job_clear(void *job);
+
+/* Fills `job` on READING_GOT. For a bad job, `err` then says where and why. */
+enum reading job_file_next(struct job_file *file, int64_t deadline_ms, struct file_job *job,
+                           struct error *err);
+
+/* Starts again at the first job. */
+bool job_file_rewind(struct job_file *file, struct error *err);
+
+/* Puts the file's name and the line of err->field, in the job at `place`, in front. Is false. */
+bool job_file_blame(struct job_file *file, size_t place, struct error *err);

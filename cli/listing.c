@@ -1,5 +1,9 @@
 #include "cli/listing.h"
 
+#include <inttypes.h>
+
+#include "cli/member.h"
+#include "cli/progress.h"
 #include "lib/base/cleanup.h"
 
 #define PAGE_MAX_JOBS ((size_t)1000)
@@ -30,27 +34,63 @@ GString *selection_filter(const struct selection *selection)
     return filter;
 }
 
+static const char *cursor_of(const struct api_reply *page)
+{
+    return json_string_value(json_object_get(page->json, "cursor"));
+}
+
 json_t *listing_fetch(struct api *api, const GString *filter, size_t limit, struct error *err)
 {
     return listing_fetch_from(api, "/v1/jobs", "jobs", filter, limit, err);
 }
 
+bool listing_next(struct api *api, struct listing *listing, size_t limit, struct error *err)
+{
+    g_autoptr(GString) path = g_string_new("");
+    g_string_printf(path, "%s?limit=%zu%s", listing->route, MIN(limit, PAGE_MAX_JOBS),
+                    listing->filter->str);
+    listing_filter(path, "cursor", cursor_of(&listing->page));
+    bool has_come = api_call_patiently(api, "GET", path->str, NULL, &listing->page, err);
+    listing->has_ended = !cursor_of(&listing->page);
+    return has_come;
+}
+
+void listing_clear(struct listing *listing)
+{
+    api_reply_clear(&listing->page);
+}
+
 json_t *listing_fetch_from(struct api *api, const char *route, const char *member,
                            const GString *filter, size_t limit, struct error *err)
 {
-    json_auto_t *jobs = json_array();
-    g_autoptr(GString) path = g_string_new("");
-    CLEANUP(api_reply_clear) struct api_reply page = {0};
-    const char *cursor = NULL;
-    do {
-        size_t wanted = MIN(limit - json_array_size(jobs), PAGE_MAX_JOBS);
-        g_string_printf(path, "%s?limit=%zu%s", route, wanted, filter->str);
-        listing_filter(path, "cursor", cursor);
-        if (!api_call_patiently(api, "GET", path->str, NULL, &page, err)) {
+    json_auto_t *items = json_array();
+    CLEANUP(listing_clear) struct listing listing = {.route = route, .filter = filter};
+    while (!listing.has_ended && json_array_size(items) < limit) {
+        if (!listing_next(api, &listing, limit - json_array_size(items), err)) {
             return NULL;
         }
-        json_array_extend(jobs, json_object_get(page.json, member));
-        cursor = json_string_value(json_object_get(page.json, "cursor"));
-    } while (cursor && json_array_size(jobs) < limit);
-    return json_incref(jobs);
+        json_array_extend(items, json_object_get(listing.page.json, member));
+    }
+    return json_incref(items);
+}
+
+int64_t listing_steer(struct api *api, const char *verb, const GString *filter,
+                      typeof(api_call) *call, struct error *err)
+{
+    g_autoptr(GString) path = g_string_new("");
+    CLEANUP(api_reply_clear) struct api_reply page = {0};
+    CLEANUP(progress_clear) struct progress progress = progress_start(verb, "jobs", -1);
+    progress.counts_jobs = true;
+    do {
+        g_string_printf(path, "/v1/jobs/%s?%s", verb, filter->str + 1);
+        listing_filter(path, "cursor", cursor_of(&page));
+        if (!call(api, "POST", path->str, NULL, &page, err)) {
+            if (progress.done > 0) {
+                error_record_context(err, "%s, after %" PRId64 " jobs", verb, progress.done);
+            }
+            return -1;
+        }
+        progress_add(&progress, (size_t)member_number(page.json, "count"));
+    } while (cursor_of(&page));
+    return progress.done;
 }

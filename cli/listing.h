@@ -31,3 +31,19 @@ json_t *listing_fetch(struct api *api, const GString *filter, size_t limit, stru
 /* The same for another route, whose pages have their items in `member`. */
 json_t *listing_fetch_from(struct api *api, const char *route, const char *member,
                            const GString *filter, size_t limit, struct error *err);
+
+/* The same a page at a time, for lists that are too long to hold. */
+struct listing {
+    const char *route;
+    const GString *filter;
+    struct api_reply page;
+    bool has_ended;
+};
+
+/* Replaces the page with the next, of `limit` items at most. */
+bool listing_next(struct api *api, struct listing *listing, size_t limit, struct error *err);
+void listing_clear(struct listing *listing);
+
+/* Has the server "cancel" or "retry" what a filter finds. Returns how many jobs changed, or -1. */
+int64_t listing_steer(struct api *api, const char *verb, const GString *filter,
+                      typeof(api_call) *call, struct error *err);

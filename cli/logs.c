@@ -11,7 +11,7 @@ static int print_logs(const char *id, struct relay relay)
     if (!api || !subject_find(api, &job, &err)) {
         return cli_fail(&err);
     }
-    if (job.is_batch) {
+    if (job.kind != SUBJECT_JOB) {
         cli_note("%s is a batch; `mayfly jobs --batch %s` lists its jobs", id, id);
         return EXIT_FAILURE;
     }

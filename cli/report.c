@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cli/columns.h"
 #include "cli/member.h"
+#include "cli/progress.h"
 #include "cli/terminal.h"
 #include "lib/base/units.h"
 
@@ -38,6 +40,48 @@ char *report_labels(const json_t *job)
                                json_string_value(value) ?: "");
     }
     return g_string_free(text, false);
+}
+
+char *report_progress(const json_t *job)
+{
+    const json_t *progress = json_object_get(job, "progress");
+    const json_t *fraction = json_object_get(progress, "fraction");
+    GString *text = g_string_new("");
+    if (json_is_number(fraction)) {
+        g_string_printf(text, "%d%% ",
+                        (int)(100 * CLAMP(json_number_value(fraction), 0, 1) + 1e-9));
+    }
+    g_string_append(text, member_text(progress, "message"));
+    return g_strchomp(g_string_free(text, false));
+}
+
+char *report_counts(const json_t *group, bool with_bar)
+{
+    const json_t *counts = json_object_get(group, "counts");
+    int64_t total = member_number(group, "total");
+    int64_t done = member_number(counts, "succeeded") + member_number(counts, "failed") +
+                   member_number(counts, "cancelled");
+    GString *text = g_string_new("");
+    if (with_bar && total > 0) {
+        progress_append_bar(text, (double)done / (double)total);
+    }
+    g_string_append_printf(text, "%" PRId64 " of %" PRId64 "%s done", done, total,
+                           g_str_equal(member_text(group, "intake"), "open") ? "+" : "");
+    static const char *const states[] = {"running", "failed", "cancelled"};
+    for (size_t i = 0; i < G_N_ELEMENTS(states); i++) {
+        if (member_number(counts, states[i]) > 0) {
+            g_string_append_printf(text, ", %" PRId64 " %s", member_number(counts, states[i]),
+                                   states[i]);
+        }
+    }
+    return g_string_free(text, false);
+}
+
+char *report_step_counts(const json_t *step, bool with_bar)
+{
+    bool has_items = json_is_true(json_object_get(step, "fan_out")) &&
+                     json_is_integer(json_object_get(step, "total"));
+    return has_items ? report_counts(step, with_bar) : g_strdup("");
 }
 
 /* Prints nothing for an empty value, and the lines of a long one beneath each other. */
@@ -85,6 +129,8 @@ static void print_job(const struct api_reply *reply)
     const json_t *job = reply->json;
     g_autofree char *labels = report_labels(job);
     print_row("message", "%s", member_text(job, "message"));
+    g_autofree char *progress = report_progress(job);
+    print_row("progress", "%s", progress);
     if (member_number(job, "attempt") > 1) {
         print_row("attempt", "%" PRId64, member_number(job, "attempt"));
     }
@@ -103,8 +149,55 @@ static void print_job(const struct api_reply *reply)
     print_row("stderr", "%s", member_text(job, "stderr"));
 }
 
+static char *describe_items(const json_t *step)
+{
+    return report_step_counts(step, false);
+}
+
+static char *describe_needs(const json_t *step)
+{
+    GString *text = g_string_new("");
+    size_t index;
+    const json_t *name;
+    json_array_foreach (json_object_get(step, "needs"), index, name) {
+        g_string_append_printf(text, "%s%s", index > 0 ? ", " : "", json_string_value(name) ?: "");
+    }
+    return g_string_free(text, false);
+}
+
+static void print_pipeline(const json_t *pipeline)
+{
+    static const struct column columns[] = {
+        {"STEP", .member = "name"},
+        {"STATE", .describe = report_state},
+        {"ITEMS", .describe = describe_items},
+        {"NEEDS", .describe = describe_needs},
+        {0},
+    };
+    g_autofree char *labels = report_labels(pipeline);
+    print_row("message", "%s", member_text(pipeline, "message"));
+    print_row("labels", "%s", labels);
+    print_row("created", "%s", member_text(pipeline, "created_at"));
+    print_row("finished", "%s", member_text(pipeline, "finished_at"));
+    json_auto_t *rows = json_array();
+    const char *name;
+    json_t *step;
+    json_object_foreach (json_object_get(pipeline, "steps"), name, step) {
+        json_t *row = json_pack("{ss}", "name", name);
+        json_object_update_missing(row, step);
+        json_array_append_new(rows, row);
+    }
+    putchar('\n');
+    columns_print(columns, rows);
+}
+
 static void print_batch(const json_t *batch)
 {
+    const char *intake = member_text(batch, "intake");
+    print_row("intake", "%s",
+              g_str_equal(intake, "open") ? "open: it is being submitted, or that was interrupted"
+              : g_str_equal(intake, "stopped") ? "stopped: it was cancelled while being submitted"
+                                               : "");
     print_row("total", "%" PRId64, member_number(batch, "total"));
     const char *state;
     json_t *count;
@@ -140,10 +233,12 @@ void report_print(const struct subject *subject, bool as_json)
         return;
     }
     g_autofree char *state = report_state(subject->reply.json);
-    print_row(subject->is_batch ? "batch" : "job", "%s", subject->id);
+    print_row(subject_noun(subject), "%s", subject->id);
     print_row("state", "%s", state);
-    if (subject->is_batch) {
+    if (subject->kind == SUBJECT_BATCH) {
         print_batch(subject->reply.json);
+    } else if (subject->kind == SUBJECT_PIPELINE) {
+        print_pipeline(subject->reply.json);
     } else {
         print_job(&subject->reply);
     }

@@ -1,4 +1,4 @@
-/* Jobs and batches, put into words. */
+/* Jobs, pipelines and batches, put into words. */
 #pragma once
 
 #include "cli/subject.h"
@@ -15,3 +15,8 @@ char *report_attempt(const json_t *attempt);
 /* These return text to be freed: "failed (exit 3)", and "a=1, b=2". */
 char *report_state(const json_t *described);
 char *report_labels(const json_t *job);
+
+/* Likewise "40% encoding" of a job, and "3 of 8 done, 2 running" of a batch or a step; or "". */
+char *report_progress(const json_t *job);
+char *report_counts(const json_t *group, bool with_bar);
+char *report_step_counts(const json_t *step, bool with_bar);

@@ -9,7 +9,7 @@ int command_status(int argc, char **argv)
     gboolean as_json = false;
     const struct syntax syntax = {
         .operands = "ID",
-        .summary = "Shows a job or a batch as it stands, with a job's earlier attempts.",
+        .summary = "Shows a job, a pipeline or a batch as it stands.",
         .options = (const GOptionEntry[]){OPTION_JSON(&as_json), {0}},
         .min_operands = 1,
         .max_operands = 1,
@@ -19,7 +19,7 @@ int command_status(int argc, char **argv)
     }
     struct error err;
     CLEANUP(api_drop) struct api *api = api_new(&err);
-    CLEANUP(subject_clear) struct subject subject = {.id = argv[1]};
+    CLEANUP(subject_clear) struct subject subject = {.id = argv[1], .lists_jobs = as_json};
     if (!api || !subject_find(api, &subject, &err)) {
         return cli_fail(&err);
     }

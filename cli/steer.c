@@ -1,6 +1,7 @@
 /* `mayfly cancel` and `mayfly retry`, which pick their jobs in the same ways. */
 #include <inttypes.h>
 
+#include "cli/board.h"
 #include "cli/commands.h"
 #include "cli/listing.h"
 #include "cli/member.h"
@@ -16,15 +17,15 @@ struct action {
 
 static const struct action cancel = {
     "cancel", "cancelled",
-    "Cancels a job, a batch's jobs, or those that the filters find. A running job gets\n"
-    "SIGTERM, and is killed if it outlasts the worker's grace time.",
+    "Cancels a job, a pipeline, a batch, or the jobs that the filters find. A running job\n"
+    "gets SIGTERM, and is killed if it outlasts the worker's grace time.",
     .call = api_call_patiently};
 
 /* Sent only once: were just the answer lost, a second request could run a job a second time. */
 static const struct action retry = {
     "retry", "retried",
-    "Runs a failed or cancelled job again; or the failed jobs of a batch, or those that\n"
-    "the filters find. With --state cancelled it takes the cancelled ones instead.",
+    "Runs a failed or cancelled job again, or resumes such a pipeline. For a batch or the\n"
+    "filters, it takes the failed jobs; or with --state cancelled, the cancelled ones.",
     .call = api_call, .passes_status_on = true};
 
 struct request {
@@ -34,36 +35,24 @@ struct request {
     gboolean waits, as_json;
 };
 
-static bool steer_job(const struct request *request, struct subject *job, struct error *err)
+static bool steer_one(const struct request *request, struct subject *subject, struct error *err)
 {
     if (request->filter->len > 0) {
-        return error_set(err, ERROR_INVALID, "%s is one job, so it takes no filter", job->id);
+        return error_set(err, ERROR_INVALID, "%s is one %s, so it takes no filter", subject->id,
+                         subject_noun(subject));
     }
-    g_autofree char *path = g_strdup_printf("/v1/jobs/%s/%s", job->id, request->action->verb);
-    return request->action->call(request->api, "POST", path, NULL, &job->reply, err);
+    g_autofree char *suffix = g_strconcat("/", request->action->verb, NULL);
+    g_autofree char *path = subject_path(subject, suffix, 0);
+    return request->action->call(request->api, "POST", path, NULL, &subject->reply, err);
 }
 
-/* Returns how many jobs it changed, or -1. */
-static int64_t steer_found(const struct request *request, struct error *err)
+/* Keeps a submit that is under way from adding jobs, and one that broke off from being continued.
+ */
+static bool stop_intake(const struct request *request, struct subject *batch, struct error *err)
 {
-    const struct action *action = request->action;
-    g_autoptr(GString) path = g_string_new("");
-    CLEANUP(api_reply_clear) struct api_reply page = {0};
-    const char *cursor = NULL;
-    int64_t count = 0;
-    do {
-        g_string_printf(path, "/v1/jobs/%s?%s", action->verb, request->filter->str + 1);
-        listing_filter(path, "cursor", cursor);
-        if (!action->call(request->api, "POST", path->str, NULL, &page, err)) {
-            if (count > 0) {
-                error_record_context(err, "%s %" PRId64 ", then", action->participle, count);
-            }
-            return -1;
-        }
-        count += member_number(page.json, "count");
-        cursor = json_string_value(json_object_get(page.json, "cursor"));
-    } while (cursor);
-    return count;
+    json_auto_t *change = json_pack("{ss}", "intake", "stopped");
+    return request->action != &cancel || request->filter->len > 0 ||
+           subject_change(request->api, batch, change, err);
 }
 
 static int print_count(const struct request *request, int64_t count)
@@ -81,7 +70,7 @@ static int print_count(const struct request *request, int64_t count)
 static int show(const struct request *request, struct subject *subject)
 {
     struct error err;
-    if (request->waits && !subject_wait(request->api, subject, DEADLINE_NONE, &err)) {
+    if (request->waits && !board_follow(request->api, subject, DEADLINE_NONE, &err)) {
         return cli_fail(&err);
     }
     report_print(subject, request->as_json);
@@ -92,15 +81,19 @@ static int show(const struct request *request, struct subject *subject)
 static int steer(const struct request *request, const char *id)
 {
     struct error err;
-    CLEANUP(subject_clear) struct subject subject = {.id = id};
+    CLEANUP(subject_clear) struct subject subject = {.id = id, .lists_jobs = request->as_json};
     if (id && !subject_find(request->api, &subject, &err)) {
         return cli_fail(&err);
     }
-    if (id && !subject.is_batch) {
-        return steer_job(request, &subject, &err) ? show(request, &subject) : cli_fail(&err);
+    if (id && subject.kind != SUBJECT_BATCH) {
+        return steer_one(request, &subject, &err) ? show(request, &subject) : cli_fail(&err);
+    }
+    if (id && !stop_intake(request, &subject, &err)) {
+        return cli_fail(&err);
     }
     listing_filter(request->filter, "batch", id);
-    int64_t count = steer_found(request, &err);
+    const struct action *action = request->action;
+    int64_t count = listing_steer(request->api, action->verb, request->filter, action->call, &err);
     if (count < 0 || (request->waits && !subject_refresh(request->api, &subject, 0, &err))) {
         return cli_fail(&err);
     }
@@ -113,7 +106,7 @@ static int command_steer(const struct action *action, int argc, char **argv)
     CLEANUP(selection_clear) struct selection selection = {0};
     const GOptionEntry options[] = {
         SELECTION_OPTIONS(&selection),
-        OPTION_FLAG("wait", 'w', &request.waits, "Show the job or batch once it has finished"),
+        OPTION_FLAG("wait", 'w', &request.waits, "Show what the ID names once it has finished"),
         OPTION_JSON(&request.as_json),
         {0},
     };

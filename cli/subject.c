@@ -17,24 +17,47 @@ void subject_clear(struct subject *subject)
     api_reply_clear(&subject->reply);
 }
 
+static const struct {
+    const char *noun, *route;
+} kinds[] = {
+    [SUBJECT_JOB] = {"job", "/v1/jobs"},
+    [SUBJECT_PIPELINE] = {"pipeline", "/v1/pipelines"},
+    [SUBJECT_BATCH] = {"batch", "/v1/batches"},
+};
+
+const char *subject_noun(const struct subject *subject)
+{
+    return kinds[subject->kind].noun;
+}
+
+char *subject_path(const struct subject *subject, const char *suffix, int64_t wait_ms)
+{
+    GString *path = g_string_new(kinds[subject->kind].route);
+    if (subject->id) {
+        g_string_append_printf(path, "/%s%s", subject->id, suffix);
+    }
+    bool is_brief = subject->kind == SUBJECT_PIPELINE && !subject->lists_jobs;
+    g_string_append(path, is_brief ? "?jobs=false" : "");
+    if (wait_ms > 0) {
+        g_string_append_printf(path, "%cwait=%s", is_brief ? '&' : '?',
+                               units_format_duration(wait_ms).text);
+    }
+    return g_string_free(path, false);
+}
+
 bool subject_refresh(struct api *api, struct subject *subject, int64_t wait_ms, struct error *err)
 {
     /* An id that passes needs no escaping, in a URL or as a folder's name. */
     if (!text_rule_check(&job_id_rule, subject->id, strlen(subject->id), err)) {
         return false;
     }
-    g_autoptr(GString) path = g_string_new(subject->is_batch ? "/v1/batches/" : "/v1/jobs/");
-    g_string_append(path, subject->id);
-    if (wait_ms > 0) {
-        g_string_append_printf(path, "?wait=%s", units_format_duration(wait_ms).text);
-    }
-    return api_call_patiently(api, "GET", path->str, NULL, &subject->reply, err);
+    g_autofree char *path = subject_path(subject, "", wait_ms);
+    return api_call_patiently(api, "GET", path, NULL, &subject->reply, err);
 }
 
 bool subject_find(struct api *api, struct subject *subject, struct error *err)
 {
-    for (int is_batch = 0; is_batch <= 1; is_batch++) {
-        subject->is_batch = is_batch;
+    for (subject->kind = 0; subject->kind < G_N_ELEMENTS(kinds); subject->kind++) {
         if (subject_refresh(api, subject, 0, err)) {
             return true;
         }
@@ -42,7 +65,14 @@ bool subject_find(struct api *api, struct subject *subject, struct error *err)
             return false;
         }
     }
-    return error_set(err, ERROR_NOT_FOUND, "no job or batch has the id \"%s\"", subject->id);
+    return error_set(err, ERROR_NOT_FOUND, "no job or batch or pipeline has the id \"%s\"",
+                     subject->id);
+}
+
+bool subject_change(struct api *api, struct subject *batch, const json_t *change, struct error *err)
+{
+    g_autofree char *path = subject_path(batch, "", 0);
+    return api_call_patiently(api, "PUT", path, change, &batch->reply, err);
 }
 
 bool subject_attempts(struct api *api, const struct subject *job, struct api_reply *reply,
@@ -106,7 +136,7 @@ int subject_exit_status(const struct subject *subject)
     if (g_str_equal(state, "cancelled")) {
         return EXIT_CANCELLED;
     }
-    return subject->is_batch ? EXIT_FAILURE : failure_status(subject->reply.json);
+    return subject->kind == SUBJECT_JOB ? failure_status(subject->reply.json) : EXIT_FAILURE;
 }
 
 int subject_fail(const struct error *err)

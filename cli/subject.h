@@ -1,4 +1,4 @@
-/* What an id on the command line names: a job or a batch, as the server last described it. */
+/* What an id names: a job, a pipeline or a batch, as the server last described it. */
 #pragma once
 
 #include "cli/api.h"
@@ -13,16 +13,34 @@
 
 #define DEADLINE_NONE INT64_MAX
 
+/* In the order in which an id is looked up. */
+enum subject_kind {
+    SUBJECT_JOB,
+    SUBJECT_PIPELINE,
+    SUBJECT_BATCH,
+};
+
 struct subject {
     const char *id; /* borrowed */
-    bool is_batch;
+    enum subject_kind kind;
+    bool lists_jobs; /* a pipeline's steps are to come with their jobs' ids */
     struct api_reply reply;
 };
 
 void subject_clear(struct subject *subject);
 
-/* Asks for the job `subject->id`, and for the batch if there is no such job. */
+/* "job", "pipeline" or "batch". */
+const char *subject_noun(const struct subject *subject);
+
+/* Its route, followed by `suffix`, which may be ""; or with no id, its kind's. To be freed. */
+char *subject_path(const struct subject *subject, const char *suffix, int64_t wait_ms);
+
+/* Asks for whatever has `subject->id`, and sets its kind. */
 bool subject_find(struct api *api, struct subject *subject, struct error *err);
+
+/* Sets a batch's intake. */
+bool subject_change(struct api *api, struct subject *batch, const json_t *change,
+                    struct error *err);
 
 /* Asks again, and lets the server take up to `wait_ms` for it to become final. */
 bool subject_refresh(struct api *api, struct subject *subject, int64_t wait_ms, struct error *err);
@@ -34,7 +52,7 @@ bool subject_wait(struct api *api, struct subject *subject, int64_t deadline_ms,
 bool subject_attempts(struct api *api, const struct subject *job, struct api_reply *reply,
                       struct error *err);
 
-/* Of a job's or a batch's JSON. */
+/* Of a subject's or a step's JSON. */
 bool state_is_final(const json_t *described);
 
 /* The status with which a command reports how a final subject ended. */

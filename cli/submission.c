@@ -34,20 +34,18 @@ json_t *submission_check(json_t *document, enum typing typing, struct error *err
     return packed ? json_incref(typed) : NULL;
 }
 
-bool submission_send(struct api *api, const json_t *document, int64_t wait_ms, struct subject *job,
-                     struct error *err)
+bool submission_send(struct api *api, const json_t *document, int64_t wait_ms,
+                     struct subject *subject, struct error *err)
 {
-    g_autoptr(GString) path = g_string_new("/v1/jobs");
-    if (wait_ms > 0) {
-        g_string_append_printf(path, "?wait=%s", units_format_duration(wait_ms).text);
-    }
-    job->id = member_text(document, "id");
-    if (api_call_patiently(api, "POST", path->str, document, &job->reply, err)) {
+    subject->id = NULL;
+    g_autofree char *path = subject_path(subject, "", wait_ms);
+    subject->id = member_text(document, "id");
+    if (api_call_patiently(api, "POST", path, document, &subject->reply, err)) {
         return true;
     }
-    /* After a failure of this kind the job may exist all the same, so its id is worth having. */
+    /* After a failure of this kind it may exist all the same, so its id is worth having. */
     if (err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_SYSTEM) {
-        return error_wrap(err, "submit job %s", job->id);
+        return error_wrap(err, "submit %s %s", subject_noun(subject), subject->id);
     }
     return false;
 }

@@ -1,4 +1,4 @@
-/* One job on its way to the server. */
+/* One job or pipeline on its way to the server. */
 #pragma once
 
 #include "cli/subject.h"
@@ -10,6 +10,6 @@
  */
 json_t *submission_check(json_t *document, enum typing typing, struct error *err);
 
-/* Sends a checked job that has an id, and fills `job`, which then borrows that id. */
-bool submission_send(struct api *api, const json_t *document, int64_t wait_ms, struct subject *job,
-                     struct error *err);
+/* Sends a checked document of the subject's kind, and fills the subject, which borrows its id. */
+bool submission_send(struct api *api, const json_t *document, int64_t wait_ms,
+                     struct subject *subject, struct error *err);

@@ -1,4 +1,6 @@
+#include "cli/board.h"
 #include "cli/commands.h"
+#include "cli/member.h"
 #include "cli/options.h"
 #include "cli/report.h"
 #include "lib/base/cleanup.h"
@@ -9,9 +11,15 @@ static int wait_for(const char *id, int64_t deadline_ms, bool as_json)
 {
     struct error err;
     CLEANUP(api_drop) struct api *api = api_new(&err);
-    CLEANUP(subject_clear) struct subject subject = {.id = id};
-    if (!api || !subject_find(api, &subject, &err) ||
-        !subject_wait(api, &subject, deadline_ms, &err)) {
+    CLEANUP(subject_clear) struct subject subject = {.id = id, .lists_jobs = as_json};
+    if (!api || !subject_find(api, &subject, &err)) {
+        return subject_fail(&err);
+    }
+    if (g_str_equal(member_text(subject.reply.json, "intake"), "open")) {
+        cli_note("%s is still being submitted; if that was interrupted, run it again or cancel",
+                 id);
+    }
+    if (!board_follow(api, &subject, deadline_ms, &err)) {
         return subject_fail(&err);
     }
     report_print(&subject, as_json);
@@ -33,8 +41,7 @@ int command_wait(int argc, char **argv)
     };
     const struct syntax syntax = {
         .operands = "ID",
-        .summary =
-            "Waits until a job or a batch has finished, shows it, and exits with its status.",
+        .summary = "Follows a job, a pipeline or a batch to its end, and exits with its status.",
         .options = options,
         .min_operands = 1,
         .max_operands = 1,

@@ -33,3 +33,20 @@ bool batch_request_read(json_t *document, struct batch_request *batch, struct er
     }
     return table_read(&batch_table, document, TYPING_STRICT, batch, err);
 }
+
+const char *const intake_names[] = {"closed", "open", "stopped", NULL};
+
+static const struct text_rule sample_rule = {.longest = 2048};
+
+static const struct field change_fields[] = {
+    {FIELD(choice, batch_change, intake), .choices = intake_names, .required = true},
+    {FIELD(text, batch_change, source), .rule = &job_id_rule},
+    {FIELD(text, batch_change, sample), .rule = &sample_rule},
+    {0},
+};
+static const struct table change_table = {change_fields, sizeof(struct batch_change), NULL};
+
+bool batch_change_read(json_t *document, struct batch_change *change, struct error *err)
+{
+    return table_read(&change_table, document, TYPING_STRICT, change, err);
+}

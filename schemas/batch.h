@@ -10,3 +10,20 @@ struct batch_request {
 };
 
 bool batch_request_read(json_t *document, struct batch_request *batch, struct error *err);
+
+/* Whether more jobs will join a batch. */
+enum intake {
+    INTAKE_CLOSED,
+    INTAKE_OPEN,    /* so it is not final, whatever its jobs are */
+    INTAKE_STOPPED, /* it was cancelled while it was open */
+};
+
+extern const char *const intake_names[]; /* ends with NULL */
+
+/* Borrows from its document. */
+struct batch_change {
+    enum intake intake;
+    const char *source, *sample; /* a client's bookmark; or NULL */
+};
+
+bool batch_change_read(json_t *document, struct batch_change *change, struct error *err);

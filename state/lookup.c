@@ -115,13 +115,16 @@ bool state_batch_read(const struct redis_reply *reply, const char *id, struct ba
         if (state != FIELD_NONE) {
             counts[state] = redis_number(redis_at(reply, i + 1));
             batch->total += counts[state];
+        } else if (g_str_equal(redis_text(redis_at(reply, i)), "intake")) {
+            batch->intake = (enum intake)redis_number(redis_at(reply, i + 1));
         }
     }
-    batch->state = counts[JOB_QUEUED] == batch->total             ? JOB_QUEUED
-                   : counts[JOB_QUEUED] + counts[JOB_RUNNING] > 0 ? JOB_RUNNING
-                   : counts[JOB_SUCCEEDED] == batch->total        ? JOB_SUCCEEDED
-                   : counts[JOB_FAILED] > 0                       ? JOB_FAILED
-                                                                  : JOB_CANCELLED;
+    bool goes_on = batch->intake == INTAKE_OPEN || counts[JOB_QUEUED] + counts[JOB_RUNNING] > 0;
+    bool is_whole = batch->intake == INTAKE_CLOSED && batch->total > 0;
+    batch->state = goes_on ? (counts[JOB_QUEUED] == batch->total ? JOB_QUEUED : JOB_RUNNING)
+                   : is_whole && counts[JOB_SUCCEEDED] == batch->total ? JOB_SUCCEEDED
+                   : counts[JOB_FAILED] > 0                            ? JOB_FAILED
+                                                                       : JOB_CANCELLED;
     return true;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/cleanup.h"
+#include "schemas/batch.h"
 #include "schemas/result.h"
 #include "state/state.h"
 
@@ -28,6 +29,7 @@ void state_batch(struct state *state, const char *project, const char *id, redis
 
 struct batch {
     enum job_state state;
+    enum intake intake;
     int64_t total;
     int64_t counts[JOB_CANCELLED + 1];
 };

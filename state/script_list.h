@@ -1,6 +1,8 @@
 /* Every script, as its constant and its file in lua/. Whoever includes this defines SCRIPT. */
 SCRIPT(ADMIT, admit)
 SCRIPT(ATTEMPTS_READ, attempts_read)
+SCRIPT(BATCH_INTAKE, batch_intake)
+SCRIPT(BOOKMARKS_READ, bookmarks_read)
 SCRIPT(BATCH_READ, batch_read)
 SCRIPT(CANCEL, cancel)
 SCRIPT(CATALOG_APPLY, catalog_apply)

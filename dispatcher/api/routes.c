@@ -12,6 +12,8 @@ static const struct route routes[] = {
     {"GET", "/v1/jobs", SCOPE_READ, jobs_list,
      .parameters = {"state", "queue", "batch", "label", "limit", "cursor"}},
     {"POST", "/v1/jobs/batch", SCOPE_SUBMIT, .handler = batches_submit},
+    {"GET", "/v1/batches", SCOPE_SUBMIT, batches_find, .parameters = {"source"}},
+    {"PUT", "/v1/batches/{id}", SCOPE_SUBMIT, .handler = batches_change},
     {"POST", "/v1/jobs/cancel", SCOPE_SUBMIT, jobs_cancel,
      .parameters = {"state", "queue", "batch", "label", "cursor"}},
     {"POST", "/v1/jobs/retry", SCOPE_SUBMIT, jobs_retry,

@@ -20,6 +20,7 @@ void routes_handle(struct http_request *request, void *services);
 
 call_step health_live, health_ready;
 call_step jobs_submit, jobs_show, jobs_list;
+call_step batches_change, batches_find;
 call_step jobs_attempts, jobs_cancel, jobs_retry;
 call_step queues_show, queues_pause, queues_resume, workers_list;
 call_step batches_submit, batches_show;

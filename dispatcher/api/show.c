@@ -70,8 +70,9 @@ static json_t *batch_document(const char *id, const struct batch *batch)
     for (size_t state = 0; job_state_names[state]; state++) {
         json_object_set_new(counts, job_state_names[state], json_integer(batch->counts[state]));
     }
-    return json_pack("{ss ss sI so}", "id", id, "state", job_state_names[batch->state], "total",
-                     (json_int_t)batch->total, "counts", counts);
+    return json_pack("{ss ss ss sI so}", "id", id, "state", job_state_names[batch->state], "intake",
+                     intake_names[batch->intake], "total", (json_int_t)batch->total, "counts",
+                     counts);
 }
 
 static call_step batches_answer;

@@ -40,7 +40,9 @@ for kind, prefix in pairs({
     attempts = 'mf:a:', -- by job: see attempts.lua
     stdout = 'mf:stdout:', -- by job, while it runs: see log_append.lua
     stderr = 'mf:stderr:',
-    batch = 'mf:b:', -- by batch: hash of counts by state
+    bookmark = 'mf:bookmark:', -- by batch whose submit has not finished: its client's sample
+    bookmarks = 'mf:bookmarks:', -- by "PROJECT:SOURCE": sorted set of such batches, by time
+    batch = 'mf:b:', -- by batch: hash of counts by state, and its intake
     batch_index = 'mf:bi:', -- by batch: stream of its jobs
     index = 'mf:index:', -- by project: stream of its jobs
     queues = 'mf:queues:', -- by project: set of its queues

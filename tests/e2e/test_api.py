@@ -97,6 +97,7 @@ def test_a_batch_counts_its_jobs(api, name):
         "id": batch["id"],
         "state": "failed",
         "total": 2,
+        "intake": "closed",
         "counts": {"queued": 0, "running": 0, "succeeded": 1, "failed": 1, "cancelled": 0},
     }
     assert api.wait_batch(api.submit_batch(jobs[:1])["id"])["state"] == "succeeded"

@@ -317,7 +317,8 @@ def test_a_named_batch_can_be_sent_again(cli, tag):
         batch = submit(cli, text, "--batch", tag, "--wait", "--json", name="a.jsonl").expect(1)
         assert (batch.json()["total"], batch.json()["counts"]["failed"]) == (2, 1)
     assert len(cli("get", "--json", tag).expect(0).json()["files"]) == 2
-    assert tree(cli.folder / "out") == {f"{tag}-1/n": b"0\n", f"{tag}-2/n": b"1\n"}
+    jobs = submit(cli, text, "--batch", tag, "--json", name="a.jsonl").expect(0).json()["jobs"]
+    assert tree(cli.folder / "out") == {f"{job['id']}/n": b"%d\n" % n for n, job in enumerate(jobs)}
     assert f"mayfly jobs --batch {tag}" in cli("logs", tag).expect(1).err
 
 

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.bounds.backlog import SHALLOW, measure_backlog
+from bench.bounds.batch import measure_batch
 from bench.bounds.promptness import measure_delay, measure_overtaking
 from bench.bounds.rig import Rig
 from bench.options import positive, run_in_scratch
 from bench.report import describe_machine
 
-_MEASURES = ("backlog", "delay", "overtake")
+_MEASURES = ("backlog", "batch", "delay", "overtake")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, default, meaning in (
         ("--waiting", 1_000_000, f"the backlog that is compared with one of {SHALLOW}"),
         ("--rounds", 5, "rounds of that comparison, after the warm-up"),
+        ("--batched", 1_000_000, "the batch that goes through the command line"),
         ("--overtaken", 100_000, "the backlog that urgent jobs overtake"),
     ):
         parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
@@ -35,6 +37,10 @@ def _measure(folder: Path, args: argparse.Namespace) -> Iterator[str]:
         with contextlib.ExitStack() as stack:
             shallow, deep = Rig(folder / "shallow", stack), Rig(folder / "deep", stack)
             yield from measure_backlog(shallow, deep, args.waiting, args.rounds)
+    if "batch" in args.only:
+        with contextlib.ExitStack() as stack:
+            small, large = Rig(folder / "small", stack), Rig(folder / "large", stack)
+            yield from measure_batch(small, large, folder, args.batched)
     if "delay" in args.only or "overtake" in args.only:
         with contextlib.ExitStack() as stack:
             rig = Rig(folder / "prompt", stack)

@@ -35,7 +35,8 @@ class Rig:
         stack.callback(self._fleet.stop)
         self._fleet.start()
         self._redis = stack.enter_context(redis.Redis.from_url(services.redis_url))
-        self.api = Api(self._fleet.url, self._fleet.api_key)
+        self.api_key = self._fleet.api_key
+        self.api = Api(self._fleet.url, self.api_key)
         self.last_id = self.run_one(NO_OP)["id"]
 
     def run_one(self, command: list[str], **fields: object) -> Json:
