@@ -5,6 +5,7 @@ import select
 import socket
 import socketserver
 import threading
+from collections.abc import Callable
 
 from services.ports import HOST
 
@@ -20,6 +21,7 @@ class Switchboard(socketserver.ThreadingTCPServer):
             self.socket.close()
             self.socket, self.server_address = listener, listener.getsockname()
         self.target = target
+        self.before_passing: Callable[[bytes], None] = lambda _data: None
         self.port = self.server_address[1]
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -41,4 +43,5 @@ class _Relay(socketserver.BaseRequestHandler):
                 for source in select.select(list(other), [], [])[0]:
                     if not (data := source.recv(1 << 16)):
                         return
+                    self.server.before_passing(data)
                     other[source].sendall(data)

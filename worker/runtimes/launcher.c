@@ -66,7 +66,7 @@ static bool await_greeting(struct launcher *launcher, struct error *err)
 static int by_age(const void *a, const void *b)
 {
     const struct found_layer *one = a, *other = b;
-    return (one->made_s > other->made_s) - (one->made_s < other->made_s);
+    return (one->made_ns > other->made_ns) - (one->made_ns < other->made_ns);
 }
 
 /* Only root can look into the folders. */
@@ -79,7 +79,8 @@ static void find_layers(GArray *found, const char *path)
         struct stat status = {0};
         lstat(link, &status);
         struct found_layer layer = {.bytes = g_ascii_strtoll(size ?: "0", NULL, 10),
-                                    .made_s = status.st_mtime};
+                                    .made_ns = status.st_mtim.tv_sec * 1000000000 +
+                                               status.st_mtim.tv_nsec};
         g_strlcpy(layer.digest, name, sizeof layer.digest);
         g_array_append_vals(found, &layer, layer_digest_is_valid(name));
     }

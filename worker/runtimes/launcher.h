@@ -41,7 +41,7 @@ bool launcher_has_layer(const struct launcher *launcher, const char *digest);
 
 struct found_layer {
     char digest[LAYER_DIGEST_LENGTH + 1];
-    int64_t bytes, made_s;
+    int64_t bytes, made_ns;
 };
 
 /* The struct found_layer of each layer that was there at the start, the oldest first. Borrowed. */

@@ -204,16 +204,26 @@ static void free_idle(struct sandbox_pool *pool)
     }
 }
 
-void pool_forget_layer(struct sandbox_pool *pool, const char *digest)
+static void free_idle_if(struct sandbox_pool *pool,
+                         bool (*test)(const struct keeper *, const void *), const void *context)
 {
     for (GList *link = pool->idle.head, *next; link; link = next) {
-        struct keeper *keeper = link->data;
         next = link->next;
-        if (memmem(&keeper->root, sizeof keeper->root, digest, LAYER_DIGEST_LENGTH)) {
+        if (test(link->data, context)) {
+            keeper_free(link->data);
             g_queue_delete_link(&pool->idle, link);
-            keeper_free(keeper);
         }
     }
+}
+
+static bool has_layer(const struct keeper *keeper, const void *digest)
+{
+    return memmem(&keeper->root, sizeof keeper->root, digest, LAYER_DIGEST_LENGTH);
+}
+
+void pool_forget_layer(struct sandbox_pool *pool, const char *digest)
+{
+    free_idle_if(pool, has_layer, digest);
 }
 
 void sandbox_pool_refresh(struct sandbox_pool *pool)
@@ -234,6 +244,11 @@ void sandbox_pool_free(struct sandbox_pool *pool)
     g_free(pool);
 }
 
+static bool is_suited(const struct keeper *keeper, const void *order)
+{
+    return suits(order, &keeper->root, &keeper->limits);
+}
+
 void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
                             const struct limits *limits, int64_t change)
 {
@@ -252,6 +267,9 @@ void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
     wanted.count += (size_t)change;
     pool->idle_max += (size_t)change;
     g_array_append_vals(pool->stocks, &wanted, wanted.count > 0);
+    if (wanted.count == 0) {
+        free_idle_if(pool, is_suited, &wanted.order);
+    }
     while (pool->idle.length > pool->idle_max && make_room(pool)) {
     }
     restock_after(pool, 0);

@@ -40,7 +40,9 @@ struct layers {
     GQueue unused;   /* the least recently used first */
     GQueue waiting;  /* of holds */
     int64_t bytes, most_bytes;
+    int64_t exempt_bytes; /* of `bytes` */
     size_t fetches, evictions;
+    bool may_evict;
 };
 
 struct layer_hold {
@@ -82,6 +84,11 @@ static void become(struct layer *layer, enum presence presence)
     layer->presence = presence;
     layer->layers->bytes += presence == PRESENT ? layer->bytes : 0;
     put_away(layer);
+}
+
+static bool is_overfull(const struct layers *layers)
+{
+    return layers->bytes - layers->exempt_bytes > layers->most_bytes;
 }
 
 void layers_review(struct layers *layers)
@@ -216,8 +223,8 @@ static void review(void *context)
     while (tell_one(layers)) {
     }
     g_queue_foreach(&layers->waiting, fetch_for, layers);
-    if (layers->evictions == 0 && layers->unused.length > 0 &&
-        (layers->bytes > layers->most_bytes || host_disk_is_full(layers->services->host))) {
+    if (layers->may_evict && layers->evictions == 0 && layers->unused.length > 0 &&
+        (is_overfull(layers) || host_disk_is_full(layers->services->host))) {
         evict_one(layers);
     }
 }
@@ -253,7 +260,7 @@ void layers_free(struct layers *layers)
     if (!layers) {
         return;
     }
-    layers->most_bytes = INT64_MAX;
+    layers->may_evict = false;
     while (layers->fetches + layers->evictions > 0) {
         event_base_loop(layers->services->base, EVLOOP_ONCE);
     }
@@ -300,6 +307,13 @@ const char *const *layer_hold_names(const struct layer_hold *hold)
     return (const char *const *)hold->names->pdata;
 }
 
+void layer_hold_exempt(const struct layer_hold *hold)
+{
+    hold->layers->exempt_bytes = ((struct layer *)hold->held->pdata[0])->bytes;
+    hold->layers->may_evict = true;
+    layers_review(hold->layers);
+}
+
 size_t layer_hold_culprit(const struct layer_hold *hold)
 {
     return hold->culprit;
@@ -315,7 +329,7 @@ void layer_hold_release(struct layer_hold *hold)
     g_ptr_array_unref(hold->held);
     g_ptr_array_unref(hold->names);
     g_free(hold);
-    if (layers->bytes > layers->most_bytes) {
+    if (is_overfull(layers)) {
         layers_review(layers);
     }
 }

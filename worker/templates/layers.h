@@ -32,6 +32,10 @@ bool layer_hold_is_ready(const struct layer_hold *hold);
 /* Their names, in the order that was given. Borrowed. */
 const char *const *layer_hold_names(const struct layer_hold *hold);
 
+/* For the ready hold of the base layer, which is then beside worker.cache. Eviction starts with it.
+ */
+void layer_hold_exempt(const struct layer_hold *hold);
+
 /* After a failure: the place of the layer that is to blame. */
 size_t layer_hold_culprit(const struct layer_hold *hold);
 

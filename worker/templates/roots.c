@@ -251,5 +251,6 @@ bool roots_found(struct roots *roots, const char *base_hex, struct error *err)
     }
     root_release(roots->base);
     roots->base = base;
+    layer_hold_exempt(base->hold);
     return true;
 }

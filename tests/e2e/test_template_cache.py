@@ -1,0 +1,166 @@
+"""What a worker keeps of templates and mounted inputs, and the sandboxes that it keeps warm."""
+
+import contextlib
+import hashlib
+import os
+import threading
+import types
+import urllib.parse
+from pathlib import Path
+
+import pytest
+
+from harness.bucket import Bucket
+from harness.images import tar_of
+from harness.switchboard import Switchboard
+from harness.waiting import wait_until
+
+MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def rig(make_module_fleet):
+    """One worker with a small cache. Its requests for what is in `stalled` wait for that event."""
+    fleet = make_module_fleet(start=False, worker_cache="24MiB", worker_warm=0, worker_drain="0s")
+    worker, stalled = fleet.workers[0], {}
+
+    def stall(data):
+        for word, release in list(stalled.items()):
+            if f"/{word}/".encode() in data:
+                release.wait(60)
+
+    with Switchboard(urllib.parse.urlsplit(fleet.env["MAYFLY_S3_ENDPOINT"]).port) as proxy:
+        proxy.before_passing = stall
+        worker.env["MAYFLY_S3_ENDPOINT"] = f"http://127.0.0.1:{proxy.port}"
+        fleet.start()
+        yield types.SimpleNamespace(api=fleet.api, worker=worker, stalled=stalled, bucket=Bucket(fleet.env))
+        fleet.stop()
+
+
+def make_template(api, *layers, **fields):
+    """Returns its id, and the hex digests of its layers."""
+    blobs = [api.put_blob(tar_of(members)) for members in layers]
+    made = api.post("/v1/templates", {"from": "base", "layers": blobs, **fields}).expect(201)
+    return made.json()["id"], [blob.removeprefix("sha256:") for blob in blobs]
+
+
+def on_disk(worker, name):
+    return bool(list(worker.data.glob(f"sandbox/layers/*/root/{name}")))
+
+
+@contextlib.contextmanager
+def stalling(rig, digest):
+    rig.stalled[digest] = threading.Event()
+    try:
+        yield
+    finally:
+        rig.stalled.pop(digest).set()
+
+
+def test_a_slow_layer_is_fetched_once_and_holds_up_only_its_own_jobs(rig, tag):
+    api = rig.api
+    slow, (stuck, free) = make_template(api, {"stuck": tag.encode()}, {tag: b""})
+    other, _ = make_template(api, {"other": tag.encode()})
+    with stalling(rig, stuck):
+        waiting = [api.submit("cat /stuck", template=slow) for _ in range(4)]
+        wait_until(lambda: on_disk(rig.worker, tag), "the layer after the slow one")
+        assert api.run("cat /other", template=other)["stdout"] == tag
+        assert api.run("true")["state"] == "succeeded"
+        assert api.cancel(waiting.pop(), wait="30s")["state"] == "cancelled"
+    assert {(api.wait(job)["stdout"], api.job(job)["attempt"]) for job in waiting} == {(tag, 1)}
+    log = rig.worker.log()
+    assert (log.count(stuck), log.count(free), log.count("back to the queue")) == (1, 1, 0)
+
+
+def test_a_fetch_that_no_job_waits_for_is_given_up_and_can_start_again(rig, tag):
+    template, [layer] = make_template(rig.api, {"file": tag.encode()})
+    with stalling(rig, layer):
+        job = rig.api.submit("cat /file", template=template)
+        imports = rig.worker.data / "sandbox/imports"
+        wait_until(lambda: list(imports.iterdir()), "the fetch to start")
+        rig.api.cancel(job, wait="30s")
+        wait_until(lambda: not list(imports.iterdir()), "its folder to go")
+        rig.api.retry(job)
+    assert rig.api.wait(job)["stdout"] == tag
+
+
+def test_the_least_recently_used_layers_go_but_never_one_in_use(rig, tag):
+    api, worker = rig.api, rig.worker
+    templates = {name: make_template(api, {name: bytes(7 * MIB)})[0] for name in ("busy", "a", "b", "c")}
+    busy = api.submit("echo up; sleep 600", template=templates["busy"])
+    api.wait_log(busy, "up")
+    for name in "abac":
+        assert api.run(f"wc -c </{name}", template=templates[name])["stdout"] == f"{7 * MIB}\n"
+    wait_until(lambda: not on_disk(worker, "b"), "an eviction")
+    assert [name for name in templates if on_disk(worker, name)] == ["busy", "a", "c"]
+    api.cancel(busy, wait="30s")
+
+    worker.stop()
+    worker.start()
+    assert api.run("test -s /c", template=templates["c"])["state"] == "succeeded"
+    assert "fetched" not in worker.log()
+    assert api.run("test -s /b", template=templates["b"])["state"] == "succeeded"
+    wait_until(lambda: not on_disk(worker, "busy"), "an eviction of what the last run left")
+
+
+def test_what_is_larger_than_the_cache_fails_and_names_the_setting(rig):
+    one, _ = make_template(rig.api, {"huge": bytes(25 * MIB)})
+    two, _ = make_template(rig.api, {"half": bytes(13 * MIB)}, {"more": bytes(13 * MIB)})
+    for result in rig.api.run_all({"command": "true", "template": each} for each in (one, two)):
+        assert result["reason"] == "start_failed" and "worker.cache" in result["message"]
+
+
+def test_a_layer_that_was_changed_in_the_store_is_never_used(rig, tag):
+    template, [layer] = make_template(rig.api, {tag: b"good"})
+    [key] = rig.bucket.keys(layer)
+    rig.bucket.put(key, tar_of({tag: b"evil"}))
+    result = rig.api.run(f"cat /{tag}", template=template)
+    assert result["reason"] == "start_failed" and "do not have that SHA-256" in result["message"]
+    assert not on_disk(rig.worker, tag)
+
+
+def test_a_mounted_input_is_read_only_outside_the_disk_limit_and_fetched_once(rig):
+    weights = os.urandom(6 * MIB)
+    inputs = {
+        "model/weights": {"blob": rig.api.put_blob(weights), "mount": True},
+        "note": {"text": "copied"},
+        "tool": {"blob": rig.api.put_blob(b"#!/bin/sh\necho ran"), "mount": True, "executable": True},
+        "set": {"blob": rig.api.put_blob(tar_of({"a/.wh.b": {"data": b"own\n", "mode": 0o600}})), "mount": True, "unpack": True},
+    }
+    script = "sha256sum <model/weights; ./tool; cat set/a/.wh.b; echo >>model/weights; touch set/x"
+    job = {"command": script, "inputs": inputs, "limits": {"disk": "1MiB"}}
+    for result in rig.api.run_all([job, job | {"user": "root"}]):
+        assert result["stdout"] == f"{hashlib.sha256(weights).hexdigest()}  -\nran\nown\n"
+        assert "cannot create model/weights" in result["stderr"]
+        assert "'set/x': Read-only file system" in result["stderr"]
+    assert rig.worker.log().count(hashlib.sha256(weights).hexdigest()) == 1
+    assert rig.api.run("ls /.inputs")["exit_code"] == 2
+
+    inputs["model/weights"]["mount"] = False
+    assert rig.api.run(script, inputs=inputs, limits={"disk": "1MiB"})["reason"] == "disk_full"
+    missing = rig.api.run("true", inputs=inputs | {"m": {"blob": f"sha256:{'0' * 64}", "mount": True}})
+    assert missing["reason"] == "input_failed" and missing["message"].startswith("input m: ")
+    many = {"command": "true", "inputs": {str(n): inputs["tool"] for n in range(17)}}
+    assert rig.api.post("/v1/jobs", many).error(413)["field"] == "inputs"
+
+
+def sandboxes_with(name):
+    """How many sandboxes on this host have that file at the top of their root."""
+    count = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_init = (process / "status").read_text().split("NSpid:")[1].split()[1] == "1"
+            count += is_init and (process / "root" / name).exists()
+    return count
+
+
+def test_a_projects_warm_pool_follows_its_templates_name(rig, tag):
+    api = rig.api.apply_project(tag, warm=[{"template": "mine", "size": 3}])
+    make_template(api, {f"{tag}-1": b""}, name="mine")
+    wait_until(lambda: sandboxes_with(f"{tag}-1") == 3, "three warm sandboxes")
+    make_template(api, {f"{tag}-2": b""}, name="mine")
+    wait_until(lambda: sandboxes_with(f"{tag}-2") == 3, "three of the new template")
+    wait_until(lambda: sandboxes_with(f"{tag}-1") == 0, "the old ones to go")
+    assert api.run(f"test -e /{tag}-2", template="mine")["state"] == "succeeded"
+    rig.api.apply_project(tag)
+    wait_until(lambda: sandboxes_with(f"{tag}-2") == 0, "the pool to go")

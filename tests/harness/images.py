@@ -1,0 +1,75 @@
+"""Tar archives and OCI images, made in memory; and a registry for them on loopback."""
+
+import gzip
+import hashlib
+import io
+import json
+import tarfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from services.ports import HOST, free_port
+from services.probe import answers_ok
+from services.process import Process
+
+_OCI = "application/vnd.oci.image"
+
+
+def tar_of(members: Mapping[str, bytes | Mapping[str, Any]]) -> bytes:
+    """A member is a file's bytes, or TarInfo's attributes with `data`. A folder ends with "/"."""
+    made = io.BytesIO()
+    with tarfile.open(fileobj=made, mode="w", format=tarfile.PAX_FORMAT) as archive:
+        for name, member in members.items():
+            attributes = {"data": member} if isinstance(member, bytes) else dict(member)
+            data = attributes.pop("data", b"")
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            if name.endswith("/"):
+                info.type, info.mode = tarfile.DIRTYPE, 0o755
+            for attribute, value in attributes.items():
+                setattr(info, attribute, value)
+            archive.addfile(info, io.BytesIO(data))
+    return made.getvalue()
+
+
+def oci_archive(layers: Sequence[bytes], **settings: object) -> bytes:
+    """An image of plain tar archives, the lowest first, with `settings` such as Env and User."""
+    files: dict[str, bytes] = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
+
+    def add(kind: str, content: bytes | dict[str, object]) -> dict[str, object]:
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        files[f"blobs/{_digest(data).replace(':', '/')}"] = data
+        return {"mediaType": f"{_OCI}.{kind}", "digest": _digest(data), "size": len(data)}
+
+    rootfs = {"type": "layers", "diff_ids": [_digest(layer) for layer in layers]}
+    config: dict[str, object] = {"os": "linux", "architecture": "amd64", "config": settings, "rootfs": rootfs}
+    manifest: dict[str, object] = {
+        "schemaVersion": 2,
+        "config": add("config.v1+json", config),
+        "layers": [add("layer.v1.tar+gzip", gzip.compress(layer, 1)) for layer in layers],
+    }
+    index = {"schemaVersion": 2, "manifests": [add("manifest.v1+json", manifest)]}
+    return tar_of(files | {"index.json": json.dumps(index).encode()})
+
+
+def _digest(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+class Registry(Process):
+    """Debian's docker-registry, over plain HTTP."""
+
+    def __init__(self, folder: Path) -> None:
+        self.address = f"{HOST}:{free_port()}"
+        settings = {
+            "version": 0.1,
+            "storage": {"filesystem": {"rootdirectory": str(folder / "data")}},
+            "http": {"addr": self.address},
+        }
+        folder.mkdir(parents=True)
+        (folder / "config.yml").write_text(json.dumps(settings))
+        super().__init__(folder, ["docker-registry", "serve", "config.yml"])
+
+    def is_ready(self) -> bool:
+        return answers_ok(self.address, "/v2/")
