@@ -37,6 +37,7 @@ bench: all
 	@scripts/bench
 	@scripts/bench-bounds
 	@scripts/bench-network
+	@scripts/bench-templates
 	@$(SUBMAKE) -f build.mk probe
 	@scripts/bench-neighbours
 

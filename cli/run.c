@@ -38,13 +38,14 @@ static json_t *source_of_url(const char *url)
 static bool attach_inputs(struct uploader *uploader, GHashTable *paths, json_t *job,
                           struct error *err)
 {
-    json_auto_t *inputs = json_object();
+    json_auto_t *inputs = json_incref(json_object_get(job, "inputs")) ?: json_object();
     GHashTableIter iterator;
     void *name, *path;
     g_hash_table_iter_init(&iterator, paths);
     while (g_hash_table_iter_next(&iterator, &name, &path)) {
-        json_t *source =
-            input_is_url(path) ? source_of_url(path) : upload_path(uploader, path, err);
+        json_t *source = input_is_url(path) && !uploader->is_mounting
+                             ? source_of_url(path)
+                             : upload_path(uploader, path, err);
         if (!source) {
             return false;
         }
@@ -76,9 +77,11 @@ static bool attach(struct api *api, const struct run_options *options, struct er
 {
     struct uploader uploader = {.api = api};
     bool piped = !options->no_stdin && !isatty(STDIN_FILENO);
-    return check_inputs(options->inputs, err) &&
+    struct uploader mounter = {.api = api, .is_mounting = true};
+    return check_inputs(options->inputs, err) && check_inputs(options->mounts, err) &&
            (!piped || attach_stdin(&uploader, options->job, err)) &&
-           attach_inputs(&uploader, options->inputs, options->job, err);
+           attach_inputs(&uploader, options->inputs, options->job, err) &&
+           attach_inputs(&mounter, options->mounts, options->job, err);
 }
 
 static bool see_through(struct api *api, const struct run_options *options, struct subject *job,

@@ -40,7 +40,7 @@ static const struct field_option {
 
 /* The options as they were typed. */
 struct words {
-    GStrv inputs, variables, secrets, labels;
+    GStrv inputs, mounts, variables, secrets, labels;
     gboolean at_most_once;
     char *fields[ARRAY_LENGTH(field_options)];
 };
@@ -48,6 +48,7 @@ struct words {
 static void words_clear(struct words *words)
 {
     g_strfreev(words->inputs);
+    g_strfreev(words->mounts);
     g_strfreev(words->variables);
     g_strfreev(words->secrets);
     g_strfreev(words->labels);
@@ -60,6 +61,7 @@ void run_options_clear(struct run_options *options)
 {
     json_decref(options->job);
     g_clear_pointer(&options->inputs, g_hash_table_unref);
+    g_clear_pointer(&options->mounts, g_hash_table_unref);
     g_free(options->output_folder);
 }
 
@@ -68,6 +70,8 @@ static bool parse_words(struct run_options *options, struct words *words, int *a
     const GOptionEntry own[] = {
         OPTION_LIST("input", 'i', &words->inputs, "[NAME=]PATH",
                     "Copy a file, a folder or a URL into /job; repeatable"),
+        OPTION_LIST("mount", 0, &words->mounts, "[NAME=]PATH",
+                    "As --input, but read-only, kept by workers, and outside --disk"),
         OPTION_TEXT("output", 'o', &options->output_folder, "DIR",
                     "Where the files of /job/out go (default: out)"),
         OPTION_LIST("env", 'e', &words->variables, "NAME[=VALUE]",
@@ -134,7 +138,7 @@ static bool add_pairs(json_t *map, char **pairs, bool from_environment, struct e
 }
 
 /* A word that can be no host is left for the check to call a misspelt mode. */
-static json_t *network_of(const char *word)
+json_t *network_of(const char *word)
 {
     if (!strpbrk(word, ".:,")) {
         return json_string(word);
@@ -184,7 +188,8 @@ bool input_is_url(const char *word)
     return g_regex_match_simple("^[a-z][a-z0-9]*://", word, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
-static bool add_input(GHashTable *inputs, const char *word, struct error *err)
+static bool add_input(const struct run_options *options, GHashTable *inputs, const char *word,
+                      struct error *err)
 {
     /* A file or a URL whose own name has an = in it wins over NAME=PATH. */
     bool is_url = input_is_url(word);
@@ -196,7 +201,8 @@ static bool add_input(GHashTable *inputs, const char *word, struct error *err)
     if (!check_text(name, err) || !text_rule_check(&path_rule, name, strlen(name), err)) {
         return error_wrap(err, "-i %s", word);
     }
-    if (g_hash_table_contains(inputs, name)) {
+    if (g_hash_table_contains(options->inputs, name) ||
+        g_hash_table_contains(options->mounts, name)) {
         return error_set(err, ERROR_INVALID,
                          "two inputs would be /job/%s; rename one with -i NAME=PATH", name);
     }
@@ -225,10 +231,14 @@ bool run_options_parse(struct run_options *options, int argc, char **argv)
     }
     struct error err;
     options->inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    options->mounts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     options->job = make_job(&words, argv + 1, &err);
     bool ok = options->job != NULL;
     for (char **word = words.inputs; ok && word && *word; word++) {
-        ok = add_input(options->inputs, *word, &err);
+        ok = add_input(options, options->inputs, *word, &err);
+    }
+    for (char **word = words.mounts; ok && word && *word; word++) {
+        ok = add_input(options, options->mounts, *word, &err);
     }
     if (!ok) {
         note_mistake(&err);

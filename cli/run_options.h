@@ -8,6 +8,7 @@
 struct run_options {
     json_t *job;        /* checked, with an id, and still without inputs and stdin */
     GHashTable *inputs; /* path below /job: local path */
+    GHashTable *mounts; /* likewise, for inputs to mount */
     char *output_folder;
     gboolean no_stdin, as_json;
 };
@@ -16,6 +17,9 @@ struct run_options {
 bool run_options_parse(struct run_options *options, int argc, char **argv);
 
 void run_options_clear(struct run_options *options);
+
+/* A job's `network`, from the word after --network, which is UTF-8. */
+json_t *network_of(const char *word);
 
 /* Whether one of `inputs` is for the worker to fetch, and not a local path. */
 bool input_is_url(const char *word);

@@ -3,6 +3,7 @@
 
 #include "cli/member.h"
 #include "cli/options.h"
+#include "cli/run_options.h"
 #include "cli/template_client.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
@@ -122,7 +123,7 @@ static const struct limit_option {
 /* The options of `build`, as they were typed. */
 struct words {
     char *file, *network, *queue;
-    GStrv arguments, allowed, secrets;
+    GStrv arguments, secrets;
     char *limits[ARRAY_LENGTH(limit_options)];
     struct import_options import;
     gboolean as_json;
@@ -134,7 +135,6 @@ static void words_clear(struct words *words)
     g_free(words->network);
     g_free(words->queue);
     g_strfreev(words->arguments);
-    g_strfreev(words->allowed);
     g_strfreev(words->secrets);
     for (size_t i = 0; i < ARRAY_LENGTH(limit_options); i++) {
         g_free(words->limits[i]);
@@ -149,9 +149,7 @@ static bool parse_build(struct words *words, int *argc, char **argv)
         OPTION_LIST("build-arg", 0, &words->arguments, "NAME[=VALUE]",
                     "A value for an ARG; repeatable"),
         OPTION_TEXT("network", 0, &words->network, "MODE",
-                    "What RUN can reach: none (default) or internet"),
-        OPTION_LIST("allow", 0, &words->allowed, "HOST|CIDR",
-                    "Let RUN reach only these; repeatable"),
+                    "What RUN can reach: none (default), internet, or HOST,..."),
         OPTION_LIST("secret", 0, &words->secrets, "NAME",
                     "Give RUN one of the project's secrets as a variable; repeatable"),
         OPTION_TEXT("queue", 0, &words->queue, "NAME", "The queue for its jobs"),
@@ -171,13 +169,7 @@ static bool parse_build(struct words *words, int *argc, char **argv)
         "Makes a template from a Dockerfile. Each RUN is a job, whose changes become a\n"
         "layer that later builds use again. Prints the template's id.",
         entries, .min_operands = 2, .max_operands = 2};
-    if (!cli_parse(&syntax, argc, argv)) {
-        return false;
-    }
-    if (words->network && words->allowed) {
-        cli_note("give --network or --allow, and not both");
-    }
-    return !words->network || !words->allowed;
+    return cli_parse(&syntax, argc, argv);
 }
 
 static json_t *list_of(char **words)
@@ -191,6 +183,7 @@ static json_t *list_of(char **words)
 
 static json_t *job_fields_of(const struct words *words)
 {
+    json_auto_t *network = text_of(words->network);
     json_t *limits = json_object();
     for (size_t i = 0; i < ARRAY_LENGTH(limit_options); i++) {
         json_object_set_new(limits, limit_options[i].name,
@@ -198,8 +191,7 @@ static json_t *job_fields_of(const struct words *words)
     }
     return json_pack("{so so* so* so*}", "limits", limits, "queue", text_of(words->queue),
                      "secrets", list_of(words->secrets), "network",
-                     words->allowed ? json_pack("{so}", "allow", list_of(words->allowed))
-                                    : text_of(words->network));
+                     network ? network_of(json_string_value(network)) : NULL);
 }
 
 static int build(const struct noun *noun, int argc, char **argv)

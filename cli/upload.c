@@ -102,7 +102,7 @@ json_t *upload_stream(struct uploader *uploader, int fd, const char *name, struc
         error_record_context(err, "%s", name);
         return NULL;
     }
-    if (size <= room && g_utf8_validate_len(head, size, NULL)) {
+    if (!uploader->is_mounting && size <= room && g_utf8_validate_len(head, size, NULL)) {
         uploader->inline_bytes += size;
         return json_pack("{ss%}", "text", head, size);
     }
@@ -135,6 +135,9 @@ json_t *upload_path(struct uploader *uploader, const char *path, struct error *e
         is_folder ? put_folder(uploader->api, path, err) : upload_stream(uploader, fd, path, err);
     if (source && (is_folder || (status.st_mode & S_IXUSR))) {
         json_object_set_new(source, is_folder ? "unpack" : "executable", json_true());
+    }
+    if (source && uploader->is_mounting) {
+        json_object_set_new(source, "mount", json_true());
     }
     return source;
 }

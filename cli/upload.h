@@ -6,6 +6,7 @@
 struct uploader {
     struct api *api;
     size_t inline_bytes; /* of text that has gone into the job itself so far */
+    bool is_mounting;    /* so all goes as blobs, which are marked `mount` */
 };
 
 /*

@@ -413,6 +413,15 @@ def test_the_command_line_takes_internet_or_a_list_and_tells_of_refusals(island,
     assert "leave out the scheme" in cli("run", "--network", "https://a.com", *curl).expect(2).err
 
 
+def test_a_builds_run_has_the_network_that_is_asked_for(island, bare_cli, tmp_path):
+    cli = bare_cli.at(island.fleet.url, island.fleet.api_key)
+    steps = ["RUN curl -s www.example.com >/page", "RUN --network=none ! curl -s www.example.com"]
+    (tmp_path / "Dockerfile").write_text("\n".join(["FROM base", *steps]))
+    assert "had no network" in cli("template", "build", "page", ".").expect(1).err
+    cli("template", "build", "--network", "*.example.com", "page", ".").expect(0)
+    assert island.api.run("cat /page /etc/resolv.conf", template="page")["stdout"] == "hello\n"
+
+
 def test_a_killed_worker_leaves_nothing_and_the_host_was_never_changed(island):
     job = island.api.submit(**script(f'peer = dial("{PUBLIC_V4}"); print(); time.sleep(600)'))
     island.api.wait_log(job, "\n")

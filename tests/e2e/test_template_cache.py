@@ -33,7 +33,9 @@ def rig(make_module_fleet):
         proxy.before_passing = stall
         worker.env["MAYFLY_S3_ENDPOINT"] = f"http://127.0.0.1:{proxy.port}"
         fleet.start()
-        yield types.SimpleNamespace(api=fleet.api, worker=worker, stalled=stalled, bucket=Bucket(fleet.env))
+        yield types.SimpleNamespace(
+            api=fleet.api, worker=worker, stalled=stalled, bucket=Bucket(fleet.env)
+        )
         fleet.stop()
 
 
@@ -86,7 +88,9 @@ def test_a_fetch_that_no_job_waits_for_is_given_up_and_can_start_again(rig, tag)
 
 def test_the_least_recently_used_layers_go_but_never_one_in_use(rig, tag):
     api, worker = rig.api, rig.worker
-    templates = {name: make_template(api, {name: bytes(7 * MIB)})[0] for name in ("busy", "a", "b", "c")}
+    templates = {
+        name: make_template(api, {name: bytes(7 * MIB)})[0] for name in ("busy", "a", "b", "c")
+    }
     busy = api.submit("echo up; sleep 600", template=templates["busy"])
     api.wait_log(busy, "up")
     for name in "abac":
@@ -124,8 +128,16 @@ def test_a_mounted_input_is_read_only_outside_the_disk_limit_and_fetched_once(ri
     inputs = {
         "model/weights": {"blob": rig.api.put_blob(weights), "mount": True},
         "note": {"text": "copied"},
-        "tool": {"blob": rig.api.put_blob(b"#!/bin/sh\necho ran"), "mount": True, "executable": True},
-        "set": {"blob": rig.api.put_blob(tar_of({"a/.wh.b": {"data": b"own\n", "mode": 0o600}})), "mount": True, "unpack": True},
+        "tool": {
+            "blob": rig.api.put_blob(b"#!/bin/sh\necho ran"),
+            "mount": True,
+            "executable": True,
+        },
+        "set": {
+            "blob": rig.api.put_blob(tar_of({"a/.wh.b": {"data": b"own\n", "mode": 0o600}})),
+            "mount": True,
+            "unpack": True,
+        },
     }
     script = "sha256sum <model/weights; ./tool; cat set/a/.wh.b; echo >>model/weights; touch set/x"
     job = {"command": script, "inputs": inputs, "limits": {"disk": "1MiB"}}
@@ -138,10 +150,22 @@ def test_a_mounted_input_is_read_only_outside_the_disk_limit_and_fetched_once(ri
 
     inputs["model/weights"]["mount"] = False
     assert rig.api.run(script, inputs=inputs, limits={"disk": "1MiB"})["reason"] == "disk_full"
-    missing = rig.api.run("true", inputs=inputs | {"m": {"blob": f"sha256:{'0' * 64}", "mount": True}})
+    missing = rig.api.run(
+        "true", inputs=inputs | {"m": {"blob": f"sha256:{'0' * 64}", "mount": True}}
+    )
     assert missing["reason"] == "input_failed" and missing["message"].startswith("input m: ")
     many = {"command": "true", "inputs": {str(n): inputs["tool"] for n in range(17)}}
     assert rig.api.post("/v1/jobs", many).error(413)["field"] == "inputs"
+
+
+def test_the_command_line_mounts_files_and_folders(rig, bare_cli, tmp_path):
+    (tmp_path / "set").mkdir()
+    for path in ("small", "copied", "set/member"):
+        (tmp_path / path).write_text(f"{path}\n")
+    options = ["--mount", "a=small", "--mount", "set", "-i", "copied"]
+    script = "cat a set/member copied; find * -type l"
+    ran = bare_cli.at(rig.api.url, rig.api.key)("run", *options, "sh", "-c", script).expect(0)
+    assert ran.out.split() == ["small", "set/member", "copied", "a", "set"]
 
 
 def sandboxes_with(name):

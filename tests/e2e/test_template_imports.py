@@ -23,10 +23,16 @@ def shell():
 
 @pytest.fixture
 def image(shell, tmp_path, tag):
-    lower = shell | {"etc/passwd": b"app:x:70:71::/srv:/bin/sh\n", "data/old": b"", "data/gone": b""}
+    lower = shell | {
+        "etc/passwd": b"app:x:70:71::/srv:/bin/sh\n",
+        "data/old": b"",
+        "data/gone": b"",
+    }
     layers = [tar_of(lower), tar_of({"data/.wh.gone": b"", f"data/{tag}": b""})]
     path = tmp_path / "image.tar"
-    path.write_bytes(oci_archive(layers, Env=["A=b=c", "PATH=/bin"], User="app", WorkingDir="/data"))
+    path.write_bytes(
+        oci_archive(layers, Env=["A=b=c", "PATH=/bin"], User="app", WorkingDir="/data")
+    )
     return path
 
 
@@ -35,7 +41,9 @@ def skopeo_copy(*words):
 
 
 def assert_is_the_image(api, tag):
-    result = api.run("cd /data; echo $A $PATH $HOME $USER $OLDPWD old* gone* *; >/job/out/x", template=tag)
+    result = api.run(
+        "cd /data; echo $A $PATH $HOME $USER $OLDPWD old* gone* *; >/job/out/x", template=tag
+    )
     names = " ".join(sorted([tag, "old"]))
     assert result["stdout"] == f"b=c /bin /srv app /job old gone* {names}\n", result
     assert [output["path"] for output in result["outputs"]] == ["x"]
@@ -45,10 +53,14 @@ def zstd(data):
     return subprocess.check_output(["zstd", "-q"], input=data)
 
 
-def test_a_root_filesystem_gives_one_template_however_it_is_compressed(api, cli, shell, tmp_path, tag):
+def test_a_root_filesystem_gives_one_template_however_it_is_compressed(
+    api, cli, shell, tmp_path, tag
+):
     ids = set()
     for pack in (bytes, gzip.compress, zstd):
-        (tmp_path / "root").write_bytes(pack(tar_of(shell | {"dev/sda": {"type": tarfile.BLKTYPE}})))
+        (tmp_path / "root").write_bytes(
+            pack(tar_of(shell | {"dev/sda": {"type": tarfile.BLKTYPE}}))
+        )
         ids.add(cli("template", "import", "-e", "A=1", tag, "root").expect(0).out)
     assert len(ids) == 1
     result = api.run("read hosts </etc/hosts; echo $A $HOME $hosts", template=tag)
@@ -58,7 +70,10 @@ def test_a_root_filesystem_gives_one_template_however_it_is_compressed(api, cli,
 def test_an_images_archive_or_folder_brings_its_env_and_user(api, cli, image, tmp_path, tag):
     skopeo_copy(f"oci-archive:{image}", f"docker-archive:{tmp_path}/saved.tar:name:latest")
     skopeo_copy(f"oci-archive:{image}", f"oci:{tmp_path}/folder")
-    made = [cli("template", "import", "--json", tag, source).expect(0).json() for source in (image, "saved.tar", "folder")]
+    made = [
+        cli("template", "import", "--json", tag, source).expect(0).json()
+        for source in (image, "saved.tar", "folder")
+    ]
     assert len({template["id"] for template in made}) == 1
     assert_is_the_image(api, tag)
 
@@ -74,8 +89,15 @@ def test_a_registrys_image_is_imported_or_built_on_and_pulled_once(api, cli, ima
         assert_is_the_image(api, tag)
         (tmp_path / "Dockerfile").write_text(f"FROM {name}\nRUN echo $USER in $PWD\n")
         start = len(registry.log())
-        assert "app in /data" in cli("template", "build", "--insecure-registry", tag, ".").expect(0).err
-        requests = [line for line in registry.log()[start:].splitlines() if '"GET /v2/tools/app/blobs' in line]
+        assert (
+            "app in /data"
+            in cli("template", "build", "--insecure-registry", tag, ".").expect(0).err
+        )
+        requests = [
+            line
+            for line in registry.log()[start:].splitlines()
+            if '"GET /v2/tools/app/blobs' in line
+        ]
         assert len(requests) == 1  # The image's configuration, and none of its layers.
         absent = cli("template", "import", "--insecure-registry", tag, f"docker://{name}0")
         assert "manifest unknown" in absent.expect(1).err
@@ -83,7 +105,9 @@ def test_a_registrys_image_is_imported_or_built_on_and_pulled_once(api, cli, ima
         registry.stop()
 
 
-def test_an_image_may_have_128_layers_and_runs_as_root_if_it_names_no_user(api, cli, shell, tmp_path, tag):
+def test_an_image_may_have_128_layers_and_runs_as_root_if_it_names_no_user(
+    api, cli, shell, tmp_path, tag
+):
     layers = [tar_of(shell), *(tar_of({f"n/{n}": b"", "top": b"%d\n" % n}) for n in range(127))]
     (tmp_path / "deep").write_bytes(oci_archive(layers))
     cli("template", "import", tag, "deep").expect(0)
@@ -127,7 +151,9 @@ def test_whiteouts_hide_only_what_is_below_and_attributes_survive(api):
     layers = [api.put_blob(tar_of(members)) for members in (lower, upper)]
     template = api.post("/v1/templates", {"from": "base", "layers": layers}).expect(201).json()
     read = "import os; print(*(os.getxattr('twin', name).hex() for name in sorted(os.listxattr('twin'))))"
-    script = f'cd /t; find * | sort | xargs; stat -c "%a %u" opaque; stat -c %h é; python3 -c "{read}"'
+    script = (
+        f'cd /t; find * | sort | xargs; stat -c "%a %u" opaque; stat -c %h é; python3 -c "{read}"'
+    )
     result = api.run(script, template=template["id"], user="root")
     assert result["stdout"].splitlines() == [
         "after before late late/new opaque opaque/new plain plain/old twin é",
@@ -149,7 +175,9 @@ def test_whiteouts_hide_only_what_is_below_and_attributes_survive(api):
     ],
     ids=["text", "cut", "dots", "owner", "link", "whiteout"],
 )
-def test_a_bad_layer_is_refused_by_the_cli_and_fails_a_job(api, cli, tmp_path, tag, content, complaint):
+def test_a_bad_layer_is_refused_by_the_cli_and_fails_a_job(
+    api, cli, tmp_path, tag, content, complaint
+):
     (tmp_path / "bad").write_bytes(content)
     assert complaint in cli("template", "import", tag, "bad").expect(1).err
     api.post("/v1/templates", {"name": tag, "layers": [api.put_blob(content)]}).expect(201)

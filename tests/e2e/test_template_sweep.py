@@ -12,7 +12,11 @@ def test_a_layer_stays_while_a_name_a_waiting_job_or_a_retry_needs_it(make_serve
     api, folder = serve.api, serve.data / "private/objects/v1/projects/default"
 
     def make(name):
-        order = {"name": name, "from": "base", "layers": [api.put_blob(tar_of({"name": name.encode()}))]}
+        order = {
+            "name": name,
+            "from": "base",
+            "layers": [api.put_blob(tar_of({"name": name.encode()}))],
+        }
         return api.post("/v1/templates", order | {"step": name}).expect(201).json()
 
     def files(pattern):

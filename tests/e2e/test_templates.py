@@ -152,7 +152,9 @@ def test_a_steps_output_shows_while_it_runs_and_an_interrupt_cancels_it(api, cli
         ("RUN truncate -s 1T /sparse", "sparse: the files are larger than"),
     ],
 )
-def test_a_build_that_fails_says_where_and_names_nothing(api, build, tmp_path, tag, text, complaint):
+def test_a_build_that_fails_says_where_and_names_nothing(
+    api, build, tmp_path, tag, text, complaint
+):
     (tmp_path / "context").mkdir()
     (tmp_path / "context/away").symlink_to(tmp_path)
     assert complaint in build(f"FROM base\n{text}\n").expect(1).err
@@ -178,12 +180,18 @@ def test_another_project_gets_nothing_from_a_digest(api, build, tag):
     build(f"FROM base\nRUN echo {tag} > /secret\n").expect(0)
     template = api.get(f"/v1/templates/{tag}").json()
     layer = template["manifest"]["layers"][1]["blob"]
-    mounted = {"command": "cat x/secret", "inputs": {"x": {"blob": layer, "unpack": True, "mount": True}}}
+    mounted = {
+        "command": "cat x/secret",
+        "inputs": {"x": {"blob": layer, "unpack": True, "mount": True}},
+    }
     own = {"command": "cat /secret", "template": template["id"]}
     assert {job["stdout"] for job in api.run_all([mounted, own] * 8)} == {f"{tag}\n"}
 
     other = api.apply_project(tag)
-    assert [job["reason"] for job in other.run_all([mounted, own] * 4)] == ["input_failed", "start_failed"] * 4
+    assert [job["reason"] for job in other.run_all([mounted, own] * 4)] == [
+        "input_failed",
+        "start_failed",
+    ] * 4
     for name in (tag, template["id"]):
         other.get(f"/v1/templates/{name}").expect(404)
         other.post("/v1/templates", {"from": name}).expect(404)

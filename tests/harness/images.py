@@ -43,7 +43,12 @@ def oci_archive(layers: Sequence[bytes], **settings: object) -> bytes:
         return {"mediaType": f"{_OCI}.{kind}", "digest": _digest(data), "size": len(data)}
 
     rootfs = {"type": "layers", "diff_ids": [_digest(layer) for layer in layers]}
-    config: dict[str, object] = {"os": "linux", "architecture": "amd64", "config": settings, "rootfs": rootfs}
+    config: dict[str, object] = {
+        "os": "linux",
+        "architecture": "amd64",
+        "config": settings,
+        "rootfs": rootfs,
+    }
     manifest: dict[str, object] = {
         "schemaVersion": 2,
         "config": add("config.v1+json", config),
