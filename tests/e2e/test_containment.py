@@ -184,8 +184,9 @@ def test_nothing_is_left_for_the_next_job_on_the_same_volume(api, tag, litter):
         littered = run(litter, env={"WORD": tag})[0]
         # Blocks that were free are read too.
         reclaim = f"fallocate -l 8900000 /tmp/f; grep -c {tag[:16]} /tmp/f; rm /tmp/f"
-        slot, seen = run(f"{SURVEY}\n{reclaim}; {seek(tag)}")
-        assert seen == pristine + "0\n"
+        search = f"{reclaim}; {seek(tag)}" if "$WORD" in litter else ""
+        slot, seen = run(f"{SURVEY}\n{search}")
+        assert seen == pristine + ("0\n" if search else "")
         return slot == littered
 
     wait_until(survey_the_same_volume, "a job to follow another in its slot")

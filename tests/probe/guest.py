@@ -15,6 +15,8 @@ from services.process import Process
 _INIT = Path(__file__).with_name("guest_init.sh")
 _MKE2FS = Path("/usr/sbin/mke2fs")
 _MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "loop", "overlay")
+# These only cost an emulator time.
+_HASTE = "cryptomgr.notests mitigations=off init_on_alloc=0"
 _END = re.compile(rb"(.*)\x01(\d+)\x02", re.DOTALL)
 
 
@@ -67,7 +69,7 @@ class Guest(Process):
         options = f"""
             qemu-system-x86_64 -accel tcg -smp 2 -m 1G -nodefaults -display none -no-reboot
             -kernel {shlex.quote(str(kernel))} -initrd initramfs
-            -append 'console=ttyS0 loglevel=4 panic=-1 cryptomgr.notests no_timer_check'
+            -append 'console=ttyS0 loglevel=4 panic=-1 no_timer_check {_HASTE}'
             -drive file=disk,format=raw,if=virtio,cache=unsafe
             -nic user,model=virtio-net-pci,restrict=on,hostfwd=tcp:{self.address}-:7700
             -serial stdio -serial unix:shell,server=on,wait=on
