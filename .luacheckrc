@@ -7,5 +7,6 @@ read_globals = {
     "args", "keys", "notices", "server",
     "catalog", "tallies", "outbox", "hooks", "events",
     "records", "attempts", "sizes", "places", "gates", "jobs",
+    "steps", "parts",
 }
 files["state/lua/epilogue.lua"] = {read_globals = {"script_reply"}}

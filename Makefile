@@ -54,6 +54,7 @@ schemas: all
 	$(OUT)/bin/mayfly schema job > schemas/job.schema.json
 	$(OUT)/bin/mayfly schema result > schemas/result.schema.json
 	$(OUT)/bin/mayfly schema event > schemas/event.schema.json
+	$(OUT)/bin/mayfly schema pipeline > schemas/pipeline.schema.json
 	$(OUT)/bin/mayfly schema project > schemas/project.schema.json
 	$(OUT)/bin/mayfly schema settings > config/mayfly.example.yaml
 

@@ -7,6 +7,7 @@
 #include "dispatcher/api/routes.h"
 #include "lib/base/array.h"
 #include "schemas/event.h"
+#include "schemas/pipeline.h"
 
 /* A row with neither a table nor a function is the settings' example. */
 static const struct subject {
@@ -17,6 +18,7 @@ static const struct subject {
     {"job", .table = &job_table},
     {"result", .describe = result_describe},
     {"event", .describe = event_describe},
+    {"pipeline", .describe = pipeline_describe},
     {"project", .table = &project_table},
     {"routes", .describe = routes_describe},
     {.name = "settings"},

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "state/topics.h"
-#include <string.h>
 
 struct delivery {
     struct services *services;
@@ -29,6 +28,7 @@ static void conclude(struct delivery *delivery, const struct error *err)
         g_free((char *)delivery->messages[i].topic);
         g_free((char *)delivery->messages[i].headers[2].value);
         g_free((char *)delivery->messages[i].headers[3].value);
+        g_free((char *)delivery->messages[i].headers[4].value);
     }
     g_free(delivery->messages);
     g_free(delivery->reservations);
@@ -80,14 +80,14 @@ static void on_sent(void *context, const struct error *err)
     }
 }
 
-/* Owns its topic and the values of its generation and its digest. */
+/* Owns its topic and the values of its last three headers. */
 static struct kafka_message message_of(const char *prefix, const struct submissions *all,
                                        const struct submission *job)
 {
     char *generation = job->generation > 0 ? g_strdup_printf("%" PRId64, job->generation) : NULL;
     char *digest =
         g_base64_encode(g_bytes_get_data(job->digest, NULL), g_bytes_get_size(job->digest));
-    const char *colon = strchr(job->template, ':');
+
     return (struct kafka_message){
         .topic = topic_of_jobs(prefix, all->project, job->queue, job->priority),
         .keep_forever = true,
@@ -97,7 +97,7 @@ static struct kafka_message message_of(const char *prefix, const struct submissi
                     {HEADER_BATCH, all->batch},
                     {HEADER_GENERATION, generation},
                     {HEADER_DIGEST, digest},
-                    {HEADER_TEMPLATE, colon ? colon + 1 : NULL}},
+                    {HEADER_TEMPLATE, submission_pins(job)}},
     };
 }
 

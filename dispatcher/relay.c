@@ -4,6 +4,7 @@
 #include "lib/loop/alarm.h"
 #include "state/lookup.h"
 #include "state/outbox.h"
+#include "state/pipelines.h"
 #include "state/topics.h"
 
 /* After a share has gone out, events gather this long, so that a busy fleet sends few requests. */
@@ -64,7 +65,10 @@ static void add_event(struct relay *relay, struct outbox_event event)
                     (struct kafka_header){0});
     } else if (stored_job_read(&job, event.view, "", &err)) {
         add_message(relay, topic_of_events(relay->prefix, event.project), job.result.summary.id,
-                    g_string_free_to_bytes(event_format_finished(&job.result)),
+                    g_string_free_to_bytes(
+                        *event.steps
+                            ? event_format_pipeline(stored_pipeline_write(&job, event.steps, false))
+                            : event_format_finished(&job.result)),
                     (struct kafka_header){HEADER_RECORD,
                                           g_base64_encode(event.original, event.original_size)});
     } else {

@@ -24,6 +24,11 @@ static json_t *finished_fields(void)
     return json_pack("{ss}", "type", "finished");
 }
 
+static json_t *pipeline_fields(void)
+{
+    return json_pack("{ss}", "type", "pipeline");
+}
+
 /* With a result's state and reason, so that a reader who only looks at those is not misled. */
 static json_t *rejected_fields(void)
 {
@@ -49,6 +54,14 @@ GString *event_format_finished(const struct result *result)
 {
     json_auto_t *first = finished_fields();
     return event_format_result(result, first);
+}
+
+GString *event_format_pipeline(json_t *pipeline)
+{
+    json_auto_t *event = pipeline_fields();
+    json_object_update_new(event, pipeline);
+    g_autofree char *text = json_dumps(event, JSON_COMPACT);
+    return g_string_new(text);
 }
 
 GString *event_format_envelope(const char *project, const char *type, int64_t at_ms,
@@ -91,6 +104,9 @@ json_t *event_describe(void)
                         json_pack("{ss sb}", "description",
                                   "The list of outputs was too long for an event: ask the API.",
                                   "const", true));
-    return json_pack("{s[oo]}", "oneOf", finished,
+    json_t *pipeline = json_pack("{ss ss s{} s[sss]}", "description",
+                                 "A pipeline that has ended, as the API shows it.", "type",
+                                 "object", "properties", "required", "id", "state", "steps");
+    return json_pack("{s[ooo]}", "oneOf", finished, with_constants(pipeline, pipeline_fields()),
                      with_constants(table_describe(&rejection_table), rejected_fields()));
 }

@@ -21,6 +21,7 @@ struct rejection {
 
 /* Each returns the event as JSON text. */
 GString *event_format_finished(const struct result *result);
+GString *event_format_pipeline(json_t *pipeline); /* which it consumes */
 GString *event_format_rejected(const struct rejection *rejection);
 
 json_t *event_describe(void);

@@ -18,8 +18,8 @@ static const struct text_rule user_rule = {64, .accepts = is_user, .shape = "\"u
 static const struct text_rule argument_rule = {.longest = LONGEST_ARGUMENT};
 const struct text_rule variable_rule = {
     256, "^= ", "^= ", .shape = "a variable's name, which has no = and no space"};
-static const struct text_rule label_key_rule = {
-    128, "A-Za-z0-9_", "A-Za-z0-9_./:-", .shape = "a label's name: letters, digits and _ . / : -"};
+const struct text_rule label_key_rule = {128, "A-Za-z0-9_", "A-Za-z0-9_./:-",
+                                         .shape = "a label's name: letters, digits and _ . / : -"};
 static const struct text_rule label_value_rule = {.longest = 1024};
 
 const struct field argument_field = {.type = &field_text, .rule = &argument_rule};
@@ -57,7 +57,7 @@ static const struct field_type field_command = {command_read, command_write, com
                                                 NULL};
 
 static const struct field input = {.type = &field_object, .table = &source_table};
-static const struct field label = {.type = &field_text, .rule = &label_value_rule};
+const struct field label_field = {.type = &field_text, .rule = &label_value_rule};
 
 const char *const runtime_names[] = {"namespace", NULL};
 const char *const priority_names[] = {"normal", "high", "low", NULL};
@@ -100,7 +100,7 @@ static const struct field job_fields[] = {
     {FIELD(flag, job, at_most_once), .help = "Fail as worker_lost rather than ever start again."},
     {FIELD(optional, job, concurrency), .table = &concurrency_table,
      .help = "Bounds that it shares with every job that has the same key."},
-    {FIELD(map, job, labels), .rule = &label_key_rule, .item = &label, .max = 64,
+    {FIELD(map, job, labels), .rule = &label_key_rule, .item = &label_field, .max = 64,
      .help = "Text to find the job by."},
     {FIELD(url, job, webhook),
      .help = "Where to POST its result, in place of the project's webhook."},
@@ -184,6 +184,19 @@ json_t *job_write(const struct job *job)
     return table_write(&job_table, job, json_object());
 }
 
+json_t *job_write_given(const struct job *job)
+{
+    json_t *document = job_write(job);
+    const json_t *given = json_object_get(job->document, "limits");
+    for (const struct field *field = limit_table.fields; field->name; field++) {
+        const json_t *value = json_object_get(given, field->name);
+        if (!value || json_is_null(value)) {
+            json_object_del(json_object_get(document, "limits"), field->name);
+        }
+    }
+    return document;
+}
+
 GBytes *job_pack(const struct job *job, struct error *err)
 {
     json_auto_t *document = job_write(job);
@@ -207,6 +220,12 @@ static json_t *gather_from_inputs(const struct job *job, const char *member)
         }
     }
     return set;
+}
+
+bool job_is_repeatable(const struct job *job)
+{
+    json_auto_t *urls = gather_from_inputs(job, "url");
+    return json_object_size(urls) == 0 && !job->deliver_to && !job->save_layer;
 }
 
 json_t *job_sources(const struct job *job)

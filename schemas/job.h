@@ -58,6 +58,10 @@ extern const struct table job_table;
 extern const struct text_rule variable_rule;
 extern const struct field argument_field;
 
+/* A label's name, and its value. */
+extern const struct text_rule label_key_rule;
+extern const struct field label_field;
+
 /*
  * Checks `document` and keeps a reference to it. On failure err->field is the path at fault, which
  * the message does not repeat: see document_find_line() and document_name_field().
@@ -77,6 +81,12 @@ void job_drop(struct job **job);
  * digest tells a repeat from a conflict, so a field that is added must be left out at its default.
  */
 json_t *job_write(const struct job *job);
+
+/* The same, without the limits that it leaves to its project. */
+json_t *job_write_given(const struct job *job);
+
+/* Whether its document and the contents of its inputs say all that it takes in and gives out. */
+bool job_is_repeatable(const struct job *job);
 
 /* The canonical document as msgpack. Fails past JOB_MAX_BYTES. */
 GBytes *job_pack(const struct job *job, struct error *err);

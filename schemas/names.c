@@ -30,6 +30,12 @@ static bool is_template(const char *name)
 const struct text_rule job_id_rule = {
     128, "A-Za-z0-9", "A-Za-z0-9._:-",
     .shape = "an id: letters, digits and . _ : -, starting with a letter or a digit"};
+const struct text_rule job_ref_rule = {
+    200, "A-Za-z0-9", "A-Za-z0-9._:" PART_MARK "-",
+    .shape = "an id: letters, digits and . _ : -, starting with a letter or a digit"};
+const struct text_rule step_name_rule = {
+    63, "A-Za-z0-9", "A-Za-z0-9_-",
+    .shape = "a step's name: letters, digits, _ and -, starting with a letter or a digit"};
 const struct text_rule queue_name_rule = {
     63, "a-z0-9", "a-z0-9_-",
     .shape = "a queue's name: a-z, 0-9, _ and -, starting with a letter or a digit"};

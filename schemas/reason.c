@@ -10,6 +10,7 @@ const char *const reason_names[] = {"exit",
                                     "input_failed",
                                     "output_failed",
                                     "expired",
+                                    "dependency_failed",
                                     "worker_lost",
                                     "invalid",
                                     NULL};

@@ -17,6 +17,7 @@ enum reason {
     REASON_OUTPUT_FAILED,
     /* From here on, no attempt of the job is at fault. */
     REASON_EXPIRED,
+    REASON_DEPENDENCY_FAILED,
     REASON_WORKER_LOST,
     REASON_INVALID,
 };

@@ -37,7 +37,7 @@ static bool check_source(const void *object, struct error *err)
 static const struct field source_fields[] = {
     {FIELD(content, source, text), .help = "The file's contents."},
     {FIELD(text, source, blob), .rule = &blob_rule, .help = "A blob that was uploaded earlier."},
-    {FIELD(text, source, job), .rule = &job_id_rule, .help = "A finished job, for its outputs."},
+    {FIELD(text, source, job), .rule = &job_ref_rule, .help = "A finished job, for its outputs."},
     {FIELD(text, source, path), .rule = &path_rule,
      .help = "One output of that job. Without it, the input is a folder of them all."},
     {FIELD(source_url, source, url),

@@ -4,50 +4,8 @@
 #include "schemas/job.h"
 #include "schemas/project.h"
 #include "state/state.h"
+#include "state/submission.h"
 #include "state/topics.h"
-
-/* Enough of SHA-256 to tell two documents under one id apart. */
-struct job_digest {
-    uint8_t bytes[16];
-};
-
-struct job_digest job_digest_read(const struct redis_reply *reply);
-
-/* A job as it is handed to Kafka and Redis. Owns its members. Starts zeroed. */
-struct submission {
-    char *id, *queue;
-    char *template; /* as the job names it, until submission_pin() */
-    char *secrets;  /* the names of those that it needs, with spaces between; or NULL */
-    char *labels;   /* as JSON, or NULL */
-    char *sources;  /* the ids of the jobs whose outputs it needs, with spaces between; or NULL */
-    char *webhook;  /* or NULL */
-    int64_t generation; /* how often it has been retried by hand */
-    enum priority priority;
-    struct size size;
-    int64_t delay_ms, run_at_ms, expires_ms;
-    bool at_most_once;
-    struct concurrency concurrency;
-    GBytes *document;
-    GBytes *digest; /* of the document; may be NULL for a message that is no job */
-};
-
-/*
- * For a job as its user wrote it, whose id must be set. Gives it the project's defaults, which its
- * digest leaves out, so that a repeat is still one after they have changed.
- */
-bool submission_init(struct submission *submission, struct job *job, const struct project *project,
-                     struct error *err);
-
-/* For a job that was accepted earlier, under `digest`. */
-bool submission_init_again(struct submission *submission, const struct job *job,
-                           const struct job_digest *digest, struct error *err);
-
-/* Fixes the template. Does nothing if `digest` is NULL or "". */
-void submission_pin(struct submission *submission, const char *digest);
-
-void submission_clear(struct submission *submission);
-
-struct size job_size(const struct job *job);
 
 /* Some jobs of one request. No call takes more than would hold Redis up: see the bound below. */
 struct submissions {

@@ -109,6 +109,7 @@ static void add_ending(GPtrArray *words, const struct ending *ending)
     redis_add_bytes(words, ending->outcome);
     redis_add_bytes(words, ending->tails[LOG_STDOUT]);
     redis_add_bytes(words, ending->tails[LOG_STDERR]);
+    redis_add_text(words, ending->work.text);
 }
 
 void state_finish(struct state *state, const struct ending *endings, size_t count, redis_done *done,

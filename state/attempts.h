@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/id.h"
+#include "lib/digest/digest.h"
 #include "schemas/result.h"
 #include "state/admission.h"
 
@@ -95,6 +96,7 @@ struct ending {
     int64_t exit_code;
     GBytes *outcome;
     GBytes *tails[LOG_STREAMS];
+    struct digest_hex work; /* for state_cache_read() to find it by; or "" */
 };
 
 /* Safe to repeat. */

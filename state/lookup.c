@@ -96,6 +96,23 @@ void state_job(struct state *state, const char *project, const char *id, redis_d
     state_run(state, SCRIPT_JOB_READ, name_words(state, project, id), done, context);
 }
 
+void state_jobs(struct state *state, const char *project, const char *const *ids, size_t count,
+                redis_done *done, void *context)
+{
+    GPtrArray *words = state_words(state);
+    redis_add_text(words, project);
+    for (size_t i = 0; i < count; i++) {
+        redis_add_text(words, ids[i]);
+    }
+    state_run(state, SCRIPT_JOBS_READ, words, done, context);
+}
+
+void state_cache_read(struct state *state, const char *project, const char *work, redis_done *done,
+                      void *context)
+{
+    state_run(state, SCRIPT_CACHE_READ, name_words(state, project, work), done, context);
+}
+
 void state_batch(struct state *state, const char *project, const char *id, redis_done *done,
                  void *context)
 {
@@ -139,6 +156,7 @@ void state_list(struct state *state, const struct job_query *query, redis_done *
     redis_add_text(words, query->state);
     redis_add_text(words, query->queue);
     redis_add_text(words, query->cursor);
+    redis_add_number(words, query->wants_pipelines);
     redis_add_number(words, LIST_STRETCH);
     redis_add_number(words, query->most_jobs);
     for (guint i = 0; i < query->labels->len; i++) {

@@ -24,6 +24,17 @@ bool stored_job_check_final(const struct stored_job *job, struct error *err);
 void state_job(struct state *state, const char *project, const char *id, redis_done *done,
                void *context);
 
+#define JOBS_PER_READ 200
+
+/* The reply is a list of views, without logs: one for each job, or for the first if they are large.
+ */
+void state_jobs(struct state *state, const char *project, const char *const *ids, size_t count,
+                redis_done *done, void *context);
+
+/* The reply is the view of a job that succeeded with this ending.work, or is empty. */
+void state_cache_read(struct state *state, const char *project, const char *work, redis_done *done,
+                      void *context);
+
 void state_batch(struct state *state, const char *project, const char *id, redis_done *done,
                  void *context);
 
@@ -42,6 +53,7 @@ struct job_query {
     const char *project, *batch, *state, *queue;
     const GPtrArray *labels; /* keys and values by turns */
     const char *cursor;
+    bool wants_pipelines; /* in place of jobs */
     int64_t most_jobs;
 };
 

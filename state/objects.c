@@ -67,6 +67,25 @@ static char *attempt_key(struct attempt attempt, const char *file)
     return g_strjoin("/", PROJECTS, attempt.project, "jobs", attempt.id, attempt.token, file, NULL);
 }
 
+struct copying {
+    struct blob_store *store;
+    struct attempt to;
+};
+
+static bool copy_object(void *context, const struct blob_entry *entry, struct error *err)
+{
+    const struct copying *copying = context;
+    g_autofree char *key = attempt_key(copying->to, strrchr(entry->key, '/') + 1);
+    return blob_copy(copying->store, entry->key, key, err);
+}
+
+bool attempt_copy(struct blob_store *store, struct attempt from, struct attempt to,
+                  struct error *err)
+{
+    g_autofree char *folder = attempt_key(from, NULL);
+    return blob_list(store, folder, copy_object, &(struct copying){store, to}, err);
+}
+
 char *outputs_key(struct attempt attempt)
 {
     return attempt_key(attempt, "outputs.tar");
@@ -345,8 +364,9 @@ void upload_free(struct upload *upload)
     g_free(upload);
 }
 
-struct blob_reader *upload_open(struct blob_store *store, const char *project, const char *name,
-                                int64_t offset, struct error *err)
+/* To be freed. */
+static char *find_key(struct blob_store *store, const char *project, const char *name,
+                      struct error *err)
 {
     struct copy newest;
     if (!copy_find_newest(store, project, name + strlen("sha256:"), &newest, err)) {
@@ -356,6 +376,19 @@ struct blob_reader *upload_open(struct blob_store *store, const char *project, c
         error_record(err, ERROR_NOT_FOUND, "there is no blob %s", name);
         return NULL;
     }
-    g_autofree char *key = newest.is_link ? upload_key(&newest) : copy_key(&newest);
-    return blob_reader_new(store, key, offset, BLOB_TO_END, err);
+    return newest.is_link ? upload_key(&newest) : copy_key(&newest);
+}
+
+struct blob_reader *upload_open(struct blob_store *store, const char *project, const char *name,
+                                int64_t offset, struct error *err)
+{
+    g_autofree char *key = find_key(store, project, name, err);
+    return key ? blob_reader_new(store, key, offset, BLOB_TO_END, err) : NULL;
+}
+
+GBytes *upload_get(struct blob_store *store, const char *project, const char *name, size_t limit,
+                   struct error *err)
+{
+    g_autofree char *key = find_key(store, project, name, err);
+    return key ? blob_get(store, key, limit, err) : NULL;
 }

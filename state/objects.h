@@ -49,6 +49,10 @@ char *paused_folder(const char *project);
 /* If `key` is an attempt's, returns the text that *attempt borrows, for g_strfreev(); else NULL. */
 char **attempt_key_read(const char *key, struct attempt *attempt);
 
+/* Gives the attempt `to` a copy of every object of `from`. */
+bool attempt_copy(struct blob_store *store, struct attempt from, struct attempt to,
+                  struct error *err);
+
 /* Every segment of a log but the last holds this much, so an offset names its segment. */
 #define LOG_SEGMENT_BYTES MIB
 
@@ -76,6 +80,10 @@ void upload_free(struct upload *upload);
 /* Opens the blob called "sha256:...". */
 struct blob_reader *upload_open(struct blob_store *store, const char *project, const char *name,
                                 int64_t offset, struct error *err);
+
+/* The whole of it. ERROR_TOO_LARGE past `limit`. */
+GBytes *upload_get(struct blob_store *store, const char *project, const char *name, size_t limit,
+                   struct error *err);
 
 /* One copy of a blob. Borrows its project. */
 struct copy {

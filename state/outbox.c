@@ -27,6 +27,7 @@ struct outbox_event outbox_event_read(const struct redis_reply *item)
     if (g_str_equal(redis_text(redis_at(item, 1)), "finished")) {
         return (struct outbox_event){.project = project,
                                      .view = details,
+                                     .steps = redis_text(redis_at(item, 4)),
                                      .original = redis_text(redis_at(item, 3)),
                                      .original_size = redis_size(redis_at(item, 3))};
     }

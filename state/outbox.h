@@ -22,6 +22,7 @@ const struct redis_reply *state_outbox_read(const struct redis_reply *reply,
 struct outbox_event {
     const char *project;
     const struct redis_reply *view; /* of a job that finished; NULL for a rejection */
+    const char *steps;              /* their names, if that is a pipeline; or else "" */
     struct rejection rejection;
     const void *original; /* the message that was rejected, or what restores the job */
     size_t original_size;

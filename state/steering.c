@@ -3,18 +3,20 @@
 #include "state/scripts.h"
 
 void state_prepare(struct state *state, const char *project, enum intervention intervention,
-                   char *const *ids, size_t count, redis_done *done, void *context)
+                   bool of_pipelines, char *const *ids, size_t count, redis_done *done,
+                   void *context)
 {
     GPtrArray *words = state_words(state);
     redis_add_text(words, project);
     redis_add_text(words, intervention == INTERVENTION_CANCEL ? "cancel" : "retry");
+    redis_add_number(words, of_pipelines);
     for (size_t i = 0; i < count; i++) {
         redis_add_text(words, ids[i]);
     }
     state_run(state, SCRIPT_PREPARE, words, done, context);
 }
 
-bool preparation_read(const struct redis_reply *item, const char *id,
+bool preparation_read(const struct redis_reply *item, const char *noun, const char *id,
                       struct preparation *preparation, struct error *err)
 {
     const char *status = redis_text(redis_at(item, 0));
@@ -23,10 +25,10 @@ bool preparation_read(const struct redis_reply *item, const char *id,
         (struct preparation){NULL, redis_number(redis_at(item, 2)),
                              job_digest_read(redis_at(item, 3)), redis_text(redis_at(item, 4))};
     if (g_str_equal(status, "absent")) {
-        return error_set(err, ERROR_NOT_FOUND, "there is no job \"%s\"", id);
+        return error_set(err, ERROR_NOT_FOUND, "there is no %s \"%s\"", noun, id);
     }
     if (g_str_equal(status, "refused")) {
-        return error_set(err, ERROR_CONFLICT, "job \"%s\" cannot be retried: %s", id,
+        return error_set(err, ERROR_CONFLICT, "%s \"%s\" cannot be retried: %s", noun, id,
                          redis_text(content));
     }
     if (g_str_equal(status, "ok")) {

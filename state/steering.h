@@ -12,7 +12,8 @@ enum intervention {
 
 /* The reply is a list of preparations: one for each job, or for the first few if they are large. */
 void state_prepare(struct state *state, const char *project, enum intervention intervention,
-                   char *const *ids, size_t count, redis_done *done, void *context);
+                   bool of_pipelines, char *const *ids, size_t count, redis_done *done,
+                   void *context);
 
 /* What Kafka must have before the intervention is acknowledged. */
 struct preparation {
@@ -25,8 +26,8 @@ struct preparation {
     const char *template; /* its digest; borrowed from the reply */
 };
 
-/* Fails if the job is missing, or cannot be retried. */
-bool preparation_read(const struct redis_reply *item, const char *id,
+/* Fails if the job is missing, or cannot be retried. `noun` is "job" or "pipeline". */
+bool preparation_read(const struct redis_reply *item, const char *noun, const char *id,
                       struct preparation *preparation, struct error *err);
 
 void state_cancel(struct state *state, const char *project, GBytes *const *orders, size_t count,

@@ -75,11 +75,27 @@ static bool read_digest(struct kafka_partition *partition, struct job_digest *di
     return size == sizeof *digest;
 }
 
-static bool read_template(const char *header, struct submission *job, struct error *err)
+static bool read_templates(const char *header, struct submission *job, struct error *err)
 {
     submission_pin(job, header);
-    return text_rule_check(&template_rule, job->template, strlen(job->template), err) ||
-           error_wrap(err, "the header " HEADER_TEMPLATE);
+    return !header ||
+           g_regex_match_simple("^([0-9a-f]{64})?(,([0-9a-f]{64})?)*+\\z", header, G_REGEX_RAW,
+                                0) ||
+           error_set(err, ERROR_INVALID, "the header " HEADER_TEMPLATE " must hold digests");
+}
+
+/* The topic carries it, and each step names its own queue. */
+static bool read_pipeline(json_t *document, const struct project *project,
+                          const struct job_digest *digest, struct id derived,
+                          struct submission *submission, struct error *err)
+{
+    CLEANUP(pipeline_drop) struct pipeline *pipeline = pipeline_read(document, TYPING_STRICT, err);
+    if (!pipeline) {
+        return false;
+    }
+    pipeline->id = pipeline->id ?: derived.text;
+    return digest ? submission_init_pipeline_again(submission, pipeline, digest, err)
+                  : submission_init_pipeline(submission, pipeline, project, NULL, err);
 }
 
 /* A worker holds every job to its project again before it runs, so a forged digest gains nothing.
@@ -89,6 +105,10 @@ static bool read_job(json_t *document, const struct project *project,
                      const struct kafka_record *record, struct submission *submission,
                      struct error *err)
 {
+    if (document_is_pipeline(document)) {
+        return read_pipeline(document, project, digest, derive_id(position, record), submission,
+                             err);
+    }
     CLEANUP(job_drop) struct job *job = job_read(document, TYPING_STRICT, err);
     if (!job) {
         return false;
@@ -119,7 +139,7 @@ struct arrival arrival_read(const struct project *project,
     if (document && check_envelope(position, arrival.batch, &err) &&
         read_job(document, project, was_accepted ? &digest : NULL, position, record, &arrival.job,
                  &err) &&
-        read_template(kafka_partition_header(partition, HEADER_TEMPLATE), &arrival.job, &err) &&
+        read_templates(kafka_partition_header(partition, HEADER_TEMPLATE), &arrival.job, &err) &&
         read_generation(kafka_partition_header(partition, HEADER_GENERATION),
                         &arrival.job.generation, &err)) {
         return arrival;

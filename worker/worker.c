@@ -79,11 +79,10 @@ static void on_upkeep_done(void *context, const struct redis_reply *reply, const
                  units_round_size(size->disk_bytes).text,
                  launcher_cgroup_version(worker->host->launcher));
     }
-    if (!err) {
-        claims_meet_run(worker->claims, upkeep.run);
-    }
+    /* A recovery can be over before any call has failed. */
+    bool may_have_forgotten = err || claims_meet_run(worker->claims, upkeep.run);
     if (worker->intake) {
-        (err ? intake_resync : intake_resume)(worker->intake);
+        (may_have_forgotten ? intake_resync : intake_resume)(worker->intake);
     }
     alarm_set(worker->upkeep, upkeep.has_more ? BUSY_UPKEEP_MS : err ? UPKEEP_MS / 4 : UPKEEP_MS);
 }

@@ -111,6 +111,17 @@ bool call_may_run(const struct call *call, const struct job *job, struct error *
     return true;
 }
 
+bool call_may_run_pipeline(const struct call *call, const struct pipeline *pipeline,
+                           struct error *err)
+{
+    for (size_t i = 0; i < pipeline->step_count; i++) {
+        if (!call_may_run(call, pipeline->steps[i].job, err)) {
+            return error_in_field(err, "steps.%s", pipeline->steps[i].name);
+        }
+    }
+    return true;
+}
+
 static bool blame(const char *name, struct error *err)
 {
     error_record_field(err, "%s", name);

@@ -7,6 +7,7 @@
 #include "dispatcher/services.h"
 #include "lib/http/server.h"
 #include "schemas/key.h"
+#include "schemas/pipeline.h"
 
 struct call;
 
@@ -63,6 +64,8 @@ void call_read_body(struct call *call, int64_t limit, http_read_fn *callback);
 
 /* ERROR_FORBIDDEN if the job uses a secret that the call's key may not. Safe on any thread. */
 bool call_may_run(const struct call *call, const struct job *job, struct error *err);
+bool call_may_run_pipeline(const struct call *call, const struct pipeline *pipeline,
+                           struct error *err);
 
 /* Reads a query parameter into *value, which keeps its value if there is none. */
 bool call_number(const struct call *call, const char *name, int64_t min, int64_t max,

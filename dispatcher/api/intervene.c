@@ -1,6 +1,7 @@
 /*
- * Cancelling and retrying, one job or a filter's. Each share of jobs is prepared in Redis, written
- * to Kafka, and only then changed in Redis; so a Redis that forgets the change is told again.
+ * Cancelling and retrying, one job or a filter's, or a pipeline. Each share of jobs is prepared in
+ * Redis, written to Kafka, and only then changed in Redis; so a Redis that forgets the change is
+ * told again.
  */
 #include "dispatcher/api/routes.h"
 #include "dispatcher/api/search.h"
@@ -12,6 +13,7 @@
 struct intervening {
     struct search search;
     enum intervention intervention;
+    bool of_pipeline;
     GPtrArray *ids;
     size_t position; /* of the next id to prepare */
     int64_t count;   /* of jobs that were changed */
@@ -78,6 +80,22 @@ static void on_orders_sent(void *context, const struct error *err)
     }
 }
 
+static bool submit_again(const struct call *call, struct preparation preparation,
+                         struct submission *submission, struct error *err)
+{
+    json_auto_t *document = document_from_msgpack(g_bytes_get_data(preparation.message, NULL),
+                                                  g_bytes_get_size(preparation.message), err);
+    if (document_is_pipeline(document)) {
+        CLEANUP(pipeline_drop)
+        struct pipeline *pipeline = pipeline_read(document, TYPING_STRICT, err);
+        return pipeline && call_may_run_pipeline(call, pipeline, err) &&
+               submission_init_pipeline_again(submission, pipeline, &preparation.digest, err);
+    }
+    CLEANUP(job_drop) struct job *job = document ? job_read(document, TYPING_STRICT, err) : NULL;
+    return job && call_may_run(call, job, err) &&
+           submission_init_again(submission, job, &preparation.digest, err);
+}
+
 /* Takes the preparation's message. */
 static bool add_to_share(struct call *call, const char *id, struct preparation preparation,
                          struct error *err)
@@ -90,12 +108,8 @@ static bool add_to_share(struct call *call, const char *id, struct preparation p
             work->topic, true, id, preparation.message, {{HEADER_FORMAT, MESSAGE_FORMAT}}};
         return true;
     }
-    CLEANUP(job_drop)
-    struct job *job = job_unpack(g_bytes_get_data(preparation.message, NULL),
-                                 g_bytes_get_size(preparation.message), err);
-    if (!job || !call_may_run(call, job, err) ||
-        !submission_init_again(&work->retries[index], job, &preparation.digest, err)) {
-        return error_wrap(err, "job \"%s\"", id);
+    if (!submit_again(call, preparation, &work->retries[index], err)) {
+        return error_wrap(err, "\"%s\"", id);
     }
     work->retries[index].generation = preparation.generation;
     submission_pin(&work->retries[index], preparation.template);
@@ -109,7 +123,9 @@ static bool gather_share(struct call *call, const struct redis_reply *reply, str
         const char *id = work->ids->pdata[work->position++];
         struct preparation preparation;
         /* A filter passes over the jobs that have changed since it found them. */
-        if ((!preparation_read(redis_at(reply, i), id, &preparation, err) && call->id) ||
+        if ((!preparation_read(redis_at(reply, i), work->of_pipeline ? "pipeline" : "job", id,
+                               &preparation, err) &&
+             call->id) ||
             (preparation.message && !add_to_share(call, id, preparation, err))) {
             return false;
         }
@@ -143,11 +159,11 @@ static void next_share(struct call *call)
     struct intervening *work = call->work;
     size_t left = work->ids->len - work->position;
     if (left > 0) {
-        state_prepare(call->services->state, call->project, work->intervention,
+        state_prepare(call->services->state, call->project, work->intervention, work->of_pipeline,
                       (char *const *)work->ids->pdata + work->position,
                       MIN(left, INTERVENTIONS_PER_CALL), on_prepared, call);
     } else if (call->id) {
-        jobs_answer(call);
+        (work->of_pipeline ? pipelines_answer : jobs_answer)(call);
     } else {
         call_reply(call, json_pack("{sI ss?}", "count", (json_int_t)work->count, "cursor",
                                    work->search.cursor));
@@ -185,10 +201,11 @@ static bool read_filter(struct call *call, struct error *err)
     return true;
 }
 
-static void intervene(struct call *call, enum intervention intervention)
+static void intervene(struct call *call, enum intervention intervention, bool of_pipeline)
 {
     struct intervening *work = call_start_work(call, sizeof *work, clear_work);
     work->intervention = intervention;
+    work->of_pipeline = of_pipeline;
     work->ids = g_ptr_array_new();
     work->topic = topic_of_cancels(call->services->settings->kafka.prefix, call->project);
     struct error err;
@@ -205,10 +222,20 @@ static void intervene(struct call *call, enum intervention intervention)
 
 void jobs_cancel(struct call *call)
 {
-    intervene(call, INTERVENTION_CANCEL);
+    intervene(call, INTERVENTION_CANCEL, false);
 }
 
 void jobs_retry(struct call *call)
 {
-    intervene(call, INTERVENTION_RETRY);
+    intervene(call, INTERVENTION_RETRY, false);
+}
+
+void pipelines_cancel(struct call *call)
+{
+    intervene(call, INTERVENTION_CANCEL, true);
+}
+
+void pipelines_retry(struct call *call)
+{
+    intervene(call, INTERVENTION_RETRY, true);
 }

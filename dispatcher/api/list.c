@@ -1,4 +1,4 @@
-/* GET /v1/jobs */
+/* GET /v1/jobs and GET /v1/pipelines */
 #include "dispatcher/api/routes.h"
 #include "dispatcher/api/search.h"
 
@@ -7,18 +7,30 @@
 static void answer(struct call *call)
 {
     struct search *search = call->work;
-    call_reply(call, json_pack("{sO ss?}", "jobs", search->jobs, "cursor", search->cursor));
+    call_reply(call, json_pack("{sO ss?}", search->query.wants_pipelines ? "pipelines" : "jobs",
+                               search->jobs, "cursor", search->cursor));
 }
 
-void jobs_list(struct call *call)
+static void list(struct call *call, bool wants_pipelines)
 {
     struct search *search = call_start_work(call, sizeof *search, search_clear);
     int64_t most_jobs = DEFAULT_PAGE_JOBS;
     struct error err;
     if (call_number(call, "limit", 1, MAX_PAGE_JOBS, &most_jobs, &err) &&
         search_init(search, call, most_jobs, &err)) {
+        search->query.wants_pipelines = wants_pipelines;
         search_run(call, answer);
     } else {
         call_fail(call, &err);
     }
+}
+
+void jobs_list(struct call *call)
+{
+    list(call, false);
+}
+
+void pipelines_list(struct call *call)
+{
+    list(call, true);
 }

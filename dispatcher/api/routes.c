@@ -35,6 +35,14 @@ static const struct route routes[] = {
     {"GET", "/v1/webhooks/secret", SCOPE_ADMIN, .handler = webhooks_show_secret},
     {"PUT", "/v1/webhooks/secret", SCOPE_ADMIN, .handler = webhooks_set_secret},
     {"GET", "/v1/batches/{id}", SCOPE_READ, batches_show, .parameters = {"wait"}},
+    {"POST", "/v1/pipelines", SCOPE_SUBMIT, pipelines_submit, .parameters = {"wait", "jobs"}},
+    {"GET", "/v1/pipelines", SCOPE_READ, pipelines_list,
+     .parameters = {"state", "label", "limit", "cursor"}},
+    {"GET", "/v1/pipelines/{id}", SCOPE_READ, pipelines_show, .parameters = {"wait", "jobs"}},
+    {"POST", "/v1/pipelines/{id}/cancel", SCOPE_SUBMIT, pipelines_cancel,
+     .parameters = {"wait", "jobs"}},
+    {"POST", "/v1/pipelines/{id}/retry", SCOPE_SUBMIT, pipelines_retry,
+     .parameters = {"wait", "jobs"}},
     {"PUT", "/v1/blobs", SCOPE_SUBMIT, .handler = blobs_store},
     {"GET", "/v1/queues", SCOPE_READ, .handler = queues_show},
     {"GET", "/v1/queues/{id}", SCOPE_READ, .handler = queues_show},
@@ -121,7 +129,7 @@ static bool check_request(const struct route *route, struct call *call, struct e
         error_record_field(err, "%s", pairs[i].name);
         return document_name_field(err);
     }
-    if (call->id && !text_rule_check(&job_id_rule, call->id, strlen(call->id), err)) {
+    if (call->id && !text_rule_check(&job_ref_rule, call->id, strlen(call->id), err)) {
         err->kind = ERROR_NOT_FOUND;
         return false;
     }

@@ -24,6 +24,7 @@ call_step batches_change, batches_find;
 call_step jobs_attempts, jobs_cancel, jobs_retry;
 call_step queues_show, queues_pause, queues_resume, workers_list;
 call_step batches_submit, batches_show;
+call_step pipelines_submit, pipelines_list, pipelines_show, pipelines_cancel, pipelines_retry;
 call_step logs_send;
 call_step outputs_send, links_create, links_send;
 call_step events_send;
@@ -36,4 +37,4 @@ call_step templates_list, templates_show, templates_make, templates_delete;
 call_step entries_list, entries_show, entries_delete;
 
 /* Answers with the job as it stands, or as it ends if the call watches it and may wait. */
-call_step jobs_answer;
+call_step jobs_answer, pipelines_answer;

@@ -1,5 +1,6 @@
 #include "dispatcher/api/search.h"
 
+#include "state/pipelines.h"
 #include <string.h>
 
 #define MAX_LOOKED_AT 20000
@@ -24,8 +25,11 @@ static void on_stretch(void *context, const struct redis_reply *reply, const str
     for (size_t i = 0; i < redis_count(page.views); i++) {
         CLEANUP(stored_job_clear) struct stored_job job = {0};
         if (stored_job_read(&job, redis_at(page.views, i), "", &(struct error){0})) {
-            json_array_append_new(search->jobs,
-                                  table_write(&summary_table, &job.result.summary, json_object()));
+            json_array_append_new(
+                search->jobs,
+                search->query.wants_pipelines
+                    ? pipeline_summary_write(&job.result.summary)
+                    : table_write(&summary_table, &job.result.summary, json_object()));
             search->query.most_jobs--;
         }
     }

@@ -201,3 +201,19 @@ void blob_writer_drop(struct blob_writer **writer)
 {
     blob_writer_free(g_steal_pointer(writer));
 }
+
+bool blob_copy(struct blob_store *store, const char *from, const char *to, struct error *err)
+{
+    CLEANUP(blob_reader_drop)
+    struct blob_reader *reader = blob_reader_new(store, from, 0, BLOB_TO_END, err);
+    CLEANUP(blob_writer_drop)
+    struct blob_writer *writer = reader ? blob_writer_new(store, to, err) : NULL;
+    g_autofree void *buffer = g_malloc(MIB);
+    for (size_t got = MIB; got == MIB;) {
+        if (!writer || !blob_reader_read(reader, buffer, MIB, &got, err) ||
+            !blob_writer_write(writer, buffer, got, err)) {
+            return false;
+        }
+    }
+    return blob_writer_commit(writer, err);
+}

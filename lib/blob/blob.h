@@ -65,6 +65,9 @@ GBytes *blob_get(struct blob_store *store, const char *key, size_t limit, struct
 
 bool blob_stat(struct blob_store *store, const char *key, int64_t *size, struct error *err);
 
+/* The bytes pass through this process. */
+bool blob_copy(struct blob_store *store, const char *from, const char *to, struct error *err);
+
 /* Succeeds for a key that is missing. */
 bool blob_delete(struct blob_store *store, const char *key, struct error *err);
 

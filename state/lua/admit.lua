@@ -79,7 +79,7 @@ local function admit(message, job, record)
         jobs.see_message(record)
         has_changed = true
     end
-    local template = catalog.template(project, job.template) or ''
+    local template = catalog.pins(project, job, true)
     if is_current and (record.stage == 'reserved' or record.stage == 'sent') then
         return jobs.admit(record, job, template, message.document, message.sent_ms)
     elseif has_changed then

@@ -26,7 +26,19 @@ function args.size()
     return {cpu = args.number(), memory = args.number(), disk = args.number()}
 end
 
--- What state_add_submission() wrote.
+local function steps()
+    local list = {}
+    for number = 1, args.number() do
+        local job, plan = args.submission(), cmsgpack.unpack(args.text())
+        list[number] = {job = job, plan = plan, document = args.text(), pages = {}}
+        for page = 1, args.number() do
+            list[number].pages[page] = args.text()
+        end
+    end
+    return list[1] and list
+end
+
+-- What state_add_submission() wrote. Only a pipeline has `steps`.
 function args.submission()
     return {
         id = args.text(),
@@ -45,6 +57,7 @@ function args.submission()
         expires_ms = args.number(),
         at_most_once = args.flag(),
         gate = {args.text(), args.number(), args.number(), args.number()},
+        steps = steps(),
     }
 end
 

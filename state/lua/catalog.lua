@@ -58,9 +58,21 @@ function catalog.template(project, name)
     return json and cjson.decode(json).digest or name:match('^sha256:(%x+)$')
 end
 
+-- The digest of a job's template, or those of a pipeline's steps with commas between them. `base`
+-- never changes, so it may be left as "".
+function catalog.pins(project, job, with_base)
+    local pins = {}
+    for position, step in ipairs(job.steps or {{job = job}}) do
+        local name = step.job.template
+        pins[position] = (with_base or name ~= 'base') and catalog.template(project, name) or ''
+    end
+    return table.concat(pins, ',')
+end
+
 -- Whether a job names anything that only a current catalog can vouch for.
 function catalog.is_needed_by(job)
-    return job.secrets ~= '' or job.template ~= 'base' and not job.template:find(':', 1, true)
+    return job.steps or job.secrets ~= ''
+        or job.template ~= 'base' and not job.template:find(':', 1, true)
 end
 
 -- Nothing if the project has all that a job names; or else the field at fault, and why.

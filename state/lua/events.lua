@@ -43,22 +43,33 @@ end
 
 -- `payload` is a small table, which becomes the event's `data`. Its `id` says what the event is
 -- about, and a number whose name ends in "_at" is a time in ms. `webhook` is a URL to tell in place
--- of the project's, or nil or "".
-function events.emit(project, type, payload, webhook)
+-- of the project's, or nil or "". The same `identity`, if given, makes the same webhook id.
+function events.emit(project, type, payload, webhook, identity)
     local url = receiver(project, type, webhook)
     if url or has_stream(project) then
-        send(project, type, cjson.encode(payload), url, payload.id or '')
+        send(project, type, cjson.encode(payload), url, payload.id or '', identity)
     end
 end
 
 -- A finish that is repeated, after Redis has lost it, gives its webhook the same id again.
 function events.job_ended(record)
     local project, type = record.project, 'job.' .. record.stage
-    local url = receiver(project, type, record.webhook)
+    -- Of a pipeline's jobs, the project's webhook hears through the pipeline's own end.
+    local url = (record.webhook ~= '' or not records.is_part(record))
+        and receiver(project, type, record.webhook)
     if url or has_stream(project) then
         local identity = url and record.created_ms .. ' ' .. record.generation .. record.token
         send(project, type, {record.id, records.pack(record)}, url, record.id, identity)
     end
+end
+
+function events.pipeline_ended(record, ending)
+    events.emit(record.project, 'pipeline.' .. record.stage, {
+        id = record.id, state = record.stage, finished_at = record.finished_ms,
+        reason = record.reason ~= '' and record.reason or cjson.null,
+        message = cmsgpack.unpack(ending[1]).message or cjson.null,
+        labels = record.labels ~= '' and cjson.decode(record.labels) or {},
+    }, record.webhook, record.created_ms .. ' ' .. record.generation)
 end
 
 -- What stored_event_format() takes: {type, time, JSON text or a job's view}. A job's outcome may be

@@ -4,6 +4,16 @@ local jobs = {}
 -- A job that takes its workers down with it must not do so for ever.
 local MAX_LOSSES = 3
 
+-- What flow.lua is to act on as the script ends: {"start", pipeline's record, its steps, their
+-- templates}, {"end", record of one of its jobs}, {"cancel", its record}, or {"go on", its record}.
+jobs.news = {}
+
+function jobs.take_news()
+    local news = jobs.news
+    jobs.news = {}
+    return news
+end
+
 -- Takes the job out of its place, or its attempt's lease and live logs away.
 local function detach(record)
     if record.stage ~= 'running' then
@@ -31,7 +41,8 @@ end
 -- Makes the job final, with no event. An empty reason is success, unless it was cancelled.
 function jobs.close(record, reason, exit_code, ending)
     -- With no record, a message that is still in Kafka would be taken for a new job.
-    if record.is_cancelled and (record.stage == 'sent' or record.stage == 'reserved') then
+    if record.is_cancelled and (record.stage == 'sent' or record.stage == 'reserved')
+        and not records.is_part(record) then
         record.awaits_message = true
         records.pin(record.name, 1)
     end
@@ -58,15 +69,22 @@ function jobs.see_message(record)
     end
 end
 
-local function finish(record, reason, exit_code, ending)
+function jobs.finish(record, reason, exit_code, ending)
     jobs.close(record, reason, exit_code, ending)
     outbox.add(record.project, 'finished', {record.id, records.pack(record), ending})
-    events.job_ended(record)
+    if records.is_pipeline(record) then
+        events.pipeline_ended(record, ending)
+    else
+        events.job_ended(record)
+    end
+    if records.is_part(record) then
+        table.insert(jobs.news, {'end', record})
+    end
 end
 
 -- For a job that is not running.
 function jobs.fail(record, reason, message)
-    finish(record, reason, -1, attempts.plain_ending(message))
+    jobs.finish(record, reason, -1, attempts.plain_ending(message))
 end
 
 -- An attempt that takes the place of a lost one has started in time.
@@ -89,7 +107,7 @@ function jobs.end_attempt(record, reason, exit_code, ending, pause_ms)
     local due_ms = args.now_ms + pause_ms
     record.is_resuming = false
     if pause_ms < 0 or record.is_cancelled or jobs.has_expired(record, due_ms) then
-        return finish(record, reason, exit_code, ending)
+        return jobs.finish(record, reason, exit_code, ending)
     end
     shelve(record, reason, exit_code, ending)
     record.failures, record.due_ms = record.failures + 1, due_ms
@@ -104,7 +122,7 @@ function jobs.lose(record, cause, counts)
     end
     local ending = attempts.lost_ending(record, cause)
     if record.losses >= MAX_LOSSES or record.at_most_once or record.is_cancelled then
-        return finish(record, 'worker_lost', -1, ending)
+        return jobs.finish(record, 'worker_lost', -1, ending)
     end
     shelve(record, 'worker_lost', -1, ending)
     record.is_resuming = true
@@ -147,6 +165,9 @@ function jobs.cancel(record)
     if record.stage == 'running' then
         records.save(record)
         notices.tell_workers('cancel')
+    elseif record.stage == 'flowing' then
+        records.save(record)
+        table.insert(jobs.news, {'cancel', record})
     else
         jobs.fail(record, '', 'cancelled')
     end
@@ -171,13 +192,19 @@ end
 
 -- Gives a job that was sent its place. `sent_ms` matters for a retry by hand, which has no delay.
 function jobs.admit(record, job, template, document, sent_ms)
+    redis.call('SET', keys.document(record.name), cmsgpack.pack({template, document}))
+    if job.steps then
+        records.move(record, 'flowing')
+        record.started_ms = args.now_ms
+        records.save(record)
+        return table.insert(jobs.news, {'start', record, job.steps, template})
+    end
     record.due_ms = record.generation > 0 and sent_ms or records.first_due_ms(record, job)
     local since_ms = record.generation == 0 and job.run_at_ms > 0 and job.run_at_ms or record.due_ms
     record.expires_ms = job.expires_ms > 0 and since_ms + job.expires_ms or 0
     record.at_most_once, record.gate = job.at_most_once, job.gate[1] ~= '' and job.gate
     record.line = places.lane(record.project, job) .. ':' .. sizes.format(job.size)
     record.bytes = #document
-    redis.call('SET', keys.document(record.name), cmsgpack.pack({template, document}))
     places.put(record)
 end
 
@@ -210,6 +237,8 @@ function jobs.run_timers(most)
         local record = kind ~= 'gate' and records.load(name)
         if kind == 'gate' then
             gates.wake(name)
+        elseif record and kind == 'flow' then
+            table.insert(jobs.news, {'go on', record})
         elseif record and kind == 'expiry' then
             jobs.expire(record)
         elseif record then

@@ -1,10 +1,10 @@
 #!lua flags=no-writes
 -- Looks through one stretch of a project's or a batch's jobs, newest first.
--- ARGV: project, batch, state, queue, cursor, jobs to look at, most to return; then labels, each as
---       a key and a value. A filter that is "" lets every job through.
+-- ARGV: project, batch, state, queue, cursor, 1 for pipelines, jobs to look at, most to return;
+--       then labels, each as a key and a value. A filter that is "" lets every job through.
 -- Reply: {the next cursor, or "" at the end; the views}.
 local project, batch, state, queue_name = args.text(), args.text(), args.text(), args.text()
-local cursor, stretch, most = args.text(), args.number(), args.number()
+local cursor, pipelines, stretch, most = args.text(), args.flag(), args.number(), args.number()
 local wanted = {}
 while args.remain() do
     table.insert(wanted, {key = args.text(), value = args.text()})
@@ -23,10 +23,11 @@ end
 local function matches(record)
     return (state == '' or records.state(record) == state)
         and (queue_name == '' or record.queue == queue_name)
-        and has_labels(record)
+        and records.is_pipeline(record) == pipelines and has_labels(record)
 end
 
-local key = batch == '' and keys.index(project) or keys.batch_index(project .. ':' .. batch)
+local key = batch ~= '' and keys.batch_index(project .. ':' .. batch)
+    or keys.index(project .. (pipelines and ':pipelines' or ''))
 local from = cursor == '' and '+' or '(' .. cursor
 local entries, views = redis.call('XREVRANGE', key, from, '-', 'COUNT', stretch + 1), {}
 for position, entry in ipairs(entries) do

@@ -27,11 +27,20 @@ function places.open_queue(project, name)
         return 'the project already has ' .. MAX_QUEUES .. ' queues, which is the limit'
     end
     redis.call('SADD', key, name)
-    redis.call('SADD', keys.projects, project)
+    redis.call('SADD', keys.indexes, project, project .. ':pipelines')
 end
 
 -- Nothing if a new job can have a place; or else the field at fault, and why.
 function places.refusal(project, job)
+    for _, step in ipairs(job.steps or {}) do
+        local field, cause = places.refusal(project, step.job)
+        if cause then
+            return 'steps.' .. step.job.id .. '.' .. field, cause
+        end
+    end
+    if job.steps then
+        return 'queue', places.open_queue(project, job.queue)
+    end
     local field, cause = sizes.misfit(job.size)
     if not field then
         field, cause = catalog.lack(project, job)

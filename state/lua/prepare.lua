@@ -1,12 +1,12 @@
 #!lua flags=no-writes
 -- Gives what has to be written to Kafka before jobs are cancelled or retried.
--- ARGV: project, "cancel" or "retry", ids.
+-- ARGV: project, "cancel" or "retry", 1 for pipelines, ids.
 -- Reply: for the first jobs, or all: {"ok", the order}, {"ok", the document, the next generation,
 --        the digest, the template's digest},
 --        {"absent"}, {"settled"} if there is nothing to do, or {"refused", why}.
 local MAX_BYTES = 4 * 1024 * 1024
 
-local project, is_cancel = args.text(), args.text() == 'cancel'
+local project, is_cancel, pipelines = args.text(), args.text() == 'cancel', args.flag()
 
 local function prepare_cancel(record)
     if records.is_final(record) or record.is_cancelled then
@@ -19,6 +19,8 @@ local function prepare_retry(record)
     local state = records.state(record)
     if state ~= 'failed' and state ~= 'cancelled' then
         return {'refused', 'it is ' .. state .. ', and not failed or cancelled'}
+    elseif records.is_part(record) then
+        return {'refused', 'it is a step; retry its pipeline, ' .. record.id:match('^[^~]*')}
     end
     local stored = redis.call('GET', keys.document(record.name))
     if not stored then
@@ -31,7 +33,7 @@ end
 
 local reply, bytes = {}, 0
 while args.remain() and bytes < MAX_BYTES do
-    local record = records.visible(project .. ':' .. args.text())
+    local record = records.visible(project .. ':' .. args.text(), pipelines)
     local item = not record and {'absent', ''}
         or (is_cancel and prepare_cancel or prepare_retry)(record)
     table.insert(reply, item)

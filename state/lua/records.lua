@@ -3,6 +3,7 @@
 -- Its stage starts as "reserved" (the id is taken, Kafka has not answered) and then "sent". Once it
 -- is admitted it moves among "parked" (until it is due), "ready", "blocked" (at its gate) and
 -- "running", and ends as "succeeded", "failed" or "cancelled". A retry by hand makes it "sent".
+-- A pipeline has such a record too, with the names of its `steps`. Once admitted it is "flowing".
 local records = {}
 
 local FORMAT = 1
@@ -15,6 +16,7 @@ local FIELDS = {
     'started_ms', 'finished_ms', 'reason', 'exit_code', 'due_ms', 'line', 'bytes', 'partition',
     'generation', 'failures', 'losses', 'expires_ms', 'at_most_once', 'gate', 'is_cancelled',
     'claims', 'is_resuming', 'awaits_message', 'holds_quota', 'webhook',
+    'steps',
 }
 local WITH_DEFAULTS = {
     __index = {
@@ -23,21 +25,46 @@ local WITH_DEFAULTS = {
         generation = 0, failures = 0, losses = 0, expires_ms = 0, at_most_once = false,
         gate = false, is_cancelled = false, claims = 0, is_resuming = false,
         awaits_message = false, holds_quota = false, webhook = '',
+        steps = '',
     },
 }
 
 local KINDS = {
     sent = 'waiting', ready = 'waiting', blocked = 'waiting', parked = 'delayed',
-    running = 'running',
+    running = 'running', flowing = 'flowing',
 }
-local SHOWN = {running = true, succeeded = true, failed = true, cancelled = true}
+local SHOWN = {
+    running = 'running', flowing = 'running', succeeded = 'succeeded', failed = 'failed',
+    cancelled = 'cancelled',
+}
 
 function records.state(record)
-    return SHOWN[record.stage] and record.stage or 'queued'
+    return SHOWN[record.stage] or 'queued'
 end
 
 function records.is_final(record)
     return record.finished_ms > 0
+end
+
+function records.is_pipeline(record)
+    return record.steps ~= ''
+end
+
+-- Whether it is one of a pipeline's jobs.
+function records.is_part(record)
+    return record.id:find('~', 1, true) ~= nil
+end
+
+-- From a submission's list, or another record's text.
+local function step_names(steps)
+    if type(steps) ~= 'table' then
+        return steps
+    end
+    local names = {}
+    for position, step in ipairs(steps) do
+        names[position] = step.job.id
+    end
+    return table.concat(names, ' ')
 end
 
 local function identify(record, name)
@@ -50,7 +77,7 @@ function records.new(project, job, created_ms)
     return identify({
         stage = 'reserved', digest = job.digest, queue = job.queue, created_ms = created_ms,
         batches = {}, labels = job.labels, sources = job.sources, generation = job.generation,
-        webhook = job.webhook,
+        webhook = job.webhook, steps = step_names(job.steps),
     }, project .. ':' .. job.id)
 end
 
@@ -86,10 +113,11 @@ function records.load(name)
     return packed and records.unpack(name, packed) or nil
 end
 
--- As clients see it: a reservation is not a job yet.
-function records.visible(name)
+-- As clients see it: a reservation is not a job yet, and nor is a pipeline.
+function records.visible(name, as_pipeline)
     local record = records.load(name)
-    return record and record.stage ~= 'reserved' and record or nil
+    return record and record.stage ~= 'reserved'
+        and records.is_pipeline(record) == (as_pipeline or false) and record or nil
 end
 
 -- The record that holds this id, if any. An unreadable message has no digest and holds nothing,
@@ -168,15 +196,17 @@ end
 
 -- The record that an index's entry stands for, and not a later one that reuses the id.
 function records.listed(project, entry)
-    local record = records.visible(project .. ':' .. entry[2][2])
-    return record and record.created_ms <= tonumber(entry[1]:match('^%d+')) + 1 and record or nil
+    local record = records.load(project .. ':' .. entry[2][2])
+    return record and record.stage ~= 'reserved'
+        and record.created_ms <= tonumber(entry[1]:match('^%d+')) + 1 and record or nil
 end
 
 function records.move(record, stage)
     local was = record.stage
     records.end_reservation(record)
     if was == 'reserved' and not record.is_listed then
-        redis.call('XADD', keys.index(record.project), '*', 'id', record.id)
+        local index = record.project .. (records.is_pipeline(record) and ':pipelines' or '')
+        redis.call('XADD', keys.index(index), '*', 'id', record.id)
     end
     if (KINDS[was] == nil) ~= (KINDS[stage] == nil) then
         pin_sources(record, KINDS[stage] and 1 or -1)

@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- Takes the ids of jobs that are about to be sent: all of them, or none.
 -- ARGV: project, batch, submissions.
--- Reply: {"ok", for each job {"new", "unsent" or "known"; its template's digest, unless that is
---        `base`}}, or {error's kind, message, index, field}.
+-- Reply: {"ok", for each job {"new", "unsent" or "known"; catalog.pins()}}, or
+--        {error's kind, message, index, field}.
 local MAX_BATCHES = 64
 
 local project, batch = args.text(), args.text()
@@ -21,7 +21,7 @@ local function refusal(job, record)
     elseif catalog.is_needed_by(job) and not catalog.is_current() then
         return 'unavailable', '', 'Redis has restarted, and is being refilled; try again'
     elseif record then
-        local field, message = catalog.lack(project, job)
+        local field, message = places.refusal(project, job)
         return message and 'invalid', field, message
     elseif room <= 0 then
         return 'over_quota', '', string.format(
@@ -56,7 +56,7 @@ while args.remain() do
     end
     table.insert(reply, {
         not record and 'new' or record.stage == 'reserved' and 'unsent' or 'known',
-        job.template ~= 'base' and catalog.template(project, job.template) or '',
+        catalog.pins(project, job, false),
     })
 end
 

@@ -12,7 +12,7 @@ function tallies.count_in_batch(name, state, change)
     count(of_batches, name, state, change)
 end
 
--- `kind` is "waiting", "delayed" or "running"; or nil, which counts nothing.
+-- `kind` is "waiting", "delayed", "running" or "flowing"; or nil, which counts nothing.
 function tallies.count_in_queue(project, queue, kind, change)
     if kind then
         count(of_queues, project, kind, change)
@@ -33,6 +33,7 @@ end
 function tallies.unfinished(project)
     local counts = tallies.of_project(project)
     return counts.waiting + counts.running
+        + (redis.call('HGET', keys.counts(project), 'flowing') or 0)
 end
 
 local function write(key, counts)

@@ -46,8 +46,8 @@ end
 
 -- Goes round the entries that are old enough for their jobs to have expired.
 local function weed_index()
-    local project = redis.call('GETDEL', keys.weeding) or redis.call('SRANDMEMBER', keys.projects)
-    local key, cursor = keys.index(project), keys.index_cursor(project)
+    local index = redis.call('GETDEL', keys.weeding) or redis.call('SRANDMEMBER', keys.indexes)
+    local key, cursor, project = keys.index(index), keys.index_cursor(index), index:match('^[^:]*')
     local entries = redis.call('XRANGE', key, redis.call('GET', cursor) or '-',
         math.max(args.now_ms - args.retention_ms, 0), 'COUNT', SHARE)
     local weeded = 0
@@ -61,7 +61,7 @@ local function weed_index()
     else
         redis.call('DEL', cursor)
     end
-    return weeded > SHARE / 2 and redis.call('SET', keys.weeding, project)
+    return weeded > SHARE / 2 and redis.call('SET', keys.weeding, index)
 end
 
 local run = server.run()

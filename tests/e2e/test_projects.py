@@ -66,7 +66,9 @@ def test_the_topic_decides_the_project_of_a_job_from_kafka(own, acme, tag):
     own.api.apply_project("acme", limits={"default": {"memory": "48MiB"}, "max": {"cpu": 1}})
     topics = own.topics_of("acme")
     topics.produce(json.dumps({"id": tag, "command": MEMORY_OF % 100}).encode())
-    topics.produce(json.dumps({"id": f"{tag}-big", "command": "true", "limits": {"cpu": 2}}).encode())
+    topics.produce(
+        json.dumps({"id": f"{tag}-big", "command": "true", "limits": {"cpu": 2}}).encode()
+    )
     assert topics.wait_finished(tag)["reason"] == "out_of_memory"
     assert "limits.max.cpu" in acme.wait(f"{tag}-big")["message"]
     own.api.get(f"/v1/jobs/{tag}").expect(404)
@@ -176,7 +178,9 @@ def test_a_backlog_of_urgent_jobs_in_many_queues_does_not_hold_up_another_projec
         for queue in queues * 300
     ]
     batch = own.api.submit_batch(backlog)["id"]
-    wait_until(lambda: own.api.get("/v1/jobs", batch=batch, state="succeeded").json()["jobs"], "one")
+    wait_until(
+        lambda: own.api.get("/v1/jobs", batch=batch, state="succeeded").json()["jobs"], "one"
+    )
     single = acme.run("true", limits=whole, priority="low")
     assert own.api.get(f"/v1/batches/{batch}").json()["counts"]["queued"] > 100
     own.api.post("/v1/jobs/cancel", batch=batch).expect(200)
@@ -226,10 +230,18 @@ def test_the_command_line_makes_a_project_its_key_and_its_secret(own, bare_cli, 
     assert shown["quotas"] == {"running": 3}
     cli("project", "apply", "-", stdin=json.dumps(shown).encode()).expect(0)
     cli("secret", "set", "--project", "acme", "WORD", stdin=b"ephemera\r\n").expect(0)
-    key = cli("key", "create", "--project", "acme", "--secret", "WORD").expect(0).stdout.decode().strip()
+    key = (
+        cli("key", "create", "--project", "acme", "--secret", "WORD")
+        .expect(0)
+        .stdout.decode()
+        .strip()
+    )
 
     tenant = bare_cli.at(own.url, key)
-    assert tenant("run", "--secret", "WORD", "--", "printenv", "WORD").expect(0).stdout == b"ephemera\n"
+    assert (
+        tenant("run", "--secret", "WORD", "--", "printenv", "WORD").expect(0).stdout
+        == b"ephemera\n"
+    )
     assert b"default" in tenant("fleet").expect(0).stdout
     assert b"scope admin" in tenant("secret", "list").expect(1).stderr
 

@@ -1,4 +1,5 @@
 #include "lib/base/clock.h"
+#include "schemas/part.h"
 #include "worker/claims/holdings.h"
 
 #define MOST_PER_CLAIM 32
@@ -35,7 +36,9 @@ static void on_run_ended(void *context)
     if (ending->verdict != VERDICT_FINISHED && ending->pause_ms <= 0) {
         claims->claims_resume_ms = clock_boot_ms() + PAUSE_MS;
     }
-    claims->may_find_work |= !claims->is_drained || claims->is_claiming;
+    /* The end of a pipeline's job may release the next, so a claim travels right behind it. */
+    claims->may_find_work |=
+        !claims->is_drained || claims->is_claiming || job_id_is_part(ending->attempt.id);
     alarm_set(claims->pump, 0);
 }
 

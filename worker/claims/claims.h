@@ -20,8 +20,11 @@ void claims_wake(struct claims *claims);
 /* One of the running jobs may have been cancelled. */
 void claims_look_for_cancels(struct claims *claims);
 
-/* Says which run of Redis has just answered. A new one is sent all that it may have forgotten. */
-void claims_meet_run(struct claims *claims, const char *run);
+/*
+ * Says which run of Redis has just answered. Returns true for a new one, which is sent all that it
+ * may have forgotten.
+ */
+bool claims_meet_run(struct claims *claims, const char *run);
 
 const char *claims_worker_id(const struct claims *claims);
 

@@ -121,9 +121,10 @@ static void rejoin(struct claims *claims)
     send_reclaims(claims, reclaims, &count);
 }
 
-void claims_meet_run(struct claims *claims, const char *run)
+bool claims_meet_run(struct claims *claims, const char *run)
 {
-    if (g_strcmp0(run, claims->request.run) == 0) {
+    bool is_new = g_strcmp0(run, claims->request.run) != 0;
+    if (!is_new) {
         reports_forget(claims, clock_boot_ms() - REMEMBER_MS);
     } else if (!claims->joining_run) {
         if (claims->request.run) {
@@ -134,4 +135,5 @@ void claims_meet_run(struct claims *claims, const char *run)
         claims->has_joining_failed = false;
         rejoin(claims);
     }
+    return is_new;
 }

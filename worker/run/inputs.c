@@ -1,44 +1,18 @@
-#include "worker/run/inputs.h"
+#include "worker/run/inputs_parts.h"
 
 #include <poll.h>
-#include <stdatomic.h>
+
 #include <string.h>
 
 #include "lib/base/fd.h"
 #include "lib/wire/entry.h"
-#include "state/lookup.h"
+
+#include "lib/base/cleanup.h"
 #include "state/objects.h"
 #include "worker/run/untar.h"
 #include "worker/templates/roots.h"
 
 #define RETRY_MS 1000
-
-struct input {
-    const char *path;
-    struct source source;
-    char *key; /* of another job's archive; NULL if that job has no outputs */
-    int64_t offset, length;
-    size_t mount; /* its place among those that are mounted */
-};
-
-struct inputs {
-    const struct worker_services *services;
-    const char *project;
-    const struct job *job;
-    struct remote *remote;
-    struct input *all;
-    size_t count;
-    GPtrArray *unlocated; /* inputs from other jobs, sorted by job and taken from the end */
-    struct blob_reader *standard_input;
-    atomic_bool was_held_up;
-    void (*done)(void *context, const struct error *err);
-    void *context;
-};
-
-static int by_job(const void *a, const void *b)
-{
-    return strcmp((*(struct input *const *)a)->source.job, (*(struct input *const *)b)->source.job);
-}
 
 struct inputs *inputs_new(const struct worker_services *services, const char *project,
                           const struct job *job, const json_t *secrets, struct remote *remote)
@@ -48,25 +22,55 @@ struct inputs *inputs_new(const struct worker_services *services, const char *pr
                               project,
                               job,
                               remote,
-                              g_new(struct input, json_object_size(job->inputs)),
+                              g_array_new(false, false, sizeof(struct input)),
+                              g_string_chunk_new(4096),
                               .unlocated = g_ptr_array_new()};
     size_t mounts = 0;
     const char *path;
     json_t *value;
     json_object_foreach (job->inputs, path, value) {
-        struct input *input = &inputs->all[inputs->count++];
-        *input = (struct input){path, job_source(value), .length = BLOB_TO_END};
-        if (input->source.secret) {
-            input->source.text = json_object_get(secrets, input->source.secret);
+        struct input input = {path, job_source(value), .length = BLOB_TO_END, .mount = mounts};
+        if (input.source.secret) {
+            input.source.text = json_object_get(secrets, input.source.secret);
         }
-        input->mount = mounts;
-        mounts += input->source.mount;
+        mounts += input.source.mount;
+        g_array_append_val(inputs->all, input);
+    }
+    return inputs;
+}
+
+void inputs_add_folder(struct inputs *inputs, const char *path, const char *job)
+{
+    struct input input = {g_string_chunk_insert(inputs->texts, path),
+                          {.job = g_string_chunk_insert(inputs->texts, job)},
+                          .length = BLOB_TO_END,
+                          .may_be_missing = true};
+    g_array_append_val(inputs->all, input);
+}
+
+void inputs_add_file(struct inputs *inputs, const char *path, const struct part_file *file)
+{
+    struct input input = {g_string_chunk_insert(inputs->texts, path),
+                          {.job = file->job, .executable = file->executable},
+                          outputs_key((struct attempt){inputs->project, file->job, file->token}),
+                          file->offset,
+                          file->size,
+                          .content = digest_of(file->sha256, strlen(file->sha256))};
+    g_array_append_val(inputs->all, input);
+}
+
+json_t *inputs_describe(const struct inputs *inputs)
+{
+    json_t *all = json_copy(inputs->job->inputs) ?: json_object();
+    for (size_t i = 0; i < inputs->all->len; i++) {
+        const struct input *input = input_at(inputs, i);
         if (input->source.job) {
-            g_ptr_array_add(inputs->unlocated, input);
+            json_object_set_new(all, input->path,
+                                json_pack("[sbb]", digest_to_hex(input->content).text,
+                                          input->source.unpack, input->source.executable));
         }
     }
-    g_ptr_array_sort(inputs->unlocated, by_job);
-    return inputs;
+    return all;
 }
 
 void inputs_free(struct inputs *inputs)
@@ -74,80 +78,14 @@ void inputs_free(struct inputs *inputs)
     if (!inputs) {
         return;
     }
-    for (size_t i = 0; i < inputs->count; i++) {
-        g_free(inputs->all[i].key);
+    for (size_t i = 0; i < inputs->all->len; i++) {
+        g_free(input_at(inputs, i)->key);
     }
     blob_reader_free(inputs->standard_input);
     g_ptr_array_unref(inputs->unlocated);
-    g_free(inputs->all);
+    g_array_unref(inputs->all);
+    g_string_chunk_free(inputs->texts);
     g_free(inputs);
-}
-
-static struct input *next_unlocated(const struct inputs *inputs)
-{
-    return inputs->unlocated->len > 0 ? inputs->unlocated->pdata[inputs->unlocated->len - 1] : NULL;
-}
-
-static bool locate(struct input *input, const char *project, const struct result *result,
-                   struct error *err)
-{
-    struct source *source = &input->source;
-    if (source->path) {
-        struct output output;
-        if (!outcome_find_output(&result->outcome, source->path, &output, &input->offset)) {
-            return error_set(err, ERROR_NOT_FOUND, "job \"%s\" has no output \"%s\"", source->job,
-                             source->path);
-        }
-        input->length = output.size;
-        source->executable |= output.executable;
-    } else {
-        source->unpack = true;
-    }
-    if (json_array_size(result->outcome.outputs) > 0) {
-        input->key = outputs_key((struct attempt){project, source->job, result->token});
-    }
-    return true;
-}
-
-/* Locates the next input, and all others that come from the same job. */
-static bool locate_some(struct inputs *inputs, const struct redis_reply *view, struct error *err)
-{
-    CLEANUP(stored_job_clear) struct stored_job job = {0};
-    struct input *input = next_unlocated(inputs);
-    const char *id = input->source.job;
-    if (!stored_job_read(&job, view, id, err) || !stored_job_check_final(&job, err)) {
-        return error_wrap(err, "input %s", input->path);
-    }
-    for (; input && g_str_equal(input->source.job, id); input = next_unlocated(inputs)) {
-        if (!locate(input, inputs->project, &job.result, err)) {
-            return error_wrap(err, "input %s", input->path);
-        }
-        g_ptr_array_remove_index(inputs->unlocated, inputs->unlocated->len - 1);
-    }
-    return true;
-}
-
-static void on_job(void *context, const struct redis_reply *reply, const struct error *failure)
-{
-    struct inputs *inputs = context;
-    struct error err;
-    if (failure || !locate_some(inputs, reply, &err)) {
-        inputs->done(inputs->context, failure ?: &err);
-    } else if (!inputs_locate(inputs, inputs->done, inputs->context)) {
-        inputs->done(inputs->context, NULL);
-    }
-}
-
-bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const struct error *err),
-                   void *context)
-{
-    const struct input *input = next_unlocated(inputs);
-    inputs->done = done;
-    inputs->context = context;
-    if (input) {
-        state_job(inputs->services->state, inputs->project, input->source.job, on_job, inputs);
-    }
-    return input != NULL;
 }
 
 static bool send_stored(const struct inputs *inputs, const struct input *input, struct entry entry,
@@ -196,9 +134,9 @@ static bool send_input(const struct inputs *inputs, const struct input *input, i
 
 bool inputs_send_files(struct inputs *inputs, int fd, struct error *err)
 {
-    for (size_t i = 0; i < inputs->count; i++) {
-        if (!send_input(inputs, &inputs->all[i], fd, err)) {
-            return error_wrap(err, "input %s", inputs->all[i].path);
+    for (size_t i = 0; i < inputs->all->len; i++) {
+        if (!send_input(inputs, input_at(inputs, i), fd, err)) {
+            return error_wrap(err, "input %s", input_at(inputs, i)->path);
         }
     }
     const char *blob = inputs->job->standard_input.blob;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "schemas/part.h"
 #include "worker/run/remote.h"
 
 struct inputs;
@@ -11,6 +12,14 @@ struct inputs;
 /* Borrows everything. `secrets` has their values by name. */
 struct inputs *inputs_new(const struct worker_services *services, const char *project,
                           const struct job *job, const json_t *secrets, struct remote *remote);
+
+/* Before it locates: all the outputs of a job, or none if there is no such job; and one of them. */
+void inputs_add_folder(struct inputs *inputs, const char *path, const char *job);
+void inputs_add_file(struct inputs *inputs, const char *path, const struct part_file *file);
+
+/* Once they are located: each path, with its source or a digest of its contents. A new reference.
+ */
+json_t *inputs_describe(const struct inputs *inputs);
 
 /* Accepts NULL. */
 void inputs_free(struct inputs *inputs);

@@ -6,7 +6,7 @@
 
 #define OUTAGE_PAUSE_MS (SECOND_MS / 4)
 
-static void fail(struct run *run, enum reason reason, struct error err)
+void run_fail_early(struct run *run, enum reason reason, struct error err)
 {
     if (err.kind == ERROR_UNAVAILABLE || err.kind == ERROR_SYSTEM) {
         run->ending.pause_ms = OUTAGE_PAUSE_MS;
@@ -68,7 +68,7 @@ static void on_root(void *context, const struct error *failure)
     struct error err = *failure;
     const char *path = root_failed_input(run->root);
     error_record_context(&err, "%s %s", path ? "input" : "template", path ?: run->job->template);
-    fail(run, path ? REASON_INPUT_FAILED : REASON_START_FAILED, err);
+    run_fail_early(run, path ? REASON_INPUT_FAILED : REASON_START_FAILED, err);
 }
 
 /* The job keeps its lease and its room meanwhile. */
@@ -101,7 +101,7 @@ static void gather_secrets(struct run *run)
     if (is_good && check_variables(run, &err)) {
         take_root(run);
     } else {
-        fail(run, REASON_INPUT_FAILED, err);
+        run_fail_early(run, REASON_INPUT_FAILED, err);
     }
 }
 
@@ -113,7 +113,7 @@ static void on_secret(void *context, const struct catalog_entry *entry, const st
         return;
     }
     if (failure || !open_secret(run, next_secret(run), entry, &err)) {
-        fail(run, REASON_INPUT_FAILED, failure ? *failure : err);
+        run_fail_early(run, REASON_INPUT_FAILED, failure ? *failure : err);
     } else {
         gather_secrets(run);
     }
@@ -125,7 +125,7 @@ static void heed_project(struct run *run, struct project *project)
     struct error err;
     run->project = project_hold(project);
     if (!project_check_job(project, run->job, &err)) {
-        fail(run, REASON_INVALID, err);
+        run_fail_early(run, REASON_INVALID, err);
         return;
     }
     run->secrets = job_secrets(run->job);
@@ -139,7 +139,7 @@ static void on_project(void *context, const struct catalog_entry *entry, const s
         return;
     }
     if (err) {
-        fail(context, REASON_INVALID, *err);
+        run_fail_early(context, REASON_INVALID, *err);
     } else {
         heed_project(context, entry->project);
     }

@@ -122,6 +122,17 @@ void run_finish(struct run *run)
     conclude(run, VERDICT_FINISHED);
 }
 
+void run_finish_as(struct run *run, GBytes *outcome, GBytes *const tails[LOG_STREAMS])
+{
+    for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
+        run->ending.tails[stream] = g_bytes_ref(tails[stream]);
+    }
+    run->ending.reason = REASON_NONE;
+    run->ending.pause_ms = -1;
+    run->ending.outcome = outcome;
+    conclude(run, VERDICT_FINISHED);
+}
+
 void run_part_stored(void *context)
 {
     struct run *run = context;
@@ -190,14 +201,18 @@ struct run *run_start(const struct worker_services *services, const struct claim
     run->claim.attempt = run->ending.attempt;
     run->alarm = alarm_new(services->base, on_alarm, run);
     run->judgement = (struct judgement){REASON_NONE, FIELD_NONE, FIELD_NONE, NULL};
-    run->job = job_unpack(claim->document, claim->document_size, &err);
-    if (!run->job) {
-        document_name_field(&err);
-        judgement_add(&run->judgement, REASON_INVALID, "%s", err.message);
-        run_finish(run);
-        return run;
+    if (!job_id_is_part(attempt->id)) {
+        run->job = job_unpack(claim->document, claim->document_size, &err);
+    } else if (part_unpack(&run->part, claim->document, claim->document_size, &err)) {
+        run->job = part_step_job(&run->part, &err);
     }
-    run_prepare(run);
+    if (!run->job) {
+        run_fail_early(run, REASON_INVALID, err);
+    } else if (run->part.packed) {
+        run_take_item(run);
+    } else {
+        run_prepare(run);
+    }
     return run;
 }
 
@@ -216,6 +231,7 @@ void run_free(struct run *run)
     g_free(run->network_notes);
     alarm_free(run->alarm);
     job_free(run->job);
+    part_clear(&run->part);
     g_free(run);
 }
 
@@ -260,6 +276,10 @@ bool run_reclaim(const struct run *run, struct reclaim *reclaim)
     if (!run->job || (run->is_concluded && run->ending.verdict == VERDICT_UNSTARTED) ||
         !submission_init_again(&reclaim->job, run->job, &run->claim.digest, &(struct error){0})) {
         return false;
+    }
+    if (run->part.packed) {
+        g_bytes_unref(reclaim->job.document);
+        reclaim->job.document = g_bytes_ref(run->part.packed);
     }
     reclaim->claim = run->claim;
     reclaim->job.generation = run->claim.generation;

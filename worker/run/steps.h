@@ -36,6 +36,7 @@ struct run {
     void (*ended)(void *context);
     void *context;
     struct job *job;
+    struct part part;            /* zeroed unless it is one of a pipeline's jobs */
     struct project *project;     /* until it has ended, as are the secrets */
     json_t *secrets;             /* by name: strings that may hold any bytes */
     _Atomic int64_t deadline_ms; /* of its lease; 0 once it is concluded, which stops `remote` */
@@ -68,9 +69,13 @@ struct run {
     char layer[sizeof DIGEST_PREFIX + DIGEST_HEX_LENGTH]; /* the blob of `save_layer`, or empty */
 };
 
+void run_take_item(struct run *run);
 void run_prepare(struct run *run);
 void run_take_sandbox(struct run *run);
 void run_bring_inputs(struct run *run);
+void run_add_taken_inputs(struct run *run);
+void run_try_cache(struct run *run);
+void run_send_inputs(struct run *run);
 void run_start_command(struct run *run);
 void run_measure(struct run *run);
 void run_collect_outputs(struct run *run);
@@ -93,6 +98,12 @@ void run_part_stored(void *context);
 
 /* Concludes the run with its judgement. */
 void run_finish(struct run *run);
+
+/* Concludes it as a success, with another attempt's ending. Takes `outcome`. */
+void run_finish_as(struct run *run, GBytes *outcome, GBytes *const tails[LOG_STREAMS]);
+
+/* Before it has a sandbox: fails the job, or puts it off if the fault is mayfly's. */
+void run_fail_early(struct run *run, enum reason reason, struct error err);
 
 /* Concludes it with none, for a fault that may be the job's doing. */
 void run_break_off(struct run *run, const char *cause);

@@ -136,7 +136,13 @@ static void send_inputs(void *context)
     transfer->thread_was_cut_off = transfer->thread_error.errnum == EPIPE;
 }
 
-static void bring_inputs(struct run *run)
+static bool has_inputs(const struct run *run)
+{
+    return json_object_size(run->job->inputs) > 0 || run->job->standard_input.blob ||
+           run->part.source || json_array_size(run->part.takes) > 0;
+}
+
+void run_send_inputs(struct run *run)
 {
     struct error err;
     int fd = sandbox_unpack(run->sandbox, transfer_task_done, run, &err);
@@ -144,6 +150,15 @@ static void bring_inputs(struct run *run)
         run_break_off(run, err.message);
     } else {
         transfer_start(run, fd, send_inputs, on_inputs);
+    }
+}
+
+static void bring_inputs(struct run *run)
+{
+    if (run->part.cache && job_is_repeatable(run->job)) {
+        run_try_cache(run);
+    } else {
+        run_send_inputs(run);
     }
 }
 
@@ -162,12 +177,13 @@ static void on_located(void *context, const struct error *err)
 
 void run_bring_inputs(struct run *run)
 {
-    if (json_object_size(run->job->inputs) == 0 && !run->job->standard_input.blob) {
+    if (!has_inputs(run) && !run->part.cache) {
         run_start_command(run);
         return;
     }
     run->inputs = inputs_new(run->services, run->ending.attempt.project, run->job, run->secrets,
                              run_remote(run));
+    run_add_taken_inputs(run);
     if (inputs_locate(run->inputs, on_located, run)) {
         run->calls_out++;
     } else {

@@ -1,0 +1,110 @@
+-- Makes the jobs of a pipeline's steps. Their ids follow from the step and the item, so a job that
+-- is there already, after a retry or a loss of data, is taken as it stands, and none runs twice.
+local parts = {}
+
+local MAX_ITEMS = 100000
+local NO_PAGE = '\192' -- nil, as msgpack
+
+local recipes = {}
+
+local function recipe_of(pipeline, step)
+    local label = steps.label(pipeline, step.name)
+    recipes[label] = recipes[label]
+        or cmsgpack.unpack(redis.call('HGET', keys.flow(pipeline.name), 'job ' .. step.name))
+    return recipes[label]
+end
+
+function parts.name(pipeline, step, index)
+    return steps.label(pipeline, step.name) .. (step.kind == 'one' and '' or '~' .. index)
+end
+
+-- What part_read() takes. The job's own document and its page of items are not unpacked here.
+local function document_of(pipeline, step, index, recipe)
+    local page = step.kind ~= 'one' and redis.call('LINDEX',
+        keys.items(steps.label(pipeline, step.origin)), math.floor(index / step.page_size))
+    local part = {
+        pipeline = pipeline.id, step = step.name, kind = step.kind, index = index,
+        position = index % step.page_size, source = step.source, takes = step.takes,
+        cache = step.cache,
+    }
+    return '\131\163job' .. recipe.document .. '\164page' .. (page or NO_PAGE) .. '\164part'
+        .. cmsgpack.pack(part)
+end
+
+-- Whether what comes after this final job may run.
+function parts.passes(step, record)
+    return record.stage == 'succeeded'
+        or record.stage == 'failed' and step.allow_failure and record.reason ~= 'dependency_failed'
+end
+
+-- Whether a retry of the pipeline leaves this job's ending as it is.
+local function stands(pipeline, step, record)
+    return record.generation >= pipeline.generation
+        or not step.reruns and parts.passes(step, record)
+end
+
+local function hold(pipeline, record)
+    if redis.call('SADD', keys.parts(pipeline.name), record.name) == 1 then
+        records.pin(record.name, 1)
+    end
+end
+
+-- `blocker` names the step whose failure keeps this job from running, if any.
+function parts.release(pipeline, step, index, blocker)
+    local name, recipe = parts.name(pipeline, step, index), recipe_of(pipeline, step)
+    local record, job = records.load(name), recipe.job
+    if record and record.digest ~= pipeline.digest then
+        redis.call('DEL', unpack(records.keys_of(name))) -- An earlier pipeline had the id.
+        record = nil
+    end
+    job.id, job.digest, job.generation = name:match(':(.*)'), pipeline.digest, pipeline.generation
+    local is_new = not record
+    record = record or records.new(pipeline.project, job, args.now_ms)
+    hold(pipeline, record)
+    redis.call('SADD', keys.open_parts(steps.label(pipeline, step.name)), name)
+    records.join(record, pipeline.id .. '~' .. step.name)
+
+    if records.is_final(record) and not stands(pipeline, step, record) then
+        jobs.reopen(record, pipeline.generation)
+    elseif not is_new then
+        records.save(record)
+        records.keep(name, nil)
+        return records.is_final(record) and table.insert(jobs.news, {'end', record})
+    end
+    if blocker then
+        jobs.fail(record, 'dependency_failed', 'step "' .. blocker .. '" did not succeed')
+    else
+        jobs.admit(record, job, recipe.template, document_of(pipeline, step, index, recipe),
+            args.now_ms)
+    end
+end
+
+-- Makes items of the files that one of `source`'s jobs wrote. Returns their count, or nothing if
+-- that is too many.
+function parts.gather_files(pipeline, step, source, index)
+    local record = records.load(parts.name(pipeline, source, index))
+    local ending = record and records.ending(record)
+    local outcome = ending and cmsgpack.unpack(ending[1]) or {}
+    local outputs, key = outcome.outputs or {}, keys.items(steps.label(pipeline, step.name))
+    if redis.call('LLEN', key) + #outputs > MAX_ITEMS then
+        return nil
+    end
+    for position, file in ipairs(outputs) do
+        file.job, file.token, file.offset = record.id, record.token, outcome.offsets[position]
+        file.path = (source.kind == 'one' and '' or index .. '/') .. file.path
+        redis.call('RPUSH', key, cmsgpack.pack(file))
+    end
+    return #outputs
+end
+
+-- Lets up to `most` of a final pipeline's jobs expire with it. Returns how many there were.
+function parts.let_go(pipeline, most)
+    local names = redis.call('SPOP', keys.parts(pipeline.name), most)
+    for _, name in ipairs(names) do
+        records.pin(name, -1)
+        records.keep(name, pipeline.finished_ms)
+    end
+    return #names
+end
+
+return parts
