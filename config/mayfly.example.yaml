@@ -1,11 +1,20 @@
 # Every setting, with its default. Pass the file with --config.
 # A variable overrides each: MAYFLY_KAFKA_BROKERS sets kafka.brokers.
 
-# What clients must present.
+# The operator's key, which may do anything in any project.
 #api_key:
+
+# Random text that encrypts secrets. The same for every dispatcher and worker.
+#secrets_key:
+
+# The one before it, until each secret has been set again.
+#old_secrets_key:
 
 # The dispatcher's address.
 #listen: "127.0.0.1:7700"
+
+# The URL by which users reach the API, for signed links. By default, as they asked.
+#public_url:
 
 # debug, info, warning or error.
 #log_level: "info"
@@ -114,8 +123,22 @@ s3:
   # Where a URL names the bucket: path (HOST/BUCKET) or host (BUCKET.HOST).
   #style: "path"
 
+  # The endpoint is a public service, such as AWS's, which projects may reach too.
+  #shared:
+
   # The authorities that may vouch for the store, as PEM. By default, the system's.
   #ca_file:
+
+# Requests that mayfly makes for projects: inputs, buckets and webhooks.
+egress:
+  # Authorities to trust besides the system's, as PEM.
+  #ca_file:
+
+  # How long a server may stall. It gets a second more for each 64 KiB that moves.
+  #timeout: "30s"
+
+  # For how long after its event a webhook is tried again.
+  #webhook_retry: "1d"
 
 # Read by workers only.
 worker:
@@ -139,6 +162,9 @@ worker:
 
   # Sandboxes that are kept ready.
   #warm: 4
+
+  # Disk for templates and mounted inputs. By default, a sixth of what is free at start.
+  #cache:
 
   # How long a silent worker keeps its jobs before they start elsewhere.
   #lease: "30s"

@@ -44,10 +44,13 @@ def test_version_and_help_need_no_server(bare_cli):
 
 @pytest.mark.parametrize(
     "command",
-    ["run", "submit", "jobs", "status", "logs", "wait", "get", "cancel", "retry", "queue", "fleet"],
+    [
+        *("run", "submit", "jobs", "status", "logs", "wait", "get", "cancel", "retry", "fleet"),
+        *("queue list", "project apply", "key create", "secret list"),
+    ],
 )
 def test_every_client_command_has_json(bare_cli, command):
-    assert "--json" in bare_cli(command, "--help").expect(0).out
+    assert "--json" in bare_cli(*command.split(), "--help").expect(0).out
 
 
 @pytest.mark.parametrize(

@@ -59,9 +59,8 @@ TEST(layers_stack_with_their_owners_and_modes)
 {
     struct error err;
     assert_false(launcher_has_layer(rig.launcher, DIGEST("1")));
-    const char *script =
-        "mkdir -p one/etc; echo above >one/etc/issue; chmod 640 one/etc/issue\n"
-        "ln -sfn /etc one/job; tar -C one --owner=1000 --group=42 -c etc job";
+    const char *script = "mkdir -p one/etc; echo above >one/etc/issue; chmod 640 one/etc/issue\n"
+                         "ln -sfn /etc one/job; tar -C one --owner=1000 --group=42 -c etc job";
     assert_ok(rig_import(DIGEST("1"), script, &err));
     assert_ok(rig_import(DIGEST("1"), script, &err));
     assert_true(launcher_has_layer(rig.launcher, DIGEST("1")));
@@ -69,9 +68,8 @@ TEST(layers_stack_with_their_owners_and_modes)
     struct layer_list layers = {WORDS(DIGEST("1"), BASE_DIGEST, DIGEST("1")), .count = 3};
     AUTO_BOX box = box_take(layers, &usual_limits);
     box_await(box, &box->ready);
-    assert_string_equal(
-        box_output(box, SH("cat /etc/issue; stat -c %u:%g:%a /etc/issue; ls")),
-        "above\n1000:42:640\nout\n");
+    assert_string_equal(box_output(box, SH("cat /etc/issue; stat -c %u:%g:%a /etc/issue; ls")),
+                        "above\n1000:42:640\nout\n");
 }
 
 TEST(a_layer_that_is_broken_or_not_vouched_for_never_appears)
