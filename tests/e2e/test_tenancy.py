@@ -55,7 +55,7 @@ def owner(serve):
     api.post(
         "/v1/pipelines", {"id": "flow", "steps": {"a": job}, "labels": {"l": MARK}}, wait="30s"
     )
-    api.put(f"/v1/templates/{THING}", {"from": "base", "env": {"V": MARK}}).expect(201)
+    api.post("/v1/templates", {"name": THING, "from": "base", "env": {"V": MARK}}).expect(201)
     api.put(f"/v1/schedules/{THING}", {"cron": "0 0 1 1 *", "job": job}).expect(201)
     return api
 
@@ -68,7 +68,7 @@ def stranger(serve):
 def views(routes, api):
     """All that a project can read of itself, but for what changes with time alone."""
     readable = [route for route in routes if route.method == "GET" and route.scope != "operator"]
-    return {route: route.call(api) for route in readable if "webhooks/deliveries" not in route.path}
+    return {route: route.call(api) for route in readable if route.path != "/v1/webhooks"}
 
 
 def test_the_owner_has_a_thing_for_every_route_to_find(routes, owner):
