@@ -9,6 +9,12 @@
 #define COPY_MAX_WORDS 1000
 #define ASSIGNED_MAX_BYTES (4 * MIB)
 
+#if defined(__aarch64__)
+#define ARCHITECTURE "arm64"
+#else
+#define ARCHITECTURE "amd64"
+#endif
+
 /* The words of PLACE_COMMAND. */
 enum {
     PLACE_TO = 1,
@@ -30,11 +36,23 @@ struct build_plan {
     json_t *variables;
 };
 
+/* Dockerfiles choose their downloads by these. */
+static json_t *platform_arguments(void)
+{
+    json_t *arguments = json_object();
+    for (const char *const *side = (const char *[]){"BUILD", "TARGET", NULL}; *side; side++) {
+        json_object_update_new(arguments,
+                               json_pack("{s+s s+s s+s}", *side, "OS", "linux", *side, "ARCH",
+                                         ARCHITECTURE, *side, "PLATFORM", "linux/" ARCHITECTURE));
+    }
+    return arguments;
+}
+
 struct build_plan *build_plan_new(const struct dockerfile *dockerfile, const json_t *arguments)
 {
     struct build_plan *plan = g_new(struct build_plan, 1);
     *plan = (struct build_plan){dockerfile, .given = arguments, .unused = json_deep_copy(arguments),
-                                .arguments = json_object(),
+                                .arguments = platform_arguments(),
                                 .shell = json_pack("[ss]", "/bin/sh", "-c")};
     return plan;
 }

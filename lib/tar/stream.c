@@ -2,6 +2,7 @@
 
 #include <archive.h>
 #include <glib.h>
+#include <string.h>
 
 #include "lib/base/fd.h"
 #include "lib/base/units.h"
@@ -32,6 +33,7 @@ struct tar_reader {
     struct archive *archive;
     struct byte_source source;
     bool is_open;
+    int64_t left;         /* of the present member's bytes */
     struct error failure; /* the source's; of kind 0 for none */
     char chunk[CHUNK_BYTES];
 };
@@ -92,15 +94,25 @@ bool tar_reader_next(struct tar_reader *reader, struct archive_entry **member, s
         return true;
     }
     /* A name that is not ASCII gives a warning, and comes through as it is. */
-    return status == ARCHIVE_OK || status == ARCHIVE_WARN || fail_to_read(reader, err);
+    if (status != ARCHIVE_OK && status != ARCHIVE_WARN) {
+        return fail_to_read(reader, err);
+    }
+    reader->left = MAX(archive_entry_size(*member), 0);
+    return true;
 }
 
 static bool read_contents(void *context, void *buffer, size_t size, size_t *got, struct error *err)
 {
     struct tar_reader *reader = context;
-    la_ssize_t count = archive_read_data(reader->archive, buffer, size);
-    *got = (size_t)MAX(count, 0);
-    return count >= 0 || fail_to_read(reader, err);
+    *got = (size_t)MIN((int64_t)size, reader->left);
+    la_ssize_t count = archive_read_data(reader->archive, buffer, *got);
+    if (count < 0) {
+        return fail_to_read(reader, err);
+    }
+    /* libarchive leaves out the hole at the end of a sparse file. */
+    memset((char *)buffer + count, 0, *got - (size_t)count);
+    reader->left -= (int64_t)*got;
+    return true;
 }
 
 struct byte_source tar_reader_contents(struct tar_reader *reader)

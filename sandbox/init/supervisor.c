@@ -40,7 +40,7 @@ static bool pack_layer(struct error *err)
     execle("/usr/bin/tar", "tar", "--create", "--file=-", "--directory=" LAYER_MOUNT_POINT,
            "--format=posix", "--pax-option=delete=atime,delete=ctime", "--sort=name",
            "--numeric-owner", "--xattrs", "--xattrs-include=*", "--anchored", "--exclude=./job/out",
-           ".", NULL, (char *[]){NULL});
+           "--exclude=./job/result.json", ".", NULL, (char *[]){NULL});
     return error_from_errno(err, "run tar");
 }
 

@@ -150,7 +150,7 @@ def test_whiteouts_hide_only_what_is_below_and_attributes_survive(api):
     }
     layers = [api.put_blob(tar_of(members)) for members in (lower, upper)]
     template = api.post("/v1/templates", {"from": "base", "layers": layers}).expect(201).json()
-    read = "import os; print(*(os.getxattr('twin', name).hex() for name in sorted(os.listxattr('twin'))))"
+    read = "import os; print(*(os.getxattr('é', n).hex() for n in sorted(os.listxattr('twin'))))"
     script = (
         f'cd /t; find * | sort | xargs; stat -c "%a %u" opaque; stat -c %h é; python3 -c "{read}"'
     )
@@ -184,6 +184,16 @@ def test_a_bad_layer_is_refused_by_the_cli_and_fails_a_job(
     result = api.run("true", template=tag)
     assert (result["reason"], result["attempt"]) == ("start_failed", 1)
     assert result["message"].startswith(f"template {tag}: ") and complaint in result["message"]
+
+
+def test_a_sparse_file_keeps_its_holes_as_zeros(api, tmp_path):
+    script = "echo a >f; truncate -s 1M f; echo b >>f; truncate -s 3M f hole; tar -cS f hole"
+    blob = api.put_blob(subprocess.check_output(script, shell=True, cwd=tmp_path))
+    template = api.post("/v1/templates", {"from": "base", "layers": [blob]}).json()["id"]
+    inputs = {"in": {"blob": blob, "unpack": True}}
+    result = api.run("cat /f /hole | cksum; cat in/* | cksum", template=template, inputs=inputs)
+    wanted = subprocess.check_output("cat f hole | cksum", shell=True, cwd=tmp_path, text=True)
+    assert result["stdout"] == wanted * 2, result
 
 
 def test_a_layer_cannot_write_through_its_own_link(api, tmp_path):

@@ -53,7 +53,7 @@ def test_a_build_keeps_what_its_steps_add_change_and_delete(api, build, tag):
         api,
         """echo $GREETING, $WORD, $HOME, $USER, $PWD, ${PATH%%:*}; id -Gn; cat ~/who
         ls -d /usr/bin/git /usr/bin/curl /usr/share/perl5 /etc/apt/*; ls /usr/bin | grep -cx git
-        echo $(stat -c '%U' note out); echo made > out/file; echo more >> note; echo ok > /dev/stdout
+        echo $(stat -c '%U' note out); echo >out/file && echo >>note && echo ok >/dev/stdout
         cd /opt/app; stat -c '%h %u:%g %a' two; readlink link; stat -c %F pipe; cat naïve*""",
         tag,
         inputs={"note": {"text": "x"}},

@@ -74,6 +74,7 @@ TEST(variables_follow_dockers_quoting_and_scopes)
         "{'A':'2','B':'11x$','C':'1degi'}");
     assert_plans("ARG V=1 W=2\nFROM b$V\nARG W\nARG GIVEN=no NONE\nENV A=$V$W\nRUN x",
                  "['b1']\n[{'env':{'A':'2'}}]\n[['/bin/sh','-c','x'],{'W':'2','GIVEN':'by hand'}]");
+    assert_plans("FROM b\nARG TARGETOS\nRUN x", "{'TARGETOS':'linux'}");
     assert_plans("FROM b\nARG A=arg\nENV A=env\nUSER $A\nRUN x",
                  "{'user':'env'}]\n[['/bin/sh','-c','x'],{}]");
     assert_plans("FROM b\nWORKDIR /a b\nWORKDIR c/../d\nCOPY --chown=5 --link x .",

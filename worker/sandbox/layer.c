@@ -10,7 +10,7 @@
 #include "worker/sandbox/internal.h"
 
 #define IMPORT_TIMEOUT_MS (6 * HOUR_MS)
-#define COMPLAINT_MAX 300
+#define COMPLAINT_MAX (16 * KIB)
 
 static const struct keeper_limits helper_limits = {
     .cpu_millis = 2000, .memory_bytes = 512 * MIB, .disk_bytes = MIB, .processes = 16};
@@ -30,6 +30,7 @@ static const char *const tar_argv[] = {"tar",
                                        "--ignore-zeros",
                                        "--warning=no-timestamp",
                                        "--warning=no-unknown-keyword",
+                                       "--warning=no-xattr-write",
                                        "--xattrs",
                                        "--xattrs-include=*",
                                        "--anchored",
@@ -77,22 +78,28 @@ static void on_output(void *context, enum output_stream stream, const void *data
     GString *complaint = ((struct layer_import *)context)->complaint;
     for (size_t i = 0; i < size && complaint->len < COMPLAINT_MAX; i++) {
         char c = ((const char *)data)[i];
-        g_string_append_c(complaint, g_ascii_isprint(c) ? c : ' ');
+        g_string_append_c(complaint, g_ascii_isprint(c) || c == '\n' ? c : ' ');
     }
 }
 
 static void on_exited(void *context, const struct command_exit *exit)
 {
     struct layer_import *import = context;
-    const char *complaint = g_strstrip(import->complaint->str);
+    char *complaint = import->complaint->str;
+    /* With the line's end, which tar would have escaped in a file's name. */
+    bool is_disk_full =
+        strstr(complaint, ": No space left on device\n") || strstr(complaint, " bytes\n");
     struct error err;
     if (exit->start_errno != 0) {
         error_record(&err, ERROR_SYSTEM, "run tar: %s", g_strerror(exit->start_errno));
     } else if (exit->signal != 0) {
-        error_record(&err, ERROR_SYSTEM, "tar was killed by signal %d", exit->signal);
+        error_record(
+            &err, ERROR_INVALID,
+            "tar was killed by signal %d, as when a layer's links and folders fill its memory",
+            exit->signal);
     } else if (exit->code != 0) {
-        bool is_hosts_fault = strstr(complaint, "No space left") || strstr(complaint, "Wrote only");
-        error_record(&err, is_hosts_fault ? ERROR_SYSTEM : ERROR_INVALID, "%s", complaint);
+        error_record(&err, is_disk_full ? ERROR_SYSTEM : ERROR_INVALID, "%.300s",
+                     g_strstrip(g_strdelimit(complaint, "\n", ' ')));
     } else {
         import->unpacked = true;
         commit_if_due(import);

@@ -1,0 +1,135 @@
+#include "lib/tar/layer.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "lib/base/cleanup.h"
+#include "tests/unit/expect.h"
+
+struct stream {
+    const GString *bytes;
+    size_t offset;
+};
+
+static bool read_stream(void *context, void *buffer, size_t size, size_t *got,
+                        G_GNUC_UNUSED struct error *err)
+{
+    struct stream *stream = context;
+    *got = MIN(size, stream->bytes->len - stream->offset);
+    memcpy(buffer, stream->bytes->str + stream->offset, *got);
+    stream->offset += *got;
+    return true;
+}
+
+static bool append(void *bytes, const void *data, size_t size, G_GNUC_UNUSED struct error *err)
+{
+    g_string_append_len(bytes, data, (gssize)size);
+    return true;
+}
+
+static GString *rewrite(const GString *from, enum layer_change change, int64_t most_bytes,
+                        struct error *err)
+{
+    GString *to = g_string_new("");
+    if (!layer_rewrite((struct byte_source){read_stream, &(struct stream){from, 0}},
+                       (struct byte_sink){append, to}, change, most_bytes, &(int64_t){0}, err)) {
+        g_string_free(g_steal_pointer(&to), true);
+    }
+    return to;
+}
+
+/* An upper layer of files, links, whiteouts, and folders of which some are opaque. */
+static GString *random_upper(GRand *random)
+{
+    static const mode_t types[] = {S_IFREG, S_IFDIR, S_IFLNK, S_IFCHR, S_IFIFO};
+    struct error err;
+    GString *bytes = g_string_new("");
+    g_autoptr(GString) noise = g_string_new("");
+    g_autoptr(GString) folder = g_string_new("");
+    CLEANUP(tar_writer_drop)
+    struct tar_writer *writer = tar_writer_new((struct byte_sink){append, bytes}, false);
+    for (int count = g_rand_int_range(random, 1, 30); count > 0; count--) {
+        mode_t type = types[g_rand_int_range(random, 0, G_N_ELEMENTS(types))];
+        g_autofree char *path =
+            g_strdup_printf("%s\xE9 %0*d", folder->str, g_rand_int_range(random, 1, 90), count);
+        g_string_printf(noise, "%*d", g_rand_int_range(random, 0, 9000), count);
+        CLEANUP(tar_member_drop) struct archive_entry *member = archive_entry_new();
+        archive_entry_copy_pathname(member, path);
+        archive_entry_set_mode(member, type | (type == S_IFCHR ? 0 : g_rand_int(random) & 07777));
+        archive_entry_set_uid(member, type == S_IFCHR ? 0 : g_rand_int_range(random, 0, 65536));
+        archive_entry_set_size(member, type == S_IFREG ? (int64_t)noise->len : 0);
+        archive_entry_copy_symlink(member, type == S_IFLNK ? path : NULL);
+        if (type == S_IFDIR) {
+            g_string_printf(folder, "%s/", path);
+            archive_entry_xattr_add_entry(
+                member, g_rand_boolean(random) ? "user.overlay.opaque" : "user.a", "y", 1);
+        }
+        assert_ok(tar_writer_add(
+            writer, member, (struct byte_source){read_stream, &(struct stream){noise, 0}}, &err));
+    }
+    assert_ok(tar_writer_finish(writer, &err));
+    return bytes;
+}
+
+/* What unpacking it would leave, by path: a folder that comes again gains attributes. */
+static GHashTable *effect_of(const GString *archive)
+{
+    struct error err;
+    GHashTable *effect = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    struct stream stream = {archive, 0};
+    CLEANUP(tar_reader_drop)
+    struct tar_reader *reader = tar_reader_new((struct byte_source){read_stream, &stream});
+    for (struct archive_entry *member;;) {
+        assert_ok(tar_reader_next(reader, &member, &err));
+        if (!member) {
+            return effect;
+        }
+        char contents[10000] = "";
+        struct byte_source source = tar_reader_contents(reader);
+        assert_ok(source.read(source.context, contents, sizeof contents - 1, &(size_t){0}, &err));
+        const char *attribute = NULL;
+        archive_entry_xattr_reset(member);
+        archive_entry_xattr_next(member, &attribute, &(const void *){0}, &(size_t){0});
+        g_hash_table_replace(effect, tar_clean_name(archive_entry_pathname(member), &err),
+                             g_strdup_printf("%o %d %s %s %s", archive_entry_mode(member),
+                                             (int)archive_entry_uid(member),
+                                             archive_entry_symlink(member) ?: "", attribute ?: "",
+                                             contents));
+    }
+}
+
+static void assert_is_in(void *path, void *description, void *other)
+{
+    assert_string_equal(g_hash_table_lookup(other, path) ?: "", description);
+}
+
+TEST(an_upper_layer_comes_back_the_same_from_the_store)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(4);
+    for (int round = 0; round < 100; round++) {
+        struct error err;
+        g_autoptr(GString) upper = random_upper(random);
+        g_autoptr(GString) stored = NULL, repacked = NULL, again = NULL;
+        assert_ok(stored = rewrite(upper, LAYER_FROM_OVERLAY, GIB, &err));
+        assert_ok(repacked = rewrite(stored, LAYER_REPACK, GIB, &err));
+        assert_true(g_string_equal(stored, repacked));
+        assert_ok(again = rewrite(stored, LAYER_TO_OVERLAY, GIB, &err));
+        g_autoptr(GHashTable) before = effect_of(upper), after = effect_of(again);
+        assert_int_equal(g_hash_table_size(before), g_hash_table_size(after));
+        g_hash_table_foreach(before, assert_is_in, after);
+
+        assert_fails(
+            rewrite(stored, LAYER_TO_OVERLAY, 4096 * (int64_t)g_hash_table_size(before) - 1, &err),
+            ERROR_TOO_LARGE, "larger than");
+        assert_fails(
+            rewrite(g_string_truncate(stored, stored->len / 2), LAYER_TO_OVERLAY, GIB, &err),
+            ERROR_INVALID, "not a readable tar archive");
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_upper_layer_comes_back_the_same_from_the_store)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
