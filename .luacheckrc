@@ -5,7 +5,7 @@ read_globals = {
     "ARGV", "cjson", "cmsgpack", "redis",
     -- The shared modules, which are put in front of a script as locals when it is embedded.
     "args", "keys", "notices", "server",
-    "catalog", "tallies", "outbox", "hooks", "events",
+    "catalog", "tallies", "outbox", "hooks", "events", "schedules", "ticks",
     "records", "attempts", "sizes", "places", "gates", "jobs",
     "steps", "parts",
 }

@@ -56,6 +56,7 @@ schemas: all
 	$(OUT)/bin/mayfly schema event > schemas/event.schema.json
 	$(OUT)/bin/mayfly schema pipeline > schemas/pipeline.schema.json
 	$(OUT)/bin/mayfly schema project > schemas/project.schema.json
+	$(OUT)/bin/mayfly schema schedule > schemas/schedule.schema.json
 	$(OUT)/bin/mayfly schema settings > config/mayfly.example.yaml
 
 clean:

@@ -24,6 +24,7 @@ int command_status(int argc, char **argv);
 int command_logs(int argc, char **argv);
 int command_wait(int argc, char **argv);
 int command_get(int argc, char **argv);
+int command_schedule(int argc, char **argv);
 int command_link(int argc, char **argv);
 int command_events(int argc, char **argv);
 int command_webhook(int argc, char **argv);

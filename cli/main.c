@@ -27,6 +27,7 @@ static const struct command commands[] = {
     {"link", command_link, "Make a link to an output that needs no key", NULL},
     {"cancel", command_cancel, "Cancel a job, a batch, or the jobs that a filter finds", NULL},
     {"retry", command_retry, "Run failed or cancelled jobs again", NULL},
+    {"schedule", command_schedule, "Run jobs and pipelines at set times", NULL},
     {"events", command_events, "Print the project's events as they happen", NULL},
     {"webhook", command_webhook, "List webhooks' deliveries, and show their secret", NULL},
     {"schema", command_schema, "Print a JSON Schema", NULL},

@@ -8,6 +8,7 @@
 #include "lib/base/array.h"
 #include "schemas/event.h"
 #include "schemas/pipeline.h"
+#include "schemas/schedule.h"
 
 /* A row with neither a table nor a function is the settings' example. */
 static const struct subject {
@@ -20,6 +21,7 @@ static const struct subject {
     {"event", .describe = event_describe},
     {"pipeline", .describe = pipeline_describe},
     {"project", .table = &project_table},
+    {"schedule", .table = &schedule_table},
     {"routes", .describe = routes_describe},
     {.name = "settings"},
 };

@@ -79,7 +79,7 @@ static bool parse(const struct noun *noun, const char *operands, gboolean *as_js
     return cli_parse(&syntax, &argc, argv);
 }
 
-static json_t *fetch_all(const char *plural, struct error *err)
+json_t *verb_fetch_all(const char *plural, struct error *err)
 {
     CLEANUP(api_drop) struct api *api = api_new(err);
     CLEANUP(api_reply_clear) struct api_reply reply = {0};
@@ -105,7 +105,7 @@ int verb_list(const struct noun *noun, int argc, char **argv)
     }
     struct error err;
     g_autofree char *plural = g_strconcat(noun->name, "s", NULL);
-    json_auto_t *all = fetch_all(plural, &err);
+    json_auto_t *all = verb_fetch_all(plural, &err);
     if (!all) {
         return cli_fail(&err);
     }

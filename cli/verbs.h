@@ -40,4 +40,7 @@ char *noun_path(const struct noun *noun, const char *name, struct error *err);
 bool verb_call(const char *method, const char *path, const json_t *body, struct api_reply *reply,
                struct error *err);
 
+/* Every page of /v1/PLURAL, as one new list. */
+json_t *verb_fetch_all(const char *plural, struct error *err);
+
 void noun_print_row(const struct noun *noun, json_t *row);

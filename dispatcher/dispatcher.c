@@ -3,6 +3,7 @@
 #include "dispatcher/api/routes.h"
 #include "dispatcher/courier.h"
 #include "dispatcher/relay.h"
+#include "dispatcher/scheduler.h"
 #include "dispatcher/sweeper.h"
 #include "lib/base/units.h"
 #include "lib/loop/alarm.h"
@@ -16,6 +17,7 @@ struct dispatcher {
     struct relay *relay; /* NULL with no Kafka */
     struct sweeper *sweeper;
     struct courier *courier;
+    struct scheduler *scheduler;
     struct alarm *grace;
 };
 
@@ -67,6 +69,7 @@ static bool start(struct dispatcher *dispatcher, struct error *err)
     if (!dispatcher->courier) {
         return false;
     }
+    dispatcher->scheduler = scheduler_new(services);
     state_listen(services->state, AUDIENCE_DISPATCHERS, on_notice, dispatcher);
     struct http_server_options options = {.listen = settings->listen,
                                           .handler = routes_handle,
@@ -125,6 +128,7 @@ void dispatcher_free(struct dispatcher *dispatcher)
     state_free(services->state);
     catalog_free(services->catalog);
     courier_free(dispatcher->courier);
+    scheduler_free(dispatcher->scheduler);
     relay_free(dispatcher->relay);
     surroundings_free(services->surroundings);
     watches_free(services->watches);

@@ -136,6 +136,14 @@ bool catalog_refill(struct blocking *redis, struct blob_store *store, struct err
     return refill_kinds(redis, store, CATALOG_PROJECT, CATALOG_KINDS, err);
 }
 
+static bool vouch_for_schedules(struct blocking *redis, const char *run, struct error *err)
+{
+    GPtrArray *words = state_words(blocking_state(redis));
+    redis_add_text(words, run);
+    state_run(blocking_state(redis), SCRIPT_SCHEDULES_VOUCH, words, blocking_done, redis);
+    return blocking_await(redis, NULL, NULL, err);
+}
+
 static void refill_for_run(void *context)
 {
     struct catalog *catalog = context;
@@ -144,11 +152,12 @@ static void refill_for_run(void *context)
     struct error err;
     CLEANUP(blocking_drop)
     struct blocking *redis = blocking_new(catalog->settings, &catalog->is_stopping, &err);
-    /* Schedules can be many, and nothing waits for them. */
+    /* Schedules can be many, and only their ticks wait for them. */
     bool is_good = redis && fleet_insist(blocking_state(redis), store, &err) &&
                    refill_kinds(redis, store, CATALOG_PROJECT, CATALOG_SCHEDULE, &err) &&
                    compare(redis, catalog->refilling_run, false, none, &err) &&
-                   refill_kinds(redis, store, CATALOG_SCHEDULE, CATALOG_KINDS, &err);
+                   refill_kinds(redis, store, CATALOG_SCHEDULE, CATALOG_KINDS, &err) &&
+                   vouch_for_schedules(redis, catalog->refilling_run, &err);
     if (!is_good && !catalog->is_stopping) {
         log_warning("refill Redis with projects, keys and secrets: %s", err.message);
     }

@@ -59,7 +59,7 @@ char *script_source(enum script script)
     const char *source = scripts[script];
     const char *body = strchr(source, '\n') + 1;
     GString *text = g_string_new(lua_epilogue);
-    if (uses(body, "jobs")) {
+    if (uses(body, "jobs") || uses(body, "ticks")) {
         prepend_flow(text);
     }
     prepend_function(text, "script_reply", body);

@@ -33,6 +33,7 @@ call_step blobs_store;
 call_step projects_list, projects_show, projects_store, projects_delete;
 call_step keys_create;
 call_step secrets_store;
+call_step schedules_show, schedules_store, schedules_pause, schedules_run;
 call_step templates_list, templates_show, templates_make, templates_delete;
 call_step entries_list, entries_show, entries_delete;
 

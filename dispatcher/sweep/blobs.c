@@ -1,6 +1,7 @@
 /* Blobs that no job can need any more, and copies that a newer one has replaced. */
 #include "dispatcher/sweep/sweep.h"
 #include "state/objects.h"
+#include "state/schedules.h"
 
 /* No attempt reads a copy for longer: a job's timeout is a day at most. */
 #define LONGEST_READ_MS (2 * DAY_MS)
@@ -9,7 +10,7 @@ struct blob_sweep {
     struct sweep *sweep;
     int64_t expired_ms;  /* a copy from before this is of no use to any job */
     int64_t replaced_ms; /* nobody still reads a copy that was replaced before this */
-    GHashTable *layers;  /* the digests of those that templates hold, and that never expire */
+    GHashTable *layers;  /* the digests of those that templates and schedules hold */
     struct copy newest;  /* of the blob that is being listed; no project before the first */
 };
 
@@ -66,6 +67,8 @@ bool sweep_blobs(struct sweep *sweep, struct error *err)
         g_autoptr(GHashTable) layers = blobs.layers =
             g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
         if (!sweep_templates(sweep, *project, layers, err) ||
+            !schedules_keep_blobs(sweep->redis, *project, sweep->pending_ms - 2 * grace_ms, layers,
+                                  err) ||
             !copies_list(sweep->store, *project, visit_copy, &blobs, err) ||
             !pending_list(sweep->store, *project, visit_pending, sweep, err)) {
             return false;

@@ -20,7 +20,7 @@ local function clear_project()
     end
 end
 
-local earlier = catalog.get(shelf, name)
+local earlier, earlier_json = catalog.get(shelf, name)
 if earlier >= stamp or catalog.was_deleted(kind == 'project' and name or project) then
     return earlier == stamp and 0 or stamp
 end
@@ -32,9 +32,12 @@ if kind == 'project' and json ~= '' then
     hooks.set_default(name, document.webhook)
 elseif kind == 'project' then
     clear_project()
+    schedules.clear(name)
     hooks.set_default(name, nil)
 end
-if kind ~= 'schedule' then
+if kind == 'schedule' then
+    schedules.apply(project, name, math.floor(stamp / 1000), json, earlier_json or '')
+else
     notices.tell_dispatchers('catalog')
     notices.tell_workers('catalog')
 end

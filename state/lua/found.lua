@@ -5,7 +5,9 @@
 local fleet, is_recovery = args.text(), args.flag()
 
 if redis.call('SET', keys.fleet, fleet, 'NX') then
-    redis.call('SET', keys.catalog_run, server.begin_run(is_recovery))
+    local run = server.begin_run(is_recovery)
+    redis.call('MSET', keys.catalog_run, run, keys.schedules_run, run)
+    notices.tell_dispatchers('schedules')
     places.open_queue('default', 'default')
     while args.remain() do
         local project, queue = args.text(), args.text()

@@ -59,6 +59,11 @@ function jobs.close(record, reason, exit_code, ending)
     end
     records.keep(record.name, args.now_ms)
     notices.tell_dispatchers('job ' .. record.name)
+    if record.awaited_by ~= '' then
+        redis.call('ZADD', keys.schedules_due, 'XX', 'LT', args.now_ms,
+            record.project .. ':' .. record.awaited_by)
+        notices.tell_dispatchers('schedules')
+    end
 end
 
 -- The caller saves the record, and sets its expiry.

@@ -11,7 +11,7 @@ local function add(channel, subject)
 end
 
 -- "job NAME" (it is final, or starts again), "log NAME", "batch NAME", "outbox", "catalog",
--- "events PROJECT" or "webhooks".
+-- "events PROJECT", "webhooks" or "schedules".
 function notices.tell_dispatchers(subject)
     add('dispatchers', subject)
 end

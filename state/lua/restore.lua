@@ -32,5 +32,6 @@ while args.remain() do
     local earlier = records.load(record.name)
     if not earlier or earlier.finished_ms < record.finished_ms then
         restore(record, ending, earlier)
+        schedules.recall(record)
     end
 end

@@ -10,10 +10,11 @@ from bench.bounds.backlog import SHALLOW, measure_backlog
 from bench.bounds.batch import measure_batch
 from bench.bounds.promptness import measure_delay, measure_overtaking
 from bench.bounds.rig import Rig
+from bench.bounds.schedules import measure_schedules
 from bench.options import positive, run_in_scratch
 from bench.report import describe_machine
 
-_MEASURES = ("backlog", "batch", "delay", "overtake")
+_MEASURES = ("backlog", "batch", "delay", "overtake", "schedules")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -26,6 +27,8 @@ def _parser() -> argparse.ArgumentParser:
         ("--rounds", 5, "rounds of that comparison, after the warm-up"),
         ("--batched", 1_000_000, "the batch that goes through the command line"),
         ("--overtaken", 100_000, "the backlog that urgent jobs overtake"),
+        ("--schedules", 100_000, "the schedules that are idle"),
+        ("--crowd", 10_000, "the schedules that are due in one second"),
     ):
         parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
     return parser
@@ -48,6 +51,10 @@ def _measure(folder: Path, args: argparse.Namespace) -> Iterator[str]:
                 yield from measure_delay(rig)
             if "overtake" in args.only:
                 yield from measure_overtaking(rig, args.overtaken)
+    if "schedules" in args.only:
+        with contextlib.ExitStack() as stack:
+            rig = Rig(folder / "schedules", stack)
+            yield from measure_schedules(rig, args.schedules, args.crowd)
 
 
 def _run(folder: Path, args: argparse.Namespace) -> None:

@@ -31,12 +31,12 @@ class Rig:
 
     def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
         services = stack.enter_context(running_backends(folder)).services
-        self._fleet = Fleet(folder, RELEASE_BIN, services, _WORKERS, **settings_from_env())
-        stack.callback(self._fleet.stop)
-        self._fleet.start()
-        self._redis = stack.enter_context(redis.Redis.from_url(services.redis_url))
-        self.api_key = self._fleet.api_key
-        self.api = Api(self._fleet.url, self.api_key)
+        self.fleet = Fleet(folder, RELEASE_BIN, services, _WORKERS, **settings_from_env())
+        stack.callback(self.fleet.stop)
+        self.fleet.start()
+        self.redis = stack.enter_context(redis.Redis.from_url(services.redis_url))
+        self.api_key = self.fleet.api_key
+        self.api = Api(self.fleet.url, self.api_key)
         self.last_id = self.run_one(NO_OP)["id"]
 
     def run_one(self, command: list[str], **fields: object) -> Json:
@@ -73,13 +73,13 @@ class Rig:
         """Once admission has had time to stop, and the append-only file is not being rewritten."""
         time.sleep(1)
         wait_until(
-            lambda: not self._redis.info("persistence")["aof_rewrite_in_progress"],
+            lambda: not self.redis.info("persistence")["aof_rewrite_in_progress"],
             "Redis to rewrite its file",
             TIMEOUT_S,
         )
-        return int(self._redis.info("memory")["used_memory"])
+        return int(self.redis.info("memory")["used_memory"])
 
     def worker_bytes(self) -> int:
         """The resident memory of the larger worker."""
-        texts = (Path(f"/proc/{each.pid}/status").read_text() for each in self._fleet.workers)
+        texts = (Path(f"/proc/{each.pid}/status").read_text() for each in self.fleet.workers)
         return max(int(kib) for text in texts for kib in re.findall(r"VmRSS:\s*(\d+)", text)) << 10
