@@ -20,6 +20,7 @@ int command_schema(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_submit(int argc, char **argv);
 int command_jobs(int argc, char **argv);
+int command_pipelines(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_logs(int argc, char **argv);
 int command_wait(int argc, char **argv);

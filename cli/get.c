@@ -157,8 +157,8 @@ static bool may_be_wanted(const struct request *request, const char *subfolder)
 /* PIPELINE~STEP goes to STEP/, and PIPELINE~STEP~INDEX to STEP/INDEX/. */
 static bool get_part(struct request *request, const char *id, struct error *err)
 {
-    const char *mark = strchr(id, '~');
-    g_autofree char *subfolder = g_strdelimit(g_strdup(mark ? mark + 1 : id), "~", '/');
+    const char *mark = strstr(id, PART_MARK);
+    g_autofree char *subfolder = g_strdelimit(g_strdup(mark ? mark + 1 : id), PART_MARK, '/');
     if (!text_rule_check(&path_rule, subfolder, strlen(subfolder), err)) {
         return error_wrap(err, "the folder of job %s", id);
     }

@@ -7,6 +7,7 @@
 #include "cli/submission.h"
 #include "lib/base/cleanup.h"
 #include "lib/digest/digest.h"
+#include "schemas/pipeline.h"
 
 #define BLANKS " \t\r\n"
 
@@ -88,7 +89,7 @@ static bool read_document(struct job_file *file, bool as_batch, struct error *er
     file->document = file->typing == TYPING_STRICT ? document_from_json(text->str, text->len, err)
                                                    : document_from_yaml(text->str, text->len, err);
     file->can_rewind = true;
-    file->kind = json_object_get(file->document, "steps")    ? SUBJECT_PIPELINE
+    file->kind = document_is_pipeline(file->document)        ? SUBJECT_PIPELINE
                  : as_batch || json_is_array(file->document) ? SUBJECT_BATCH
                                                              : SUBJECT_JOB;
     return json_is_null(file->document) ? error_set(err, ERROR_INVALID, "holds no job")

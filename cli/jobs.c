@@ -7,7 +7,7 @@
 
 #define DEFAULT_LIMIT 50
 
-static const struct column columns[] = {
+static const struct column job_columns[] = {
     {"ID", .member = "id"},
     {"STATE", .describe = report_state},
     {"QUEUE", .member = "queue"},
@@ -16,7 +16,24 @@ static const struct column columns[] = {
     {0},
 };
 
-static int list(const GString *filter, int limit, bool as_json)
+static const struct column pipeline_columns[] = {
+    {"ID", .member = "id"},
+    {"STATE", .describe = report_state},
+    {"CREATED", .member = "created_at"},
+    {"FINISHED", .member = "finished_at"},
+    {"LABELS", .describe = report_labels},
+    {0},
+};
+
+#define OPTION_LIMIT(slot)                                                                   \
+    {                                                                                        \
+        "limit", 0, 0, G_OPTION_ARG_INT, slot,                                               \
+            "At most this many, or 0 for all (default: " G_STRINGIFY(DEFAULT_LIMIT) ")", "N" \
+    }
+
+/* `plural` names the route, and the member of its answer. */
+static int list(const char *plural, const struct column *columns, const GString *filter, int limit,
+                bool as_json)
 {
     if (limit < 0) {
         cli_note("--limit must be 0 or more");
@@ -24,15 +41,18 @@ static int list(const GString *filter, int limit, bool as_json)
     }
     struct error err;
     CLEANUP(api_drop) struct api *api = api_new(&err);
-    json_auto_t *jobs = api ? listing_fetch(api, filter, (size_t)limit ?: SIZE_MAX, &err) : NULL;
-    if (!jobs) {
+    g_autofree char *route = g_strconcat("/v1/", plural, NULL);
+    json_auto_t *items =
+        api ? listing_fetch_from(api, route, plural, filter, (size_t)limit ?: SIZE_MAX, &err)
+            : NULL;
+    if (!items) {
         return cli_fail(&err);
     }
     if (as_json) {
-        json_auto_t *listing = json_pack("{sO}", "jobs", jobs);
+        json_auto_t *listing = json_pack("{sO}", plural, items);
         terminal_json(listing);
     } else {
-        columns_print(columns, jobs);
+        columns_print(columns, items);
     }
     return EXIT_SUCCESS;
 }
@@ -46,8 +66,7 @@ int command_jobs(int argc, char **argv)
     const GOptionEntry options[] = {
         SELECTION_OPTIONS(&selection),
         OPTION_TEXT("batch", 0, &batch, "ID", "Only this batch's jobs"),
-        {"limit", 0, 0, G_OPTION_ARG_INT, &limit,
-         "At most this many, or 0 for all (default: " G_STRINGIFY(DEFAULT_LIMIT) ")", "N"},
+        OPTION_LIMIT(&limit),
         OPTION_JSON(&as_json),
         {0},
     };
@@ -57,5 +76,24 @@ int command_jobs(int argc, char **argv)
     }
     g_autoptr(GString) filter = selection_filter(&selection);
     listing_filter(filter, "batch", batch);
-    return list(filter, limit, as_json);
+    return list("jobs", job_columns, filter, limit, as_json);
+}
+
+int command_pipelines(int argc, char **argv)
+{
+    CLEANUP(selection_clear) struct selection selection = {0};
+    int limit = DEFAULT_LIMIT;
+    gboolean as_json = false;
+    const GOptionEntry options[] = {
+        STATE_AND_LABEL_OPTIONS(&selection),
+        OPTION_LIMIT(&limit),
+        OPTION_JSON(&as_json),
+        {0},
+    };
+    const struct syntax syntax = {.summary = "Lists pipelines, newest first.", .options = options};
+    if (!cli_parse(&syntax, &argc, argv)) {
+        return EXIT_USAGE;
+    }
+    g_autoptr(GString) filter = selection_filter(&selection);
+    return list("pipelines", pipeline_columns, filter, limit, as_json);
 }

@@ -39,11 +39,6 @@ static const char *cursor_of(const struct api_reply *page)
     return json_string_value(json_object_get(page->json, "cursor"));
 }
 
-json_t *listing_fetch(struct api *api, const GString *filter, size_t limit, struct error *err)
-{
-    return listing_fetch_from(api, "/v1/jobs", "jobs", filter, limit, err);
-}
-
 bool listing_next(struct api *api, struct listing *listing, size_t limit, struct error *err)
 {
     g_autoptr(GString) path = g_string_new("");

@@ -1,9 +1,9 @@
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/relay.h"
+#include "cli/pipeline_logs.h"
 #include "lib/base/cleanup.h"
 
-static int print_logs(const char *id, struct relay relay)
+static int print_logs(const char *id, const char *step, struct relay relay)
 {
     struct error err;
     CLEANUP(api_drop) struct api *api = api_new(&err);
@@ -11,7 +11,14 @@ static int print_logs(const char *id, struct relay relay)
     if (!api || !subject_find(api, &job, &err)) {
         return cli_fail(&err);
     }
-    if (job.kind != SUBJECT_JOB) {
+    if (job.kind == SUBJECT_PIPELINE) {
+        return pipeline_relay_logs(api, &job, step, relay, &err) ? EXIT_SUCCESS : cli_fail(&err);
+    }
+    if (step) {
+        cli_note("%s is a %s, and has no steps", id, subject_noun(&job));
+        return EXIT_FAILURE;
+    }
+    if (job.kind == SUBJECT_BATCH) {
         cli_note("%s is a batch; `mayfly jobs --batch %s` lists its jobs", id, id);
         return EXIT_FAILURE;
     }
@@ -32,11 +39,13 @@ int command_logs(int argc, char **argv)
         {0},
     };
     const struct syntax syntax = {
-        .operands = "ID",
-        .summary = "Prints a job's stdout and stderr, byte for byte, each on the same stream here.",
+        .operands = "ID [STEP]",
+        .summary =
+            "Prints a job's stdout and stderr, byte for byte, each on the same stream here.\n"
+            "For a pipeline, those of each of its jobs in turn, or of one step's.",
         .options = options,
         .min_operands = 1,
-        .max_operands = 1,
+        .max_operands = 2,
     };
     if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
@@ -50,5 +59,5 @@ int command_logs(int argc, char **argv)
         cli_note("--attempt must be a number from 1");
         return EXIT_USAGE;
     }
-    return print_logs(argv[1], relay);
+    return print_logs(argv[1], argv[2], relay);
 }

@@ -48,9 +48,9 @@ static bool emit(struct copy *copy, const void *data, size_t size)
         return write_bytes(copy, data, size);
     }
     g_autofree char *encoded = g_base64_encode(data, size);
-    json_auto_t *piece =
-        json_pack("{sI ss sI ss}", "attempt", (json_int_t)copy->relay.attempt, "stream",
-                  copy->stream, "offset", (json_int_t)offset, "base64", encoded);
+    json_auto_t *piece = json_pack("{ss sI ss sI ss}", "job", copy->job->id, "attempt",
+                                   (json_int_t)copy->relay.attempt, "stream", copy->stream,
+                                   "offset", (json_int_t)offset, "base64", encoded);
     terminal_json(piece);
     return terminal_flush(&copy->err);
 }

@@ -48,7 +48,7 @@ char *subject_path(const struct subject *subject, const char *suffix, int64_t wa
 bool subject_refresh(struct api *api, struct subject *subject, int64_t wait_ms, struct error *err)
 {
     /* An id that passes needs no escaping, in a URL or as a folder's name. */
-    if (!text_rule_check(&job_id_rule, subject->id, strlen(subject->id), err)) {
+    if (!text_rule_check(&job_ref_rule, subject->id, strlen(subject->id), err)) {
         return false;
     }
     g_autofree char *path = subject_path(subject, "", wait_ms);
