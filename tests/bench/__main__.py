@@ -2,18 +2,28 @@
 
 import argparse
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from bench.bullmq_system import BullmqSystem
 from bench.celery_system import CelerySystem
 from bench.mayfly_system import MayflySystem
-from bench.measure import Round, check_exit_code, measure_round
+from bench.measure import (
+    CHAIN_LENGTH,
+    FAN_OUT_WIDTH,
+    check_exit_code,
+    measure_round,
+    measure_shapes,
+)
 from bench.options import positive, run_in_scratch
-from bench.report import describe_machine, format_ratios, format_table, summarise
+from bench.report import describe_machine, format_ratios, format_shapes, format_table, summarise
 from bench.system import System
+
+R = TypeVar("R")
 
 _SYSTEMS: dict[str, Callable[[Path, contextlib.ExitStack], System]] = {
     "mayfly": MayflySystem,
@@ -27,6 +37,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--only", nargs="+", choices=_SYSTEMS, default=list(_SYSTEMS), help="the systems to run"
     )
+    parser.add_argument(
+        "--parts", nargs="+", choices=_PARTS, default=list(_PARTS), help="what to measure"
+    )
     for name, default, meaning in (
         ("--rounds", 5, "rounds after the warm-up"),
         ("--jobs", 2000, "jobs in a round's burst"),
@@ -36,20 +49,34 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _measure(systems: Mapping[str, System], args: argparse.Namespace) -> dict[str, list[Round]]:
+def _take_turns(
+    systems: Mapping[str, System], count: int, measure: Callable[[str, System], R]
+) -> dict[str, list[R]]:
     names = list(systems)
-    rounds: dict[str, list[Round]] = {name: [] for name in names}
-    for number in range(args.rounds + 1):
+    rounds: dict[str, list[R]] = {name: [] for name in names}
+    for number in range(count + 1):
+        print(f"Round {number}" if number > 0 else "Warm-up", file=sys.stderr)
         first = number % len(names)
         for name in names[first:] + names[:first]:
-            taken = measure_round(name, systems[name], args.jobs, args.singles)
-            if number > 0:
-                rounds[name].append(taken)
-            title = f"round {number}" if number > 0 else "warm-up"
-            brief = summarise([taken])
-            figures = f"{brief.jobs_per_s:.0f} jobs/s, p50 {brief.p50_ms:.2f} ms"
-            print(f"{title}: {name}: {figures}", file=sys.stderr)
-    return rounds
+            rounds[name].append(measure(name, systems[name]))
+    return {name: taken[1:] for name, taken in rounds.items()}
+
+
+def _compare_jobs(systems: Mapping[str, System], args: argparse.Namespace) -> None:
+    measure = functools.partial(measure_round, jobs=args.jobs, singles=args.singles)
+    rounds = _take_turns(systems, args.rounds, measure)
+    summaries = {name: summarise(taken) for name, taken in rounds.items()}
+    print(f"\n{args.rounds} rounds of {args.jobs} jobs in bulk and {args.singles} one by one\n")
+    print(*format_table(summaries), "", *format_ratios(summaries), sep="\n")
+
+
+def _compare_pipelines(systems: Mapping[str, System], args: argparse.Namespace) -> None:
+    rounds = _take_turns(systems, args.rounds, measure_shapes)
+    print(f"\n{args.rounds} rounds of chains of {CHAIN_LENGTH} and a fan-out of {FAN_OUT_WIDTH}\n")
+    print(*format_shapes(rounds), sep="\n")
+
+
+_PARTS = {"jobs": _compare_jobs, "pipelines": _compare_pipelines}
 
 
 def _run(folder: Path, args: argparse.Namespace) -> None:
@@ -60,10 +87,9 @@ def _run(folder: Path, args: argparse.Namespace) -> None:
             systems[name] = _SYSTEMS[name](folder / name, stack)
             check_exit_code(name, systems[name])
         os.sync()  # Or the first round pays for writing out the unpacked roots.
-        summaries = {name: summarise(rounds) for name, rounds in _measure(systems, args).items()}
-        print(f"\n{describe_machine()}")
-        print(f"{args.rounds} rounds of {args.jobs} jobs in bulk and {args.singles} one by one\n")
-        print(*format_table(summaries), "", *format_ratios(summaries), sep="\n")
+        print(describe_machine())
+        for part in args.parts:
+            _PARTS[part](systems, args)
 
 
 def main() -> int:

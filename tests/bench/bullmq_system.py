@@ -36,6 +36,12 @@ class BullmqSystem(System):
     def run_many(self, command: list[str], count: int) -> float:
         return float(self._call("runMany", command, count))
 
+    def run_chain(self, command: list[str], length: int) -> float:
+        return float(self._call("runChain", command, length))
+
+    def run_fan_out(self, command: list[str], width: int) -> float:
+        return float(self._call("runFanOut", command, width))
+
     def count_succeeded(self) -> int:
         return int(self._call("countSucceeded"))
 

@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 import redis
-from celery import Celery
+from celery import Celery, chain, chord
+from celery.canvas import Signature
 
 from bench.bubblewrap import bubblewrap_prefix
 from bench.system import TIMEOUT_S, BenchError, System
@@ -50,6 +51,24 @@ class CelerySystem(System):
             time.sleep(_POLL_S)
         return time.perf_counter() - start
 
+    def run_chain(self, command: list[str], length: int) -> float:
+        return self._run_canvas(chain(self._steps(command, length)))
+
+    def run_fan_out(self, command: list[str], width: int) -> float:
+        join, *each = self._steps(command, width + 1)
+        return self._run_canvas(chord(each, join, app=self._client))
+
+    def _steps(self, command: list[str], count: int) -> list[Signature]:
+        return [self._client.signature("run", [command], immutable=True) for _ in range(count)]
+
+    def _run_canvas(self, canvas: Signature) -> float:
+        self._results.flushdb()
+        start = time.perf_counter()
+        # To propagate errors, the client would fetch every earlier result at each turn of its wait.
+        canvas.apply_async().get(TIMEOUT_S, propagate=False)
+        return time.perf_counter() - start
+
     def count_succeeded(self) -> int:
-        results = [json.loads(text or "") for text in self._results.mget(self._results.keys())]
+        texts = self._results.mget(self._results.keys("celery-task-meta-*"))
+        results = [json.loads(text or "") for text in texts]
         return sum(each["status"] == "SUCCESS" and each["result"] == 0 for each in results)

@@ -27,7 +27,7 @@ class MayflySystem(System):
         self._headers = {"Authorization": f"Bearer {fleet.api_key}"}
         self._http = http.client.HTTPConnection(fleet.dispatcher.address, timeout=TIMEOUT_S + 10)
         stack.callback(self._http.close)
-        self._batch: dict[str, str] = {}
+        self._batches: list[str] = []
 
     def run_one(self, command: list[str]) -> tuple[float, int | None]:
         start = time.perf_counter()
@@ -35,21 +35,44 @@ class MayflySystem(System):
         return time.perf_counter() - start, result["exit_code"]
 
     def run_many(self, command: list[str], count: int) -> float:
-        # The dispatcher may have dropped the connection while the other systems had their turn.
-        self._http.close()
-        self._batch = {}
+        self._reconnect()
+        named: dict[str, str] = {}
         start = time.perf_counter()
         for sent in range(0, count, _CHUNK):
             jobs = [{"command": command}] * min(_CHUNK, count - sent)
-            answer = self._call("POST", "/v1/jobs/batch", {"jobs": jobs, **self._batch})
-            self._batch = {"id": answer["id"]}
-        batch = self._call("GET", f"/v1/batches/{self._batch['id']}?wait={TIMEOUT_S}s")
+            named = {"id": self._call("POST", "/v1/jobs/batch", {"jobs": jobs, **named})["id"]}
+        batch = self._call("GET", f"/v1/batches/{named['id']}?wait={TIMEOUT_S}s")
         if batch["state"] not in ("succeeded", "failed"):
             raise BenchError(f"mayfly did not finish {count} jobs in {TIMEOUT_S} s: {batch}")
+        self._batches = [named["id"]]
         return time.perf_counter() - start
 
+    def run_chain(self, command: list[str], length: int) -> float:
+        steps = {f"s{n}": {"needs": [f"s{n - 1}"] if n else []} for n in range(length)}
+        return self._run_pipeline(command, steps)
+
+    def run_fan_out(self, command: list[str], width: int) -> float:
+        steps = {"each": {"for_each": list(range(width))}, "join": {"needs": ["each"]}}
+        return self._run_pipeline(command, steps)
+
     def count_succeeded(self) -> int:
-        return int(self._call("GET", f"/v1/batches/{self._batch['id']}")["counts"]["succeeded"])
+        batches = (self._call("GET", f"/v1/batches/{name}") for name in self._batches)
+        return sum(batch["counts"]["succeeded"] for batch in batches)
+
+    def _run_pipeline(self, command: list[str], steps: object) -> float:
+        self._reconnect()
+        start = time.perf_counter()
+        document = {"defaults": {"command": command}, "steps": steps}
+        pipeline = self._call("POST", f"/v1/pipelines?wait={TIMEOUT_S}s&jobs=false", document)
+        if pipeline["state"] != "succeeded":
+            raise BenchError(f"mayfly's pipeline did not succeed: {pipeline}")
+        self._batches = [step["batch"] for step in pipeline["steps"].values()]
+        return time.perf_counter() - start
+
+    def _reconnect(self) -> None:
+        """The dispatcher may have dropped the connection while the other systems had their turn."""
+        self._http.close()
+        self._http.connect()
 
     def _call(self, method: str, path: str, body: object = None) -> Any:
         self._http.request(method, path, json.dumps(body).encode() if body else None, self._headers)

@@ -3,11 +3,16 @@
 import dataclasses
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from bench.system import BenchError, System
 
 _NO_OP = ["/bin/true"]
+
+CHAIN_LENGTH = 40
+FAN_OUT_WIDTH = 1000
+_CHAINS = 3
 
 # Between single jobs, so that each finds the system idle.
 _PAUSE_S = 0.02
@@ -22,6 +27,16 @@ class Round:
     latencies_ms: list[float]
 
 
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    elapsed_ms: float
+    cpu_ms_per_job: float
+
+
+# A round of pipelines: the runs of each shape.
+Shapes = dict[str, list[Cost]]
+
+
 def check_exit_code(name: str, system: System) -> None:
     """A system that reported success without running the command would win every round."""
     _, exit_code = system.run_one(["/bin/sh", "-c", "exit 7"])
@@ -30,15 +45,33 @@ def check_exit_code(name: str, system: System) -> None:
 
 
 def measure_round(name: str, system: System, jobs: int, singles: int) -> Round:
+    burst = _cost(name, system, lambda: system.run_many(_NO_OP, jobs), jobs)
+    _time_single(name, system)  # Makes the connections.
+    latencies_ms = [_time_single(name, system) for _ in range(singles)]
+    return Round(jobs * 1000 / burst.elapsed_ms, burst.cpu_ms_per_job, latencies_ms)
+
+
+def measure_shapes(name: str, system: System) -> Shapes:
+    def chain() -> float:
+        return system.run_chain(_NO_OP, CHAIN_LENGTH)
+
+    def fan_out() -> float:
+        return system.run_fan_out(_NO_OP, FAN_OUT_WIDTH)
+
+    return {
+        "chain": [_cost(name, system, chain, CHAIN_LENGTH) for _ in range(_CHAINS)],
+        "fan-out": [_cost(name, system, fan_out, FAN_OUT_WIDTH + 1)],
+    }
+
+
+def _cost(name: str, system: System, run: Callable[[], float], jobs: int) -> Cost:
     busy_before_s = _machine_busy_s()
-    elapsed_s = system.run_many(_NO_OP, jobs)
+    elapsed_s = run()
     time.sleep(_SETTLE_S)
     busy_s = _machine_busy_s() - busy_before_s
     if (succeeded := system.count_succeeded()) != jobs:
         raise BenchError(f"{name}: {succeeded} of {jobs} jobs succeeded")
-    _time_single(name, system)  # Makes the connections.
-    latencies_ms = [_time_single(name, system) for _ in range(singles)]
-    return Round(jobs / elapsed_s, busy_s * 1000 / jobs, latencies_ms)
+    return Cost(elapsed_s * 1000, busy_s * 1000 / jobs)
 
 
 def _time_single(name: str, system: System) -> float:

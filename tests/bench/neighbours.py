@@ -8,9 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.bounds.rig import verdict
 from bench.options import positive, run_in_scratch
-from bench.report import describe_machine
+from bench.report import describe_machine, verdict
 from bench.system import BenchError
 from harness.api import Api, Json
 from services.fleet import settings_env, settings_from_env

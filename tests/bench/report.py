@@ -8,10 +8,11 @@ import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bench.measure import Round
+from bench.measure import Round, Shapes
 
 _LEAST_THROUGHPUT_RATIO = 1.5
 _MOST_LATENCY_RATIO = 0.6
+_MOST_SHAPE_RATIOS = {"chain": 0.5, "fan-out": 0.6}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +34,10 @@ def summarise(rounds: Sequence[Round]) -> Summary:
         p99_ms=latencies[math.ceil(0.99 * len(latencies)) - 1],
         cpu_ms_per_job=statistics.median(each.cpu_ms_per_job for each in rounds),
     )
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
 
 
 def describe_machine() -> str:
@@ -65,7 +70,32 @@ def format_ratios(summaries: Mapping[str, Summary]) -> list[str]:
     latency = mayfly.p50_ms / peers[quickest].p50_ms
     return [
         f"jobs/s: {throughput:.2f}x {busiest}'s; target at least {_LEAST_THROUGHPUT_RATIO}x: "
-        + ("met" if throughput >= _LEAST_THROUGHPUT_RATIO else "MISSED"),
+        + verdict(throughput >= _LEAST_THROUGHPUT_RATIO),
         f"p50:    {latency:.2f}x {quickest}'s; target at most {_MOST_LATENCY_RATIO}x: "
-        + ("met" if latency <= _MOST_LATENCY_RATIO else "MISSED"),
+        + verdict(latency <= _MOST_LATENCY_RATIO),
     ]
+
+
+def format_shapes(rounds: Mapping[str, Sequence[Shapes]]) -> list[str]:
+    row = "| {:<7} | {:<7} | {:>6} | {:>11} | {:>10} |".format
+    table = [
+        row("shape", "system", "ms", "range", "CPU ms/job"),
+        "|---------|---------|-------:|------------:|-----------:|",
+    ]
+    ratios = []
+    for shape, most in _MOST_SHAPE_RATIOS.items():
+        medians = {}
+        for name, its_rounds in rounds.items():
+            costs = [cost for each in its_rounds for cost in each[shape]]
+            times = [cost.elapsed_ms for cost in costs]
+            medians[name] = statistics.median(times)
+            cpu_ms = statistics.median(cost.cpu_ms_per_job for cost in costs)
+            spread = f"{min(times):.0f}-{max(times):.0f}"
+            table.append(row(shape, name, f"{medians[name]:.0f}", spread, f"{cpu_ms:.2f}"))
+        if (mayfly := medians.pop("mayfly", None)) and medians:
+            peer = min(medians, key=lambda name: medians[name])
+            ratio = mayfly / medians[peer]
+            ratios.append(
+                f"{shape}: {ratio:.2f}x {peer}'s; target at most {most}x: {verdict(ratio <= most)}"
+            )
+    return [*table, "", *ratios]

@@ -37,5 +37,13 @@ class System(abc.ABC):
         """Submits the jobs in bulk. Returns the seconds until the last is known to be final."""
 
     @abc.abstractmethod
+    def run_chain(self, command: list[str], length: int) -> float:
+        """Submits steps that each wait for the one before. Returns the seconds until the end."""
+
+    @abc.abstractmethod
+    def run_fan_out(self, command: list[str], width: int) -> float:
+        """As run_chain(), for `width` jobs side by side and one more that waits for them all."""
+
+    @abc.abstractmethod
     def count_succeeded(self) -> int:
-        """How many jobs of the last run_many() are on record with exit code 0. Not timed."""
+        """How many jobs of the last of those three are on record with exit code 0. Not timed."""

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from bench.bounds.backlog import SHALLOW, measure_backlog
 from bench.bounds.batch import measure_batch
+from bench.bounds.fairness import measure_fairness
+from bench.bounds.fan_out import measure_fan_out, measure_files
 from bench.bounds.promptness import measure_delay, measure_overtaking
 from bench.bounds.rig import Rig
 from bench.bounds.schedules import measure_schedules
 from bench.options import positive, run_in_scratch
 from bench.report import describe_machine
 
-_MEASURES = ("backlog", "batch", "delay", "overtake", "schedules")
+_MEASURES = ("backlog", "batch", "delay", "overtake", "schedules", "fairness", "fan-out", "files")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,6 +31,8 @@ def _parser() -> argparse.ArgumentParser:
         ("--overtaken", 100_000, "the backlog that urgent jobs overtake"),
         ("--schedules", 100_000, "the schedules that are idle"),
         ("--crowd", 10_000, "the schedules that are due in one second"),
+        ("--flood", 100_000, "the jobs that one project submits while others run theirs"),
+        ("--items", 100_000, "the fan-out's items"),
     ):
         parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
     return parser
@@ -55,6 +59,16 @@ def _measure(folder: Path, args: argparse.Namespace) -> Iterator[str]:
         with contextlib.ExitStack() as stack:
             rig = Rig(folder / "schedules", stack)
             yield from measure_schedules(rig, args.schedules, args.crowd)
+    if "fairness" in args.only:
+        with contextlib.ExitStack() as stack:
+            yield from measure_fairness(Rig(folder / "fair", stack), args.flood)
+    if "fan-out" in args.only or "files" in args.only:
+        with contextlib.ExitStack() as stack:
+            rig = Rig(folder / "wide", stack)
+            if "fan-out" in args.only:
+                yield from measure_fan_out(rig, args.items)
+            if "files" in args.only:
+                yield from measure_files(rig)
 
 
 def _run(folder: Path, args: argparse.Namespace) -> None:

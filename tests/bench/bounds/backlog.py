@@ -4,7 +4,8 @@ import os
 import statistics
 import time
 
-from bench.bounds.rig import Rig, verdict
+from bench.bounds.rig import Rig
+from bench.report import verdict
 from bench.system import BenchError
 
 SHALLOW = 10_000

@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.bounds.rig import Rig, verdict
+from bench.bounds.rig import Rig
+from bench.report import verdict
 from bench.system import BenchError
 from harness.waiting import wait_until
 from services.paths import RELEASE_BIN

@@ -5,7 +5,8 @@ import random
 import statistics
 import time
 
-from bench.bounds.rig import NO_OP, Rig, verdict
+from bench.bounds.rig import NO_OP, Rig
+from bench.report import verdict
 from bench.system import BenchError
 
 _DELAYED_JOBS = 40

@@ -22,10 +22,6 @@ _BATCH = "backlog"
 _QUEUE = "/v1/queues/default"
 
 
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "MISSED"
-
-
 class Rig:
     """Starts when made, with its files beneath `folder`, and stops when `stack` closes."""
 
@@ -55,11 +51,14 @@ class Rig:
     def waiting(self) -> int:
         return int(self.api.get(_QUEUE).expect(200).json()["waiting"])
 
-    def fill(self, depth: int) -> None:
-        """Submits jobs until the paused queue has that many waiting."""
-        for missing in range(depth - self.waiting(), 0, -_CHUNK):
+    def submit_no_ops(self, count: int) -> None:
+        for missing in range(count, 0, -_CHUNK):
             batch = self.api.submit_batch([{"command": NO_OP}] * min(missing, _CHUNK), id=_BATCH)
             self.last_id = batch["jobs"][-1]["id"]
+
+    def fill(self, depth: int) -> None:
+        """Submits jobs until the paused queue has that many waiting."""
+        self.submit_no_ops(depth - self.waiting())
         if (counted := self.waiting()) != depth:
             raise BenchError(f"{depth} jobs wait, and the queue counts {counted}")
 

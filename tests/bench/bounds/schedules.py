@@ -9,7 +9,8 @@ import statistics
 import time
 from pathlib import Path
 
-from bench.bounds.rig import NO_OP, Rig, verdict
+from bench.bounds.rig import NO_OP, Rig
+from bench.report import verdict
 from bench.system import BenchError
 from harness.api import seconds
 from harness.waiting import wait_until
