@@ -3,8 +3,11 @@
 import textwrap
 
 import pytest
+import yaml
 
+from harness.images import tar_of
 from probe import roots
+from services.paths import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -149,6 +152,30 @@ def test_ffmpeg_and_imagemagick_make_a_clip_and_its_thumbnail(api):
         convert a.jpg -format '%m %wx%h %[fx:round(mean.r)] %[fx:round(mean.g)]' info:
     """
     assert printed(api, script) == ["JPEG", "80x60", "1", "0"]
+
+
+def test_the_campaign_example_makes_a_video_with_sound_and_thumbnails(api):
+    # This root has the packages that the media template's Dockerfile installs.
+    script = {"data": (ROOT / "examples/media/title-card").read_bytes(), "mode": 0o755}
+    layer = api.put_blob(tar_of({"usr/local/bin/title-card": script}))
+    api.post("/v1/templates", {"name": "media", "from": "base", "layers": [layer]}).expect(201)
+    campaign = yaml.safe_load((ROOT / "examples/campaign.yaml").read_text())
+    campaign["params"]["TITLE"] = 'Now: 50% off Zoë\'s "$(best)"'
+    pipeline = api.post("/v1/pipelines", campaign, wait="120s").expect(201).json()
+    assert pipeline["state"] == "succeeded", pipeline
+
+    steps = pipeline["steps"]
+    made = [*steps["video"]["jobs"], *steps["thumbnails"]["jobs"]]
+    check = """
+        ffprobe -v error -show_entries stream=codec_name,duration -of csv=p=0 0/ad.mp4 | cut -d. -f1
+        convert [123]/* -format '%f,%wx%h ' info:
+    """
+    inputs = {str(number): {"job": job} for number, job in enumerate(made)}
+    assert api.run(check, inputs=inputs)["stdout"].split() == [
+        "h264,5",
+        "aac,5",
+        *(f"{look}.jpg,160x90" for look in ("dawn", "lagoon", "meadow")),
+    ]
 
 
 # Serves the folder `source` on the sandbox's own loopback.
