@@ -19,16 +19,18 @@ bool part_unpack(struct part *part, const void *data, size_t size, struct error 
     json_int_t index = 0;
     json_int_t position = 0;
     int cache = false;
-    if (json_unpack(json_object_get(part->document, "part"), "{ss ss ss s?s sI sI so sb}",
+    int always = false;
+    if (json_unpack(json_object_get(part->document, "part"), "{ss ss ss s?s sI sI so sb sb}",
                     "pipeline", &part->pipeline, "step", &part->step, "kind", &kind, "source",
                     &part->source, "index", &index, "position", &position, "takes", &part->takes,
-                    "cache", &cache) != 0) {
+                    "cache", &cache, "always", &always) != 0) {
         return error_set(err, ERROR_INVALID,
                          "this worker cannot read a step's job; it is older than the fleet");
     }
     part->fans_out = !g_str_equal(kind, "one");
     part->follows = g_str_equal(kind, "follow");
     part->cache = cache;
+    part->always = always;
     part->index = index;
     part->position = position;
     part->page_blob = json_string_value(page);

@@ -16,7 +16,7 @@ struct part {
     json_t *document;
     const char *pipeline, *step;
     const char *source; /* the step that gives its item; or NULL */
-    bool fans_out, follows, cache;
+    bool fans_out, follows, cache, always;
     int64_t index, position; /* of its item: among all, and in its page */
     const char *page_blob;   /* holds that page; NULL if the part does */
     struct part_file file;   /* no path unless its item is a file */

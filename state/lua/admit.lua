@@ -117,6 +117,11 @@ local function take(message, job)
         end
         return true
     end
+    -- A pipeline's retry keeps what had succeeded, so it comes after the results and the cancels.
+    if topic ~= '' and job.steps and job.generation > 0 and server.run()
+        and server.settling_ms() > 0 then
+        return false
+    end
     local record = holder(message, job)
     if topic ~= '' and must_wait(message, job, record) then
         return false

@@ -35,6 +35,9 @@ local function serve(project, record, size)
     if jobs.has_expired(record, args.now_ms) then
         chores = chores + 1
         jobs.expire(record)
+    elseif records.is_part(record) and jobs.is_stray(record) then
+        chores = chores + 1
+        jobs.cancel(record)
     elseif not gates.admits(record) then
         chores = chores + 1
         places.take(record)

@@ -33,11 +33,13 @@ local function stir_all(flow)
 end
 
 local function erase(pipeline)
+    if redis.call('UNLINK', keys.flow(pipeline.name)) == 0 then
+        return
+    end
     for name in pipeline.steps:gmatch('%S+') do
         local label = steps.label(pipeline, name)
         redis.call('UNLINK', keys.items(label), keys.open_parts(label), keys.due_parts(label))
     end
-    redis.call('UNLINK', keys.flow(pipeline.name))
 end
 
 -- A step that follows another waits for none of its jobs but the partner, and shares its items.
@@ -109,7 +111,11 @@ local function count_end(flow, record)
     stir(flow, name)
 end
 
+-- A step that ended early has told its own followers how many items they get.
 local function set_total(flow, step, total)
+    if step.is_over then
+        return
+    end
     step.total = total
     for _, name in ipairs(step.followers) do
         set_total(flow, step_of(flow, name), total)
@@ -160,6 +166,7 @@ local function release(flow, step)
 end
 
 -- Jobs that are told to stop stay in the set until they have, so a cursor goes through it once.
+-- After a loss of data, some may be of a retry whose message is still to come again.
 local function cancel_jobs(flow, step)
     local key = keys.open_parts(steps.label(flow.record, step.name))
     while step.cursor ~= '0' and effort_left > 0 do
@@ -167,7 +174,8 @@ local function cancel_jobs(flow, step)
         step.cursor, names = unpack(redis.call('SSCAN', key, step.cursor or '0', 'COUNT', 50))
         for _, name in ipairs(names) do
             local record = records.load(name)
-            if not records.is_final(record) and not record.is_cancelled then
+            if not records.is_final(record) and not record.is_cancelled
+                and record.generation <= flow.record.generation then
                 jobs.cancel(record)
             end
         end
@@ -175,7 +183,8 @@ local function cancel_jobs(flow, step)
     end
 end
 
-local function tell_others(flow, step)
+-- `lacks_jobs` if the step was skipped or stopped, so that its followers lack partners.
+local function tell_others(flow, step, lacks_jobs)
     for _, name in ipairs(step.dependents) do
         local dependent = step_of(flow, name)
         dependent.waiting = dependent.waiting - 1
@@ -187,7 +196,7 @@ local function tell_others(flow, step)
     end
     for _, name in ipairs(step.followers) do
         local follower = step_of(flow, name)
-        if step.released == 0 and step.blocks and not follower.always then
+        if lacks_jobs and not follower.always then
             follower.blocker = follower.blocker or step.name
         end
         follower.has_all = true
@@ -201,10 +210,11 @@ local function conclude(flow, step, is_stopped)
     if step.blocker and not is_stopped then
         step.blocks, step.reason = true, 'dependency_failed'
     end
-    local is_cut_short = ended.cancelled > 0 or is_stopped and step.released ~= step.total
+    local was_halted = is_stopped and (step.released ~= step.total or step.blocker ~= nil)
+    local is_cut_short = ended.cancelled > 0 or was_halted
     step.state = step.reason ~= '' and 'failed' or is_cut_short and 'cancelled' or 'succeeded'
     step.blocks, step.is_over = step.blocks or is_cut_short, true
-    tell_others(flow, step)
+    tell_others(flow, step, was_halted or step.released == 0 and step.blocks)
     flow.open = redis.call('HINCRBY', keys.flow(flow.record.name), 'open', -1)
 end
 
@@ -242,7 +252,6 @@ local function close(flow)
     end
     local outcome = cmsgpack.pack({message = message, outputs = {}})
     jobs.finish(pipeline, reason, -1, {outcome, steps.summary(pipeline), ''})
-    erase(pipeline)
 end
 
 local function take_news(kind, record, ...)
@@ -275,6 +284,7 @@ local function settle(flow)
         close(flow)
     end
     if records.is_final(pipeline) then
+        erase(pipeline)
         flow.is_behind = parts.let_go(pipeline, LET_GO_AT_ONCE) == LET_GO_AT_ONCE
     end
     if flow.is_behind then

@@ -84,6 +84,8 @@ function jobs.finish(record, reason, exit_code, ending)
     end
     if records.is_part(record) then
         table.insert(jobs.news, {'end', record})
+    elseif records.is_pipeline(record) then
+        table.insert(jobs.news, {'go on', record}) -- A retry may end before it has started.
     end
 end
 
@@ -95,6 +97,20 @@ end
 -- An attempt that takes the place of a lost one has started in time.
 function jobs.has_expired(record, at_ms)
     return record.expires_ms > 0 and not record.is_resuming and at_ms >= record.expires_ms
+end
+
+-- After a loss of data a pipeline may have jobs that it does not know it has released, and that its
+-- cancel or its retry therefore misses. Such a one must not start.
+function jobs.is_stray(record)
+    local label, name, step = record.name:match('^(([^~]*)~([^~]*))')
+    local pipeline = redis.call('SISMEMBER', keys.open_parts(label), record.name) == 0
+        and records.load(name)
+    if not pipeline or pipeline.generation < record.generation then
+        return false
+    end
+    local packed = redis.call('HGET', keys.flow(pipeline.name), 'step ' .. step)
+    return records.is_final(pipeline) or pipeline.generation > record.generation
+        or pipeline.is_cancelled and packed and not cmsgpack.unpack(packed).always
 end
 
 function jobs.expire(record)
@@ -225,9 +241,15 @@ function jobs.obey_cancel(project, order)
     if record.generation < named.generation then
         jobs.reopen(record, named.generation)
     end
-    if record.generation == named.generation and not records.is_final(record) then
-        jobs.cancel(record)
+    if record.generation ~= named.generation or records.is_final(record) then
+        return
+    elseif named.stage == 'flowing' and record.stage ~= 'flowing' then
+        -- Redis forgot that the pipeline had started. Its message is to come, and has steps to run.
+        record.is_cancelled = true
+        records.move(record, 'sent')
+        return records.save(record)
     end
+    jobs.cancel(record)
 end
 
 -- Acts on up to `most` timers. Returns the ms until the next, or -1 if there is none.

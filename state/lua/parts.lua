@@ -25,7 +25,7 @@ local function document_of(pipeline, step, index, recipe)
     local part = {
         pipeline = pipeline.id, step = step.name, kind = step.kind, index = index,
         position = index % step.page_size, source = step.source, takes = step.takes,
-        cache = step.cache,
+        cache = step.cache, always = step.always,
     }
     return '\131\163job' .. recipe.document .. '\164page' .. (page or NO_PAGE) .. '\164part'
         .. cmsgpack.pack(part)

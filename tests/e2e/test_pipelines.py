@@ -284,3 +284,14 @@ def test_steps_that_have_ended_do_not_run_again_after_redis_is_lost(make_fleet, 
     assert ending(jobs(api, pipeline, "dice")[0]) == ("succeeded", None, 1)
     assert wait(api, ended["id"]) == ended
     wait_until(lambda: not fleet.redis.exists("mf:pins"), "the jobs to be let go")
+
+
+def test_a_step_does_not_take_a_lost_result_for_an_empty_one(fleet, api):
+    steps = {
+        "make": {"command": "echo 1 > out/f"},
+        "use": {"command": "ls in/make", "needs": "make", "delay": "1s"},
+    }
+    name = submit(api, steps)
+    wait_until(lambda: api.get(f"/v1/jobs/{name}~use").status == 200, "its release")
+    assert fleet.redis.delete(f"mf:j:default:{name}~make") == 1
+    assert states(wait(api, name)) == {"make": "succeeded", "use": "input_failed"}

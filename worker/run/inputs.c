@@ -39,12 +39,13 @@ struct inputs *inputs_new(const struct worker_services *services, const char *pr
     return inputs;
 }
 
-void inputs_add_folder(struct inputs *inputs, const char *path, const char *job)
+void inputs_add_folder(struct inputs *inputs, const char *path, const char *job,
+                       bool may_be_missing)
 {
     struct input input = {g_string_chunk_insert(inputs->texts, path),
                           {.job = g_string_chunk_insert(inputs->texts, job)},
                           .length = BLOB_TO_END,
-                          .may_be_missing = true};
+                          .may_be_missing = may_be_missing};
     g_array_append_val(inputs->all, input);
 }
 

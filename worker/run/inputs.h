@@ -13,8 +13,9 @@ struct inputs;
 struct inputs *inputs_new(const struct worker_services *services, const char *project,
                           const struct job *job, const json_t *secrets, struct remote *remote);
 
-/* Before it locates: all the outputs of a job, or none if there is no such job; and one of them. */
-void inputs_add_folder(struct inputs *inputs, const char *path, const char *job);
+/* Before it locates: all the outputs of a job, or none if it may be missing and is; and one. */
+void inputs_add_folder(struct inputs *inputs, const char *path, const char *job,
+                       bool may_be_missing);
 void inputs_add_file(struct inputs *inputs, const char *path, const struct part_file *file);
 
 /* Once they are located: each path, with its source or a digest of its contents. A new reference.

@@ -71,7 +71,16 @@ static void add_job(struct run *run, const char *step, int64_t index, bool shows
     g_autofree char *number = index < 0 ? NULL : g_strdup_printf("%" PRId64, index);
     g_autofree char *id = g_strjoin(PART_MARK, run->part.pipeline, step, number, NULL);
     g_autofree char *path = g_strjoin("/", "in", step, shows_index ? number : NULL, NULL);
-    inputs_add_folder(run->inputs, path, id);
+    /* Any other step needs jobs that were made, and must not take a lost one for an empty one. */
+    inputs_add_folder(run->inputs, path, id, run->part.always);
+}
+
+/* For a fan-out with no items: no job has the id of its step. */
+static void add_empty_folder(struct run *run, const char *step)
+{
+    g_autofree char *id = g_strjoin(PART_MARK, run->part.pipeline, step, NULL);
+    g_autofree char *path = g_strjoin("/", "in", step, NULL);
+    inputs_add_folder(run->inputs, path, id, true);
 }
 
 void run_add_taken_inputs(struct run *run)
@@ -90,8 +99,10 @@ void run_add_taken_inputs(struct run *run)
         if (g_strcmp0(step, part->source) == 0) {
             continue;
         }
-        if (json_integer_value(count) == 0) {
+        if (!count) {
             add_job(run, step, -1, false);
+        } else if (json_integer_value(count) == 0) {
+            add_empty_folder(run, step);
         }
         for (int64_t index = 0; index < json_integer_value(count); index++) {
             add_job(run, step, index, true);
