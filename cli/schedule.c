@@ -204,9 +204,9 @@ static int next(const struct noun *noun, int argc, char **argv)
 {
     (void)noun;
     struct outlook outlook = {.from_ms = clock_wall_ms()};
-    g_autofree char *timezone = NULL, *from = NULL, *count = NULL;
+    g_autofree char *zone_name = NULL, *from = NULL, *count = NULL;
     const GOptionEntry options[] = {
-        OPTION_TEXT("timezone", 0, &timezone, "ZONE", "Such as Europe/Berlin (UTC)"),
+        OPTION_TEXT("timezone", 0, &zone_name, "ZONE", "Such as Europe/Berlin (UTC)"),
         OPTION_TEXT("from", 0, &from, "TIME", "Start after this, as 2027-03-14T07:00:00Z (now)"),
         OPTION_TEXT("count", 'n', &count, "N", "How many (5)"),
         OPTION_JSON(&outlook.as_json),
@@ -223,7 +223,7 @@ static int next(const struct noun *noun, int argc, char **argv)
         return EXIT_USAGE;
     }
     struct error err;
-    g_autoptr(GTimeZone) zone = outlook.zone = cron_zone_open(timezone ?: "UTC", &err);
+    g_autoptr(GTimeZone) zone = outlook.zone = cron_zone_open(zone_name ?: "UTC", &err);
     if (!zone) {
         cli_note("--timezone: %s", err.message);
     } else if (from && !cron_read_time(from, &outlook.from_ms, &err)) {

@@ -275,10 +275,10 @@ int schedule_import(const struct noun *noun, int argc, char **argv)
                                                  .shape = "letters, digits, . and _"};
     (void)noun;
     struct plan_options options = {0};
-    g_autofree char *prefix = NULL, *timezone = NULL, *template = NULL;
+    g_autofree char *prefix = NULL, *zone_name = NULL, *template = NULL;
     gboolean has_users = false, prunes = false;
     const GOptionEntry entries[] = {
-        OPTION_TEXT("timezone", 0, &timezone, "ZONE", "That of the machine it is from (UTC)"),
+        OPTION_TEXT("timezone", 0, &zone_name, "ZONE", "That of the machine it is from (UTC)"),
         OPTION_TEXT("template", 't', &template, "NAME", "For its jobs (base)"),
         OPTION_TEXT("prefix", 0, &prefix, "TEXT", "Of the schedules' names (cron)"),
         OPTION_FLAG("system", 0, &has_users, "Its lines name users, as /etc/crontab's do"),
@@ -293,12 +293,12 @@ int schedule_import(const struct noun *noun, int argc, char **argv)
         return EXIT_USAGE;
     }
     struct error err;
-    g_autoptr(GTimeZone) zone = cron_zone_open(timezone ?: "UTC", &err);
+    g_autoptr(GTimeZone) zone = cron_zone_open(zone_name ?: "UTC", &err);
     if (!zone) {
         cli_note("--timezone: %s", err.message);
         return EXIT_USAGE;
     }
-    struct crontab_options crontab = {prefix ?: "cron", timezone, template, has_users};
+    struct crontab_options crontab = {prefix ?: "cron", zone_name, template, has_users};
     options.pruned_prefix = prunes ? crontab.prefix : NULL;
     json_auto_t *plan = json_object();
     if (!plan_add_crontab(plan, argv[1], &crontab, &err)) {

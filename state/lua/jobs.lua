@@ -60,8 +60,8 @@ function jobs.close(record, reason, exit_code, ending)
     records.keep(record.name, args.now_ms)
     notices.tell_dispatchers('job ' .. record.name)
     if record.awaited_by ~= '' then
-        redis.call('ZADD', keys.schedules_due, 'XX', 'LT', args.now_ms,
-            record.project .. ':' .. record.awaited_by)
+        redis.call('ZADD', keys.schedules_due(record.project), 'LT', args.now_ms, record.awaited_by)
+        redis.call('ZADD', keys.schedules_turns, 'LT', args.now_ms, record.project)
         notices.tell_dispatchers('schedules')
     end
 end

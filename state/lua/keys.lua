@@ -9,7 +9,7 @@ local keys = {
     indexes = 'mf:indexes', -- set: the names of those there may be
     weeding = 'mf:weeding', -- the index that has many entries to weed
     schedules_run = 'mf:schedules-run', -- as `catalog_run`, for the schedules, which come last
-    schedules_due = 'mf:schedules-due', -- sorted set: "PROJECT:SCHEDULE", by when to look at it
+    schedules_turns = 'mf:schedules-turns', -- sorted set: projects, by when to see to their ticks
     schedules_awake = 'mf:schedules-awake', -- since when ticks have been taken without a break
     ready = 'mf:ready', -- sorted set: projects with ready jobs, by their last turn
     depths = 'mf:depths', -- hash: a lane to the weight of its ready jobs
@@ -55,6 +55,7 @@ for kind, prefix in pairs({
     catalog = 'mf:catalog:', -- by "KIND:PROJECT": see catalog.lua
     catalog_names = 'mf:catalog-names:', -- the same: sorted set of the names that are not deleted
     schedules = 'mf:schedules:', -- by project: hash of each schedule's state; see schedules.lua
+    schedules_due = 'mf:schedules-due:', -- by project: sorted set of them, by when each is due
     schedule_history = 'mf:schedule-history:', -- by "PROJECT:SCHEDULE": the same
     schedule_blobs = 'mf:schedule-blobs:', -- by project: sorted set of "DIGEST SCHEDULE"
     scheduler = 'mf:scheduler:', -- by dispatcher: there while it works on ticks

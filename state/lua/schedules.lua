@@ -21,6 +21,13 @@ function schedules.save(state)
     redis.call('HSET', keys.schedules(state.project), state.name, cmsgpack.pack(state))
 end
 
+-- Has it looked at by then. However overdue it is, its project gets no earlier a turn than now.
+function schedules.arm(state, due_ms, only_earlier)
+    redis.call('ZADD', keys.schedules_due(state.project), only_earlier and 'LT' or 'CH', due_ms,
+        state.name)
+    redis.call('ZADD', keys.schedules_turns, 'LT', math.max(due_ms, args.now_ms), state.project)
+end
+
 -- As schedule_run() makes it.
 function schedules.id_of(state, tick_ms)
     return (string.format('%s-%.3f', state.name, tick_ms / 1000):gsub('%.000$', ''))
@@ -68,7 +75,7 @@ end
 
 function schedules.forget(project, name)
     redis.call('HDEL', keys.schedules(project), name)
-    redis.call('ZREM', keys.schedules_due, project .. ':' .. name)
+    redis.call('ZREM', keys.schedules_due(project), name)
     redis.call('UNLINK', keys.schedule_history(project .. ':' .. name))
 end
 
@@ -89,7 +96,7 @@ function schedules.apply(project, name, stamp_ms, json, earlier_json)
     state.overlap, state.catch_up = document.overlap, document.catch_up
     state.is_recovered = redis.call('EXISTS', keys.fleet) == 0 or state.is_recovered
     schedules.save(state)
-    redis.call('ZADD', keys.schedules_due, 'LT', stamp_ms, state.whole_name)
+    schedules.arm(state, stamp_ms, true)
     notices.tell_dispatchers('schedules')
 end
 

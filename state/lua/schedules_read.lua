@@ -2,8 +2,8 @@
 -- ARGV: project; a name, or "" and the name to start after.
 -- Reply: {"ok", the name to go on after or "", views}, where a view is {name, cron, timezone,
 --        overlap, catch_up, 1 if paused, the tick that is overdue or 0, its problem, history, JSON}
---        and its history {{outcome, first, last, count, message, id, state, reason}, ...}. In a page
---        a view has one entry and no JSON. Or {error's kind, message}, or catalog.stale_reply()'s.
+--        and its history {{outcome, first, last, count, message, id, state, reason}, ...}. A page's
+--        views have one entry and no JSON. Or {error's kind, message}, or catalog.stale_reply()'s.
 local MAX_NAMES = 200
 
 if not catalog.is_current() then

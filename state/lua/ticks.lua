@@ -23,7 +23,7 @@ local DORMANT_MS = 30 * 24 * 60 * 60 * 1000
 
 local function rest(state, until_ms)
     schedules.save(state)
-    redis.call('ZADD', keys.schedules_due, until_ms, state.whole_name)
+    schedules.arm(state, until_ms)
 end
 
 local function lapse(state, from_ms)
@@ -88,7 +88,7 @@ local function unfinished_runs(state)
     return found
 end
 
--- The order need not go to Kafka: a Redis that forgets it forgets the tick too, and orders it again.
+-- The order need not go to Kafka: a Redis that forgets it forgets the tick, and orders it again.
 local function replace(runs)
     for _, record in ipairs(runs) do
         if not record.is_cancelled then
@@ -167,7 +167,8 @@ local function put_off(state, message, following_ms)
     state.problem, state.tries, state.is_retrying = message, (state.tries or 0) + 1, true
     state.sending_ms = nil
     lapse(state, args.now_ms)
-    return math.min(args.now_ms + pause_ms, following_ms > args.now_ms and following_ms or math.huge)
+    local again_ms = args.now_ms + pause_ms
+    return following_ms > args.now_ms and math.min(again_ms, following_ms) or again_ms
 end
 
 -- `leap` is what cron_leap() gave. Returns when the schedule is due.
@@ -202,7 +203,7 @@ function ticks.settle(state, outcome, message, leap)
         conclude(state, outcome == 'done' and 'fired' or outcome, message)
     end
     local due_ms = state.retimed_ms and args.now_ms
-        or outcome == 'failed' and put_off(state, message, leap.first_ms > 0 and 0 or leap.next_ms)
+        or outcome == 'failed' and put_off(state, message, leap.next_ms)
         or advance(state, leap)
     state.holder, state.turn, state.is_catching_up = nil, nil, nil
     rest(state, due_ms)

@@ -123,9 +123,10 @@ def by_the_rule(cron, zone, start):
             and clock.replace(tzinfo=zone) > sorted(ticks)[TICKS - 1] + 180 * MINUTE
         ):
             break
-        while is_fixed and not instants(clock):
-            clock += MINUTE
-        ticks |= {time for time in instants(clock)[: 1 if is_fixed else 2] if time > start}
+        shown = clock
+        while is_fixed and not instants(shown):
+            shown += MINUTE
+        ticks |= {time for time in instants(shown)[: 1 if is_fixed else 2] if time > start}
     return sorted(ticks)[:TICKS]
 
 

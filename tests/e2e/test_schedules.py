@@ -151,7 +151,7 @@ def test_ticks_that_do_not_fire_are_on_record_and_reported(own, tag):
     api.delete("/v1/schedules/slow").expect(200)
     wait_until(delete_project, "the project to have no job")
     wait_until(
-        lambda: own.redis.zscore("mf:schedules-due", f"{tag}:crowded") is None, "its ticks to stop"
+        lambda: own.redis.zscore(f"mf:schedules-due:{tag}", "crowded") is None, "its ticks to stop"
     )
     assert not own.redis.exists(f"mf:schedules:{tag}", f"mf:schedule-history:{tag}:crowded")
 
@@ -270,7 +270,8 @@ def backdate(fleet, name, by_s):
     for field in ("retimed_ms", "holder", "sending_ms"):
         state.pop(field, None)
     fleet.redis.hset("mf:schedules:default", name, msgpack.packb(state))
-    fleet.redis.zadd("mf:schedules-due", {f"default:{name}": done_ms + 1000})
+    fleet.redis.zadd("mf:schedules-due:default", {name: done_ms + 1000})
+    fleet.redis.zadd("mf:schedules-turns", {"default": done_ms + 1000})
     fleet.redis.delete(f"mf:schedule-history:default:{name}", "mf:schedules-awake")
     return done_ms // 1000
 

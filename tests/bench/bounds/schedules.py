@@ -16,6 +16,7 @@ from harness.api import seconds
 from harness.waiting import wait_until
 from services.programs import Dispatcher
 
+_CLOCK = ["/bin/date", "+%s.%N"]
 _IDLE_S = 15
 _PUNCTUAL_SCHEDULES = 10
 _KILLS = 20
@@ -52,7 +53,8 @@ def measure_schedules(rig: Rig, idle: int, crowd: int) -> list[str]:
     each_bytes = (rig.redis_bytes() - empty_bytes) / idle
     return [
         f"With no schedule, {empty_cost}",
-        f"With {idle:,} ({each_bytes:.0f} bytes each, made at {puts_per_s:.0f}/s), {_idle_cost(rig)}",
+        f"With {idle:,} ({each_bytes:.0f} bytes each, made at {puts_per_s:.0f}/s), "
+        + _idle_cost(rig),
         *_measure_lateness(rig),
         _measure_crowd(rig, crowd, crowd / puts_per_s),
     ]
@@ -63,20 +65,26 @@ def _measure_crowd(rig: Rig, count: int, making_s: float) -> str:
     waiting = rig.waiting()
     due_s = (time.time() + making_s * 1.5 + 62) // 60 * 60
     due = datetime.datetime.fromtimestamp(due_s, datetime.UTC)
-    _put_many(rig, "crowd", count, f"{due.minute} {due.hour} * * *", NO_OP)
+    cron = f"{due.minute} {due.hour} * * *"
+    _put_many(rig, "crowd", count, cron, NO_OP)
+    neighbour = rig.api.apply_project("neighbour")
+    neighbour.run(NO_OP)
+    neighbour.put("/v1/schedules/own", {"cron": cron, "job": {"command": _CLOCK}}).expect(201)
     if time.time() > due_s:
         raise BenchError("the schedules were due before they had all been made")
     time.sleep(due_s - time.time())
     wait_until(lambda: rig.waiting() == waiting + count, "the crowd's jobs", 300)
     took_s = time.time() - due_s
+    late_s = float(neighbour.wait(f"own-{due_s:.0f}")["stdout"]) - due_s
     return (
-        f"{count:,} ticks of one second are in Kafka after {took_s:.2f} s: {count / took_s:.0f}/s"
+        f"{count:,} ticks of one second are in Kafka after {took_s:.2f} s: {count / took_s:.0f}/s; "
+        f"another project's tick of that second starts {late_s * 1000:.0f} ms late"
     )
 
 
 def _measure_lateness(rig: Rig) -> list[str]:
     fleet = rig.fleet
-    _put_many(rig, "prompt", _PUNCTUAL_SCHEDULES, "@every 1s", ["/bin/date", "+%s.%N"])
+    _put_many(rig, "prompt", _PUNCTUAL_SCHEDULES, "@every 1s", _CLOCK)
     time.sleep(10)
     calm_until_s = time.time()
     with contextlib.ExitStack() as stack:
@@ -98,7 +106,7 @@ def _measure_lateness(rig: Rig) -> list[str]:
 
 
 def _runs(rig: Rig, name: str) -> list[tuple[float, float]]:
-    """Ends the schedule. Each run's tick, and its lateness in ms by its own reading of the clock."""
+    """Ends the schedule. Each run's tick, and its lateness in ms by its own clock."""
     history = rig.api.post(f"/v1/schedules/{name}/pause").expect(200).json()["history"]
     ticks = [seconds(entry["scheduled_at"]) for entry in history]
     results = [rig.api.wait(entry["id"]) for entry in history if entry["outcome"] == "fired"]
