@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/listing.h"
 #include "cli/member.h"
+#include "cli/report.h"
 #include "cli/terminal.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/units.h"
@@ -29,9 +30,10 @@ static void print_event(const struct follower *follower, const char *text)
         terminal_json(event);
     } else {
         const char *detail = *member_text(data, "reason") ? "reason" : "message";
+        g_autofree char *progress = report_progress(data);
         g_autofree char *line = g_strdup_printf(
             "%s  %-18s  %s  %s", member_text(event, "timestamp"), member_text(event, "type"),
-            member_text(data, "id"), member_text(data, detail));
+            member_text(data, "id"), *progress ? progress : member_text(data, detail));
         terminal_line("%s", g_strchomp(line));
     }
 }

@@ -6,10 +6,19 @@
 #include "lib/base/cleanup.h"
 
 #define DEFAULT_LIMIT 50
+#define PROGRESS_CHARACTERS 40
+
+static char *describe_state(const json_t *job)
+{
+    g_autofree char *progress = report_progress(job);
+    g_autofree char *start =
+        g_utf8_substring(progress, 0, MIN(g_utf8_strlen(progress, -1), PROGRESS_CHARACTERS));
+    return *start ? g_strdup_printf("running (%s)", start) : report_state(job);
+}
 
 static const struct column job_columns[] = {
     {"ID", .member = "id"},
-    {"STATE", .describe = report_state},
+    {"STATE", .describe = describe_state},
     {"QUEUE", .member = "queue"},
     {"CREATED", .member = "created_at"},
     {"LABELS", .describe = report_labels},

@@ -1,7 +1,10 @@
+#include <string.h>
+
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/pipeline_logs.h"
 #include "lib/base/cleanup.h"
+#include "schemas/lane.h"
 
 static int print_logs(const char *id, const char *step, struct relay relay)
 {
@@ -30,10 +33,12 @@ int command_logs(int argc, char **argv)
     gboolean follow = false;
     gboolean as_json = false;
     g_autofree char *only = NULL;
+    g_autofree char *lane = NULL;
     g_autofree char *number = NULL;
     const GOptionEntry options[] = {
         OPTION_FLAG("follow", 'f', &follow, "Keep printing until the job has finished"),
         OPTION_TEXT("stream", 0, &only, "NAME", "Print only stdout or stderr, on standard output"),
+        OPTION_TEXT("lane", 0, &lane, "NAME", "Print this lane's logs, not the job's own"),
         OPTION_TEXT("attempt", 0, &number, "N", "Print only this attempt, not the latest"),
         OPTION_FLAG("json", 0, &as_json, "Print JSON Lines, with the bytes in base64"),
         {0},
@@ -54,7 +59,13 @@ int command_logs(int argc, char **argv)
         cli_note("--stream must be stdout or stderr");
         return EXIT_USAGE;
     }
-    struct relay relay = {only, .follow = follow, .onwards = follow && !number, .as_json = as_json};
+    struct error err;
+    if (lane && !text_rule_check(&lane_name_rule, lane, strlen(lane), &err)) {
+        cli_note("--lane: %s", err.message);
+        return EXIT_USAGE;
+    }
+    struct relay relay = {only, lane, .follow = follow, .onwards = follow && !number,
+                          .as_json = as_json};
     if (number && !g_ascii_string_to_signed(number, 10, 1, INT32_MAX, &relay.attempt, NULL)) {
         cli_note("--attempt must be a number from 1");
         return EXIT_USAGE;

@@ -74,6 +74,9 @@ static bool fetch_rest(struct copy *copy)
     g_string_printf(path, "/v1/jobs/%s/logs?stream=%s&attempt=%" PRId64 "&offset=%" PRId64 "%s",
                     copy->job->id, copy->stream, copy->relay.attempt, copy->offset,
                     copy->relay.follow ? "&follow=true" : "");
+    if (copy->relay.lane) {
+        g_string_append_printf(path, "&lane=%s", copy->relay.lane);
+    }
     struct http_call call = {
         .method = "GET", .url = path->str, .silence_ms = copy->relay.follow ? 0 : 2 * MINUTE_MS};
     struct http_client *client = api_start(copy->api, &call, &copy->err);
@@ -95,13 +98,16 @@ static bool fetch_rest(struct copy *copy)
 
 static bool copy_stream(struct copy *copy)
 {
-    const char *tail = whole_tail(copy->job->reply.json, copy->relay.attempt, copy->stream);
+    const char *tail = copy->relay.lane
+                           ? NULL
+                           : whole_tail(copy->job->reply.json, copy->relay.attempt, copy->stream);
     if (tail) {
         return *tail == '\0' || emit(copy, tail, strlen(tail));
     }
     while (!fetch_rest(copy)) {
         /* The job ended before this attempt could start, or has too many to keep them all. */
-        if (copy->err.kind == ERROR_NOT_FOUND && copy->relay.onwards) {
+        if (copy->err.kind == ERROR_NOT_FOUND && copy->relay.onwards &&
+            !g_str_equal(copy->err.field, "lane")) {
             return true;
         }
         if (!api_retry(copy->api, &copy->outage, &copy->err)) {

@@ -6,6 +6,7 @@
 
 struct relay {
     const char *only; /* "stdout" or "stderr", to copy just that one to standard output; or NULL */
+    const char *lane; /* whose logs to copy, or NULL for the job's own */
     int64_t attempt;  /* the first to copy; 0 for the latest, or a followed job's coming one */
     bool follow;      /* go on until the attempt ends */
     bool onwards;     /* and then through the later attempts, until the job is final */

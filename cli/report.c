@@ -115,6 +115,19 @@ static void print_outputs(const json_t *outputs)
     }
 }
 
+static void print_lanes(json_t *lanes)
+{
+    const char *heading = "lanes";
+    const char *name;
+    json_t *lane;
+    json_object_foreach (lanes, name, lane) {
+        g_autofree char *state = report_state(lane);
+        print_row(heading, "%s: %s after %.3fs", name, state,
+                  (double)member_number(lane, "wall_ms") / SECOND_MS);
+        heading = "";
+    }
+}
+
 static void print_result(GBytes *job)
 {
     struct span span;
@@ -143,6 +156,7 @@ static void print_job(const struct api_reply *reply)
     if (state_is_final(job)) {
         print_usage(json_object_get(job, "usage"));
     }
+    print_lanes(json_object_get(job, "lanes"));
     print_outputs(json_object_get(job, "outputs"));
     print_result(reply->text);
     print_row("stdout", "%s", member_text(job, "stdout"));

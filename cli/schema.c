@@ -16,14 +16,10 @@ static const struct subject {
     const struct table *table;
     json_t *(*describe)(void);
 } subjects[] = {
-    {"job", .table = &job_table},
-    {"result", .describe = result_describe},
-    {"event", .describe = event_describe},
-    {"pipeline", .describe = pipeline_describe},
-    {"project", .table = &project_table},
-    {"schedule", .table = &schedule_table},
-    {"routes", .describe = routes_describe},
-    {.name = "settings"},
+    {"job", .describe = job_describe},       {"result", .describe = result_describe},
+    {"event", .describe = event_describe},   {"pipeline", .describe = pipeline_describe},
+    {"project", .table = &project_table},    {"schedule", .table = &schedule_table},
+    {"routes", .describe = routes_describe}, {.name = "settings"},
 };
 
 static char *describe(const struct subject *subject)

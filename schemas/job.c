@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "schemas/lane.h"
 #include "schemas/template.h"
 
 #include "schemas/url.h"
@@ -53,8 +54,7 @@ static json_t *command_describe(const struct field *field)
                      field_list.describe(&arguments), "minLength", 1, "minItems", 1);
 }
 
-static const struct field_type field_command = {command_read, command_write, command_describe,
-                                                NULL};
+const struct field_type field_command = {command_read, command_write, command_describe, NULL};
 
 static const struct field input = {.type = &field_object, .table = &source_table};
 const struct field label_field = {.type = &field_text, .rule = &label_value_rule};
@@ -65,8 +65,9 @@ const char *const priority_names[] = {"normal", "high", "low", NULL};
 static const struct field job_fields[] = {
     {FIELD(text, job, id), .rule = &job_id_rule,
      .help = "The same id and document is the same job. Made up if left out."},
-    {FIELD(command, job, command), .required = true,
-     .help = "A list is executed as it is; text goes to /bin/sh -c."},
+    {FIELD(command, job, command), .help = "A list is executed as it is; text goes to /bin/sh -c."},
+    {FIELD(map, job, lanes), .rule = &lane_name_rule, .item = &lane_field, .max = LANES_MAX,
+     .help = "In place of `command`: several, by name, that run side by side."},
     {FIELD(text, job, template), .rule = &template_rule, .fallback_text = BASE_TEMPLATE,
      .help = "The sandbox's root filesystem."},
     {FIELD(text, job, user), .rule = &user_rule,
@@ -118,6 +119,17 @@ static size_t count_mounts(const struct job *job)
     return count;
 }
 
+bool secrets_check_apart(const json_t *secrets, const json_t *env, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        if (json_object_get(env, json_string_value(json_array_get(secrets, i)))) {
+            error_record(err, ERROR_INVALID, "is also in env");
+            return error_in_field(err, "secrets[%zu]", i);
+        }
+    }
+    return true;
+}
+
 static bool check_job(const void *object, struct error *err)
 {
     const struct job *job = object;
@@ -134,16 +146,18 @@ static bool check_job(const void *object, struct error *err)
                      JOB_MAX_MOUNTS);
         return error_in_field(err, "inputs");
     }
-    for (size_t i = 0; i < json_array_size(job->secrets); i++) {
-        if (json_object_get(job->env, json_string_value(json_array_get(job->secrets, i)))) {
-            error_record(err, ERROR_INVALID, "is also in env");
-            return error_in_field(err, "secrets[%zu]", i);
-        }
-    }
-    return true;
+    return secrets_check_apart(job->secrets, job->env, err) && lanes_check(job, err);
 }
 
 const struct table job_table = {job_fields, sizeof(struct job), check_job};
+
+json_t *job_describe(void)
+{
+    json_t *schema = table_describe(&job_table);
+    json_object_set_new(schema, "oneOf",
+                        json_pack("[{s[s]} {s[s]}]", "required", "command", "required", "lanes"));
+    return schema;
+}
 
 struct job *job_read(json_t *document, enum typing typing, struct error *err)
 {
@@ -233,11 +247,28 @@ json_t *job_sources(const struct job *job)
     return gather_from_inputs(job, "job");
 }
 
+static void add_names(json_t *set, const json_t *names)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        json_object_set_new(set, json_string_value(json_array_get(names, i)), json_true());
+    }
+}
+
+json_t *job_secret_variables(const struct job *job)
+{
+    json_t *set = json_object();
+    add_names(set, job->secrets);
+    const char *name;
+    json_t *lane;
+    json_object_foreach (job->lanes, name, lane) {
+        add_names(set, job_lane(lane).secrets);
+    }
+    return set;
+}
+
 json_t *job_secrets(const struct job *job)
 {
     json_t *set = gather_from_inputs(job, "secret");
-    for (size_t i = 0; i < json_array_size(job->secrets); i++) {
-        json_object_set_new(set, json_string_value(json_array_get(job->secrets, i)), json_true());
-    }
+    json_object_update_new(set, job_secret_variables(job));
     return set;
 }

@@ -29,7 +29,8 @@ extern const char *const runtime_names[]; /* ends with NULL */
 struct job {
     json_t *document; /* owned; the other members borrow from it */
     const char *id;   /* NULL if the job names none */
-    json_t *command;  /* a string, or an array of strings */
+    json_t *command;  /* a string, or an array of strings; NULL with lanes */
+    json_t *lanes;    /* NULL, or an object whose values job_lane() reads */
     const char *template;
     const char *user;    /* NULL for the template's */
     const char *workdir; /* NULL for /job */
@@ -54,9 +55,16 @@ struct job {
 
 extern const struct table job_table;
 
+/* Its JSON Schema, as a new reference. */
+json_t *job_describe(void);
+
 /* A variable's name; and its value, or a command's argument. */
 extern const struct text_rule variable_rule;
 extern const struct field argument_field;
+extern const struct field_type field_command;
+
+/* Fails if one of these secrets' names is also a key of `env`. */
+bool secrets_check_apart(const json_t *secrets, const json_t *env, struct error *err);
 
 /* A label's name, and its value. */
 extern const struct text_rule label_key_rule;
@@ -96,3 +104,6 @@ GBytes *job_pack(const struct job *job, struct error *err);
  */
 json_t *job_sources(const struct job *job);
 json_t *job_secrets(const struct job *job);
+
+/* Those of them that its command, or a lane's, gets as variables. */
+json_t *job_secret_variables(const struct job *job);

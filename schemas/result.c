@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "schemas/progress.h"
+
 const char *const job_state_names[] = {"queued", "running",   "succeeded",
                                        "failed", "cancelled", NULL};
 const char *const log_stream_names[] = {"stdout", "stderr", NULL};
@@ -28,6 +30,8 @@ static const struct field summary_fields[] = {
      .help = "When it became final."},
     {FIELD_AS("due_at", time, summary, due_ms), .nullable = true,
      .help = "When it may start, while it is delayed."},
+    {FIELD(progress, summary, progress), .nullable = true,
+     .help = "What it last said of how far it has come, while it runs."},
     {0},
 };
 const struct table summary_table = {summary_fields, sizeof(struct summary), NULL};
@@ -66,14 +70,35 @@ static const struct field output_fields[] = {
 };
 const struct table output_table = {output_fields, sizeof(struct output), NULL};
 
+/* The first two are only stored: clients see them as text. */
+static const struct field lane_fields[] = {
+    {FIELD_AS("stdout", text, lane_result, tails[LOG_STDOUT])},
+    {FIELD_AS("stderr", text, lane_result, tails[LOG_STDERR])},
+    {FIELD(choice, lane_result, state), .choices = job_state_names, .required = true,
+     .help = "One of the final states."},
+    {FIELD(choice, lane_result, reason), .choices = reason_names, .nullable = true,
+     .help = "Why it failed."},
+    {FIELD(count, lane_result, exit_code), .nullable = true, .help = "If its command exited."},
+    {FIELD(count, lane_result, signal), .nullable = true, .help = "If a signal ended it."},
+    {FIELD(text, lane_result, message), .nullable = true, .help = "What went wrong, in words."},
+    {FIELD(count, lane_result, wall_ms), .help = "How long it ran."},
+    {FIELD(object, lane_result, logs), .table = &log_table, .help = "What the logs route holds."},
+    {0},
+};
+static const struct table stored_lane_table = {lane_fields, sizeof(struct lane_result), NULL};
+static const struct table shown_lane_table = {lane_fields + LOG_STREAMS, sizeof(struct lane_result),
+                                              NULL};
+
+static const struct field lane_item = {.type = &field_object, .table = &stored_lane_table};
 static const struct field output_item = {.type = &field_object, .table = &output_table};
 static const struct field offset_item = {.type = &field_count};
 
-/* The first two are only stored: clients see the rest. */
-#define STORED_ONLY 2
+/* The first three are only stored: clients see the rest. */
+#define STORED_ONLY 3
 static const struct field outcome_fields[] = {
     {FIELD(text, outcome, value)},
     {FIELD(list, outcome, offsets), .item = &offset_item, .max = OUTPUTS_MAX_FILES},
+    {FIELD(map, outcome, lanes), .rule = &lane_name_rule, .item = &lane_item, .max = LANES_MAX},
     {FIELD(text, outcome, message), .nullable = true, .help = "What went wrong, in words."},
     {FIELD(count, outcome, signal), .nullable = true, .help = "The signal that ended the command."},
     {FIELD(list, outcome, outputs), .item = &output_item, .max = OUTPUTS_MAX_FILES,
@@ -91,6 +116,52 @@ static const struct table shown_table = {outcome_fields + STORED_ONLY, sizeof(st
 bool job_state_is_final(enum job_state state)
 {
     return state != JOB_QUEUED && state != JOB_RUNNING;
+}
+
+struct log_name log_name(const char *lane, enum log_stream stream)
+{
+    struct log_name name;
+    g_snprintf(name.text, sizeof name.text, "%s%s%s", log_stream_names[stream], lane ? "." : "",
+               lane ?: "");
+    return name;
+}
+
+json_t *lane_result_write(struct lane_result lane, GBytes *tails[LOG_STREAMS])
+{
+    g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
+    for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
+        g_autoptr(GBytes) tail = g_steal_pointer(&tails[stream]);
+        size_t size = 0;
+        const guchar *data = tail ? g_bytes_get_data(tail, &size) : NULL;
+        g_ptr_array_add(texts, g_base64_encode(data, size));
+        lane.tails[stream] = texts->pdata[stream];
+    }
+    return table_write(&stored_lane_table, &lane, json_object());
+}
+
+/* An outcome was checked as it was unpacked. A lane that it lacks comes back empty. */
+static struct lane_result find_lane(const struct outcome *outcome, const char *name)
+{
+    struct lane_result lane = {0};
+    json_t *stored = json_object_get(outcome->lanes, name);
+    if (stored) {
+        table_read(&stored_lane_table, stored, TYPING_STRICT, &lane, &(struct error){0});
+    }
+    return lane;
+}
+
+GBytes *result_log(const struct result *result, const char *lane, enum log_stream stream,
+                   int64_t *size)
+{
+    if (!lane) {
+        *size = result->outcome.logs.streams[stream].size;
+        return g_bytes_new_static(result->tails[stream].data, result->tails[stream].size);
+    }
+    struct lane_result found = find_lane(&result->outcome, lane);
+    *size = found.logs.streams[stream].size;
+    size_t tail_size;
+    guchar *tail = g_base64_decode(found.tails[stream] ?: "", &tail_size);
+    return g_bytes_new_take(tail, tail_size);
 }
 
 GBytes *outcome_pack(const struct outcome *outcome)
@@ -174,6 +245,31 @@ static json_t *tail_text(struct tail tail, int64_t log_size)
     return json_string(text);
 }
 
+static json_t *add_tails(const struct result *result, const char *lane, json_t *into)
+{
+    for (enum log_stream stream = 0; stream < LOG_STREAMS; stream++) {
+        int64_t log_size;
+        g_autoptr(GBytes) bytes = result_log(result, lane, stream, &log_size);
+        struct tail tail;
+        tail.data = g_bytes_get_data(bytes, &tail.size);
+        json_object_set_new(into, log_stream_names[stream], tail_text(tail, log_size));
+    }
+    return into;
+}
+
+static json_t *show_lanes(const struct result *result)
+{
+    json_t *shown = json_object();
+    const char *name;
+    json_t *stored;
+    json_object_foreach (result->outcome.lanes, name, stored) {
+        struct lane_result lane = find_lane(&result->outcome, name);
+        json_t *fields = table_write(&shown_lane_table, &lane, json_object());
+        json_object_set_new(shown, name, add_tails(result, name, fields));
+    }
+    return shown;
+}
+
 static int append(const char *text, size_t size, void *into)
 {
     g_string_append_len(into, text, (gssize)size);
@@ -185,30 +281,42 @@ GString *result_format(const struct result *result, json_t *first)
     json_auto_t *document = first ? first : json_object();
     table_write(&summary_table, &result->summary, document);
     table_write(&shown_table, &result->outcome, document);
-    for (int i = 0; i < LOG_STREAMS; i++) {
-        json_object_set_new(document, log_stream_names[i],
-                            tail_text(result->tails[i], result->outcome.logs.streams[i].size));
+    add_tails(result, NULL, document);
+    if (result->outcome.lanes) {
+        json_object_set_new(document, "lanes", show_lanes(result));
     }
     GString *text = g_string_new("{");
-    json_dump_callback(document, append, text, JSON_COMPACT | JSON_EMBED);
+    json_dump_callback(document, append, text, JSON_COMPACT | JSON_EMBED | JSON_REAL_PRECISION(14));
     g_string_append_printf(text, ",\"result\":%s}", result->outcome.value ?: "null");
     return text;
 }
 
+static json_t *describe_with_tails(const struct table *table)
+{
+    json_t *schema = table_describe(table);
+    for (int i = 0; i < LOG_STREAMS; i++) {
+        json_object_set_new(
+            json_object_get(schema, "properties"), log_stream_names[i],
+            json_pack("{ss ss}", "description", "The last 4 KiB, as text.", "type", "string"));
+    }
+    /* Later releases add fields, and a reader should let them pass. */
+    json_object_del(schema, "additionalProperties");
+    return schema;
+}
+
 json_t *result_describe(void)
 {
-    json_t *schema = table_describe(&summary_table);
+    json_t *schema = describe_with_tails(&summary_table);
     json_auto_t *outcome = table_describe(&shown_table);
     json_t *properties = json_object_get(schema, "properties");
     json_object_update(properties, json_object_get(outcome, "properties"));
-    for (int i = 0; i < LOG_STREAMS; i++) {
-        json_object_set_new(
-            properties, log_stream_names[i],
-            json_pack("{ss ss}", "description", "The last 4 KiB, as text.", "type", "string"));
-    }
-    json_object_set_new(properties, "result",
-                        json_pack("{ss}", "description", "The JSON in /job/result.json, or null."));
-    /* Later releases add fields, and a reader should let them pass. */
-    json_object_del(schema, "additionalProperties");
+    json_object_set_new(properties, "lanes",
+                        json_pack("{ss ss so}", "description", "How each lane ended, if any ran.",
+                                  "type", "object", "additionalProperties",
+                                  describe_with_tails(&shown_lane_table)));
+    json_object_set_new(
+        properties, "result",
+        json_pack("{ss}", "description",
+                  "The JSON in /job/result.json, or null. With lanes, an object of theirs."));
     return schema;
 }

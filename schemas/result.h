@@ -1,7 +1,7 @@
 /* What became of a job. */
 #pragma once
 
-#include "schemas/job.h"
+#include "schemas/lane.h"
 
 #define RESULT_MAX_BYTES (64 * KIB) /* of result.json */
 #define RESULT_TAIL_BYTES (4 * KIB)
@@ -34,7 +34,7 @@ struct summary {
     int64_t exit_code; /* or FIELD_NONE */
     int64_t attempt;
     const char *queue;
-    json_t *labels; /* may be NULL */
+    json_t *labels, *progress; /* may be NULL */
     int64_t created_ms, started_ms, finished_ms, due_ms;
 };
 
@@ -58,6 +58,17 @@ struct output {
     bool executable;
 };
 
+/* How one of its lanes ended. */
+struct lane_result {
+    enum job_state state;
+    enum reason reason;
+    int64_t exit_code, signal; /* or FIELD_NONE */
+    const char *message;       /* may be NULL */
+    int64_t wall_ms;
+    struct logs logs;
+    const char *tails[LOG_STREAMS]; /* as stored: in base64, since they hold any bytes */
+};
+
 /* What the worker saw of an attempt. */
 struct outcome {
     const char *message; /* may be NULL */
@@ -68,6 +79,7 @@ struct outcome {
     const char *value; /* the text of result.json, or NULL */
     json_t *offsets;   /* where each output's bytes start in the attempt's archive */
     const char *layer; /* the blob that `save_layer` made, or NULL */
+    json_t *lanes;     /* NULL, or an object of what lane_result_write() makes */
 };
 
 /* A job as it stands. Members borrow from whatever it was read from. */
@@ -85,6 +97,21 @@ extern const struct table summary_table;
 extern const struct table output_table;
 
 bool job_state_is_final(enum job_state state);
+
+/* Tells a log from an attempt's others: "stdout", or for a lane "stdout.LANE". */
+struct log_name {
+    char text[sizeof "stdout." + LANE_NAME_MAX];
+};
+
+/* `lane` is NULL for the job's own. */
+struct log_name log_name(const char *lane, enum log_stream stream);
+
+/* Takes the tails, each of which may be NULL. Returns a new reference. */
+json_t *lane_result_write(struct lane_result lane, GBytes *tails[LOG_STREAMS]);
+
+/* The size of a log, a lane's or with NULL the job's own, and a new reference to its tail. */
+GBytes *result_log(const struct result *result, const char *lane, enum log_stream stream,
+                   int64_t *size);
 
 GBytes *outcome_pack(const struct outcome *outcome);
 

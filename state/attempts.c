@@ -127,11 +127,21 @@ void state_log_append(struct state *state, struct attempt attempt, const struct 
 {
     GPtrArray *words = state_words(state);
     state_add_attempt(words, attempt);
-    redis_add_text(words, log_stream_names[piece->stream]);
+    redis_add_text(words, piece->log.text);
     redis_add_number(words, piece->start);
     redis_add_number(words, piece->offset);
     redis_add_bytes(words, piece->bytes);
     state_run(state, SCRIPT_LOG_APPEND, words, done, context);
+}
+
+void state_progress(struct state *state, struct attempt attempt, const json_t *progress,
+                    redis_done *done, void *context)
+{
+    g_autofree char *text = json_dumps(progress, JSON_COMPACT);
+    GPtrArray *words = state_words(state);
+    state_add_attempt(words, attempt);
+    redis_add_text(words, text);
+    state_run(state, SCRIPT_PROGRESS, words, done, context);
 }
 
 void state_upkeep(struct state *state, const struct announcement *announcement, redis_done *done,

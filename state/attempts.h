@@ -105,7 +105,7 @@ void state_finish(struct state *state, const struct ending *endings, size_t coun
 
 /* Bytes of a live log. All before `start` is in the object store. */
 struct log_piece {
-    enum log_stream stream;
+    struct log_name log;
     int64_t start, offset;
     GBytes *bytes;
 };
@@ -113,6 +113,10 @@ struct log_piece {
 /* The reply is 0 if the piece does not follow the last: then send all from `start`. */
 void state_log_append(struct state *state, struct attempt attempt, const struct log_piece *piece,
                       redis_done *done, void *context);
+
+/* `progress` is from progress_write(). */
+void state_progress(struct state *state, struct attempt attempt, const json_t *progress,
+                    redis_done *done, void *context);
 
 struct announcement {
     const char *worker;

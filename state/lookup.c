@@ -16,6 +16,7 @@ enum {
     VIEW_FINISHED,
     VIEW_DUE,
     VIEW_TOKEN,
+    VIEW_PROGRESS,
     VIEW_OUTCOME,
     VIEW_TAILS,
 };
@@ -30,9 +31,13 @@ static int index_of(const char *const *names, const struct redis_reply *name)
     return FIELD_NONE;
 }
 
+static json_t *read_json(const struct redis_reply *text)
+{
+    return redis_size(text) > 0 ? json_loads(redis_text(text), 0, NULL) : NULL;
+}
+
 static struct summary read_summary(const struct redis_reply *view)
 {
-    const struct redis_reply *labels = redis_at(view, VIEW_LABELS);
     return (struct summary){
         .id = redis_text(redis_at(view, VIEW_ID)),
         .state = (enum job_state)index_of(job_state_names, redis_at(view, VIEW_STATE)),
@@ -40,7 +45,8 @@ static struct summary read_summary(const struct redis_reply *view)
         .exit_code = redis_number(redis_at(view, VIEW_EXIT_CODE)),
         .attempt = redis_number(redis_at(view, VIEW_ATTEMPT)),
         .queue = redis_text(redis_at(view, VIEW_QUEUE)),
-        .labels = redis_size(labels) > 0 ? json_loads(redis_text(labels), 0, NULL) : NULL,
+        .labels = read_json(redis_at(view, VIEW_LABELS)),
+        .progress = read_json(redis_at(view, VIEW_PROGRESS)),
         .created_ms = redis_number(redis_at(view, VIEW_CREATED)),
         .started_ms = redis_number(redis_at(view, VIEW_STARTED)),
         .finished_ms = redis_number(redis_at(view, VIEW_FINISHED)),
@@ -70,6 +76,7 @@ bool stored_job_read(struct stored_job *job, const struct redis_reply *view, con
 void stored_job_clear(struct stored_job *job)
 {
     json_decref(job->result.summary.labels);
+    json_decref(job->result.summary.progress);
     json_decref(job->outcome_document);
     *job = (struct stored_job){0};
 }
@@ -188,10 +195,11 @@ void state_log(struct state *state, const char *project, const char *id,
                const struct log_query *query, redis_done *done, void *context)
 {
     GPtrArray *words = name_words(state, project, id);
-    redis_add_text(words, log_stream_names[query->stream]);
+    redis_add_text(words, log_name(query->lane, query->stream).text);
     redis_add_number(words, query->offset);
     redis_add_number(words, query->attempt);
     redis_add_number(words, query->follows);
+    redis_add_text(words, query->checks_lane ? query->lane : NULL);
     state_run(state, SCRIPT_LOG_READ, words, done, context);
 }
 
@@ -200,5 +208,6 @@ struct live_log state_log_read(const struct redis_reply *reply)
     const struct redis_reply *bytes = redis_at(reply, 4);
     return (struct live_log){
         redis_number(redis_at(reply, 0)), redis_at(reply, 1), redis_number(redis_at(reply, 2)),
-        redis_number(redis_at(reply, 3)), redis_text(bytes),  redis_size(bytes)};
+        redis_number(redis_at(reply, 3)), redis_text(bytes),  redis_size(bytes),
+        redis_number(redis_at(reply, 5))};
 }

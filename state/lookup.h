@@ -83,6 +83,8 @@ struct attempt_page {
 struct attempt_page state_attempts_read(const struct redis_reply *reply);
 
 struct log_query {
+    const char *lane; /* NULL for the job's own log */
+    bool checks_lane; /* which takes a look at the job's document */
     enum log_stream stream;
     int64_t offset;
     int64_t attempt; /* 0 for the latest, or for the coming one if it follows a queued job */
@@ -99,6 +101,7 @@ struct live_log {
     int64_t stored_bytes;  /* all before this is in the object store; -1 if Redis has no part */
     const char *data;      /* from the offset asked for, unless that is before stored_bytes */
     size_t size;
+    bool lacks_lane; /* so says the job's document, which Redis does not always have */
 };
 
 struct live_log state_log_read(const struct redis_reply *reply);

@@ -127,13 +127,13 @@ bool fleet_insist(struct state *state, struct blob_store *store, struct error *e
     return fleet != NULL;
 }
 
-static char *log_segment_key(struct attempt attempt, enum log_stream stream, int64_t number)
+static char *log_segment_key(struct attempt attempt, struct log_name log, int64_t number)
 {
-    g_autofree char *file = g_strdup_printf("%s.%" PRId64 ".zst", log_stream_names[stream], number);
+    g_autofree char *file = g_strdup_printf("%s.%" PRId64 ".zst", log.text, number);
     return attempt_key(attempt, file);
 }
 
-bool log_segment_put(struct blob_store *store, struct attempt attempt, enum log_stream stream,
+bool log_segment_put(struct blob_store *store, struct attempt attempt, struct log_name log,
                      int64_t number, GBytes *bytes, struct error *err)
 {
     size_t room = ZSTD_compressBound(g_bytes_get_size(bytes));
@@ -143,14 +143,14 @@ bool log_segment_put(struct blob_store *store, struct attempt attempt, enum log_
     if (ZSTD_isError(size)) {
         return error_set(err, ERROR_SYSTEM, "compress a log: %s", ZSTD_getErrorName(size));
     }
-    g_autofree char *key = log_segment_key(attempt, stream, number);
+    g_autofree char *key = log_segment_key(attempt, log, number);
     return blob_put(store, key, packed, size, err);
 }
 
-GBytes *log_segment_get(struct blob_store *store, struct attempt attempt, enum log_stream stream,
+GBytes *log_segment_get(struct blob_store *store, struct attempt attempt, struct log_name log,
                         int64_t number, struct error *err)
 {
-    g_autofree char *key = log_segment_key(attempt, stream, number);
+    g_autofree char *key = log_segment_key(attempt, log, number);
     g_autoptr(GBytes) packed = blob_get(store, key, ZSTD_compressBound(LOG_SEGMENT_BYTES), err);
     if (!packed) {
         return NULL;

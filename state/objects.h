@@ -56,9 +56,9 @@ bool attempt_copy(struct blob_store *store, struct attempt from, struct attempt 
 /* Every segment of a log but the last holds this much, so an offset names its segment. */
 #define LOG_SEGMENT_BYTES MIB
 
-bool log_segment_put(struct blob_store *store, struct attempt attempt, enum log_stream stream,
+bool log_segment_put(struct blob_store *store, struct attempt attempt, struct log_name log,
                      int64_t number, GBytes *bytes, struct error *err);
-GBytes *log_segment_get(struct blob_store *store, struct attempt attempt, enum log_stream stream,
+GBytes *log_segment_get(struct blob_store *store, struct attempt attempt, struct log_name log,
                         int64_t number, struct error *err);
 
 #define BLOB_MAX_BYTES (64 * GIB)

@@ -38,7 +38,7 @@ static void fill_in(struct submission *submission, const struct job *job, GBytes
         .template = g_strdup(job->template),
         .labels = json_object_size(job->labels) ? json_dumps(job->labels, JSON_COMPACT) : NULL,
         .sources = job->inputs ? join_keys(job_sources(job)) : NULL,
-        .secrets = job->inputs || job->secrets ? join_keys(job_secrets(job)) : NULL,
+        .secrets = job->inputs || job->secrets || job->lanes ? join_keys(job_secrets(job)) : NULL,
         .webhook = g_strdup(job->webhook),
         .priority = job->priority,
         .size = job_size(job),

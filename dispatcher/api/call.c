@@ -241,7 +241,7 @@ void call_reply_text(struct call *call, GString *json)
 
 void call_reply(struct call *call, json_t *document)
 {
-    g_autofree char *text = json_dumps(document, JSON_COMPACT);
+    g_autofree char *text = json_dumps(document, JSON_COMPACT | JSON_REAL_PRECISION(14));
     json_decref(document);
     call_reply_text(call, g_string_new(text));
 }

@@ -1,5 +1,6 @@
 /* GET /v1/jobs/{id}/logs: full segments come from the object store, and the live end from Redis. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "dispatcher/api/routes.h"
 #include "state/lookup.h"
@@ -38,9 +39,10 @@ static void fetch_segment(void *context)
 {
     struct call *call = context;
     struct log_transfer *log = call->work;
-    log->segment = log_segment_get(
-        call->services->store, (struct attempt){call->project, call->id, log->token},
-        log->query.stream, log->query.offset / LOG_SEGMENT_BYTES, &log->err);
+    log->segment = log_segment_get(call->services->store,
+                                   (struct attempt){call->project, call->id, log->token},
+                                   log_name(log->query.lane, log->query.stream),
+                                   log->query.offset / LOG_SEGMENT_BYTES, &log->err);
 }
 
 static void on_segment(void *context)
@@ -63,8 +65,10 @@ static void on_segment(void *context)
 static void use_final(struct call *call, const struct result *result)
 {
     struct log_transfer *log = call->work;
-    struct tail tail = result->tails[log->query.stream];
-    log->end = log->stored_bytes = result->outcome.logs.streams[log->query.stream].size;
+    g_autoptr(GBytes) bytes = result_log(result, log->query.lane, log->query.stream, &log->end);
+    struct tail tail;
+    tail.data = g_bytes_get_data(bytes, &tail.size);
+    log->stored_bytes = log->end;
     if (log->query.offset < log->end && log->end == (int64_t)tail.size) {
         send_bytes(call, tail.data + log->query.offset, (size_t)(log->end - log->query.offset));
     } else {
@@ -99,23 +103,35 @@ static void use_live(struct call *call, struct live_log live, bool has_ended)
     }
 }
 
+/* Before the answer starts. A job that has succeeded no longer has its document. */
+static bool check_query(struct call *call, struct live_log live, const struct result *result)
+{
+    struct log_transfer *log = call->work;
+    const char *lane = log->query.lane;
+    bool lists_lanes = result->outcome.lanes || result->summary.state == JOB_SUCCEEDED;
+    if (lane && (lists_lanes ? !json_object_get(result->outcome.lanes, lane) : live.lacks_lane)) {
+        error_record(&log->err, ERROR_NOT_FOUND, "job \"%s\" has no lane \"%s\"", call->id, lane);
+        return error_in_field(&log->err, "lane");
+    }
+    log->query.checks_lane = false;
+    return log->query.attempt == 0 || live.is_attempts_view ||
+           !job_state_is_final(result->summary.state) ||
+           error_set(&log->err, ERROR_NOT_FOUND, "job \"%s\" has no attempt %" PRId64, call->id,
+                     live.attempt);
+}
+
 static void on_log(void *context, const struct redis_reply *reply, const struct error *failure)
 {
     struct call *call = context;
     struct log_transfer *log = call->work;
     CLEANUP(stored_job_clear) struct stored_job job = {0};
     struct live_log live = state_log_read(reply);
-    if (failure || !stored_job_read(&job, live.view, call->id, &log->err)) {
+    if (failure || !stored_job_read(&job, live.view, call->id, &log->err) ||
+        (!call->is_streaming && !check_query(call, live, &job.result))) {
         call_fail(call, failure ?: &log->err);
         return;
     }
     bool has_ended = job_state_is_final(job.result.summary.state);
-    if (!call->is_streaming && log->query.attempt > 0 && has_ended && !live.is_attempts_view) {
-        error_record(&log->err, ERROR_NOT_FOUND, "job \"%s\" has no attempt %" PRId64, call->id,
-                     live.attempt);
-        call_fail(call, &log->err);
-        return;
-    }
     log->query.attempt = live.attempt;
     g_free(log->token);
     log->token = g_strdup(job.result.token);
@@ -142,6 +158,15 @@ static void advance(struct call *call)
     }
 }
 
+static bool read_lane(struct call *call, struct log_query *query, struct error *err)
+{
+    query->lane = http_request_parameter(call->request, "lane");
+    query->checks_lane = true;
+    return !query->lane ||
+           text_rule_check(&lane_name_rule, query->lane, strlen(query->lane), err) ||
+           error_in_field(err, "lane");
+}
+
 void logs_send(struct call *call)
 {
     struct log_transfer *log = call_start_work(call, sizeof *log, clear_transfer);
@@ -152,6 +177,7 @@ void logs_send(struct call *call)
                      &log->err) ||
         !call_number(call, "offset", 0, TIB, &log->query.offset, &log->err) ||
         !call_number(call, "attempt", 1, INT32_MAX, &log->query.attempt, &log->err) ||
+        !read_lane(call, &log->query, &log->err) ||
         !call_reserve(call, LOG_SEGMENT_BYTES / 4, &log->err)) {
         call_fail(call, &log->err);
         return;

@@ -23,7 +23,7 @@ static const struct route routes[] = {
     {"GET", "/v1/jobs/{id}/attempts", SCOPE_READ, .handler = jobs_attempts},
     {"GET", "/v1/jobs/{id}", SCOPE_READ, jobs_show, .parameters = {"wait"}},
     {"GET", "/v1/jobs/{id}/logs", SCOPE_READ, logs_send,
-     .parameters = {"stream", "follow", "offset", "attempt"}},
+     .parameters = {"stream", "lane", "follow", "offset", "attempt"}},
     {"GET", "/v1/jobs/{id}/outputs", SCOPE_READ, .handler = outputs_send},
     {"GET", "/v1/jobs/{id}/outputs/{path}", SCOPE_READ, .handler = outputs_send},
     {"POST", "/v1/jobs/{id}/links", SCOPE_READ, .handler = links_create},

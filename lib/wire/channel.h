@@ -27,6 +27,7 @@ enum frame_type {
     FRAME_DONE,      /* from init: a transfer is over */
     FRAME_BROKEN,    /* from init: its last words */
     FRAME_TERMINATE, /* to init: ask a command to end */
+    FRAME_PROGRESS,  /* from init: a command's newest line of it; to init: ask for the next */
     FRAME_TYPE_LIMIT,
 };
 

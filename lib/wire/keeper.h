@@ -60,6 +60,7 @@ enum root_kind {
 struct keeper_root {
     uint32_t kind;
     uint32_t has_network;
+    uint32_t has_lanes; /* so init may mount: see sandbox/init/privilege.h */
     uint32_t layer_count, mount_count;
     char layers[LAYERS_MAX][LAYER_DIGEST_LENGTH + 1];
     char mounts[MOUNTS_MAX][LAYER_DIGEST_LENGTH + 1]; /* layers that are shown apart, read-only */

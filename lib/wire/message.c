@@ -50,6 +50,7 @@ bool exec_message_encode(const struct exec_message *message, struct buffer *out,
     }
     buffer_put_string(out, message->user);
     buffer_put_string(out, message->folder);
+    buffer_put_string(out, message->lane ?: "");
     size_t limit = buffer_size(out) + 2 * sizeof(uint32_t) + EXEC_TEXT_MAX;
     put_list(out, message->argv);
     put_list(out, message->env);
@@ -61,6 +62,7 @@ bool exec_message_decode(struct cursor in, struct exec_message *message, struct 
 {
     message->user = cursor_string(&in);
     message->folder = cursor_string(&in);
+    message->lane = cursor_string(&in);
     message->argv = take_list(&in);
     message->env = take_list(&in);
     if (!cursor_finished(&in) || !message->argv[0]) {

@@ -1,6 +1,7 @@
 /* The payloads of the frames that start and end tasks. Every decoder takes hostile bytes. */
 #pragma once
 
+#include "lib/base/lanes.h"
 #include "lib/wire/channel.h"
 
 /* Who a command runs as unless it names another, and who owns /job. */
@@ -19,6 +20,14 @@
 #define START_NO_USER 254
 #define START_NO_FOLDER 255
 
+/* Where a command writes its progress, and how much of a line is kept. */
+#define PROGRESS_PATH "/dev/progress"
+#define PROGRESS_LINE_MAX 256
+
+/* A lane's user is named by this and the lane's name. */
+#define LANE_USER_PREFIX "lane-"
+#define LANE_HOME "/tmp"
+
 #define EXEC_TEXT_MAX ((size_t)1536 * 1024)
 #define PACK_DEPTH_MAX 256
 
@@ -28,6 +37,7 @@ struct exec_message {
     const char *folder;      /* where it starts */
     const char *const *argv; /* ends with NULL, and has at least one word */
     const char *const *env;  /* ends with NULL */
+    const char *lane;        /* the name of a new lane to run in, as its user; or "" or NULL */
 };
 
 /* ERROR_TOO_LARGE past EXEC_TEXT_MAX, ERROR_INVALID if there is no word. */

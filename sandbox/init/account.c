@@ -11,19 +11,20 @@
 #include "lib/base/units.h"
 #include "lib/wire/message.h"
 #include "sandbox/init/child.h"
+#include "sandbox/init/privilege.h"
 
 #define TABLE_MAX_BYTES (4 * MIB)
 #define NO_ID (-1)
 
-static void close_table(FILE **table)
+void account_close_table(FILE **table)
 {
     if (*table) {
         fclose(*table);
     }
 }
 
-/* NULL stands for an empty table. A template may have a FIFO or a device there. */
-static FILE *open_table(const char *path)
+/* A template may have a FIFO or a device there. */
+FILE *account_open_table(const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
@@ -40,7 +41,7 @@ static long number_in(const char *text)
 static long find_user(const char *name, struct account *account)
 {
     long number = number_in(name);
-    CLEANUP(close_table) FILE *table = open_table("/etc/passwd");
+    CLEANUP(account_close_table) FILE *table = account_open_table("/etc/passwd");
     for (const struct passwd *row; table && (row = fgetpwent(table));) {
         if (number == NO_ID ? strcmp(row->pw_name, name) == 0 : row->pw_uid == number) {
             account->gid = row->pw_gid;
@@ -55,7 +56,8 @@ static long find_user(const char *name, struct account *account)
 static long find_group(const char *name)
 {
     long number = number_in(name);
-    CLEANUP(close_table) FILE *table = number == NO_ID ? open_table("/etc/group") : NULL;
+    CLEANUP(account_close_table)
+    FILE *table = number == NO_ID ? account_open_table("/etc/group") : NULL;
     for (const struct group *row; table && (row = fgetgrent(table));) {
         if (strcmp(row->gr_name, name) == 0) {
             return row->gr_gid;
@@ -66,7 +68,8 @@ static long find_group(const char *name)
 
 static void find_memberships(struct account *account)
 {
-    CLEANUP(close_table) FILE *table = *account->name ? open_table("/etc/group") : NULL;
+    CLEANUP(account_close_table)
+    FILE *table = *account->name ? account_open_table("/etc/group") : NULL;
     for (const struct group *row; table && (row = fgetgrent(table));) {
         for (char **member = row->gr_mem; *member; member++) {
             if (strcmp(*member, account->name) == 0 && row->gr_gid <= SANDBOX_ID_MAX &&
@@ -121,7 +124,7 @@ bool account_assume(const char *spec, struct account *account, struct error *err
     if (close_range(CHILD_CONTROL_FD + 1, ~0U, 0) < 0) {
         return error_from_errno(err, "close init's descriptors");
     }
-    if (!account_find(spec, account, err)) {
+    if (!privilege_renounce(err) || !account_find(spec, account, err)) {
         return false;
     }
     uid_t uid = account->uid;

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "lib/base/error.h"
@@ -17,11 +18,15 @@ struct account {
     char home[1024]; /* likewise */
 };
 
+/* Opens /etc/passwd or /etc/group. NULL stands for an empty table. */
+FILE *account_open_table(const char *path);
+void account_close_table(FILE **table);
+
 /*
  * Reads USER or USER:GROUP, each a name or a number, as Docker does. "" is SANDBOX_USER_ID, for
  * which no file is read. ERROR_INVALID if there is no such name.
  */
 bool account_find(const char *spec, struct account *account, struct error *err);
 
-/* Closes init's descriptors, gives the account /job and the standard streams, and becomes it. */
+/* Gives up what is init's, gives the account /job and the standard streams, and becomes it. */
 bool account_assume(const char *spec, struct account *account, struct error *err);

@@ -1,10 +1,11 @@
 #include "sandbox/init/child.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/socket.h>
 
 #include "lib/base/cleanup.h"
-#include "sandbox/init/oracle.h"
+#include "sandbox/init/privilege.h"
 
 static bool open_pipe(int *reader, int *writer, struct error *err)
 {
@@ -47,7 +48,8 @@ static _Noreturn void live(const struct child *ends, child_main *run, const void
         _exit(EXIT_FAILURE);
     }
     struct error err;
-    if (oracle_renounce(&err) && run(context, &err)) {
+    /* Init has it only to write the oracle's answers. */
+    if (privilege_drop_capability(CAP_SYS_PTRACE, &err) && run(context, &err)) {
         _exit(EXIT_SUCCESS);
     }
     send(CHILD_CONTROL_FD, &err, sizeof err, MSG_NOSIGNAL);

@@ -13,10 +13,17 @@
 #include "lib/base/units.h"
 #include "sandbox/init/account.h"
 #include "sandbox/init/place.h"
+#include "sandbox/init/shepherd.h"
 
 /* A write can be refused while some blocks are still free, or only reserved for other writes. */
 #define FULL_BELOW_BYTES (256 * KIB)
 #define FULL_BELOW_INODES 4
+
+struct lane_order {
+    const struct work_cgroup *cgroup;
+    const struct lane *lane;
+    struct exec_message message;
+};
 
 static bool settle(const struct work_cgroup *cgroup, struct error *err)
 {
@@ -69,6 +76,13 @@ static _Noreturn void run_built_in(const char *const *argv)
 
 static bool execute(const struct exec_message *message, struct error *err)
 {
+    struct account account;
+    if (!account_assume(message->user, &account, err)) {
+        return false;
+    }
+    if (!adopt_environment(message, &account)) {
+        return error_from_errno(err, "set HOME");
+    }
     if (chdir(message->folder) < 0) {
         errno = START_NO_FOLDER;
     } else if (strcmp(message->argv[0], PLACE_COMMAND) == 0) {
@@ -93,10 +107,25 @@ static bool become_command(const void *cgroup, struct error *err)
         err->kind = ERROR_SYSTEM;
         return false;
     }
-    struct account account;
-    return account_assume(message.user, &account, err) &&
-           (adopt_environment(&message, &account) || error_from_errno(err, "set HOME")) &&
-           execute(&message, err);
+    return execute(&message, err);
+}
+
+/* The shepherd stays in init's cgroup, where nothing that the lanes use up is missed. */
+static bool become_lane(const void *context, struct error *err)
+{
+    const struct lane_order *order = context;
+    return shepherd_fork(order->lane->id, order->lane->shepherd_id, err) &&
+           settle(order->cgroup, err) && lane_enter(order->lane, err) &&
+           execute(&order->message, err);
+}
+
+bool command_start_lane(struct child *shepherd, const struct work_cgroup *cgroup,
+                        const struct lane *lane, const struct exec_message *message,
+                        struct error *err)
+{
+    struct lane_order order = {cgroup, lane, *message};
+    order.message.user = lane->user;
+    return child_start(shepherd, become_lane, &order, err);
 }
 
 bool command_prepare(struct child *blank, const struct work_cgroup *cgroup, struct error *err)

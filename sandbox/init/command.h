@@ -1,11 +1,9 @@
-/*
- * The blank: a child that is forked ahead of need, moves under the job's limits, and waits to be
- * told which command to become.
- */
+/* The children of init that become commands. */
 #pragma once
 
 #include "lib/wire/message.h"
 #include "sandbox/init/child.h"
+#include "sandbox/init/lane.h"
 
 /* Open files, one for each hierarchy: a process that writes "0" to them is in the `work` cgroup. */
 struct work_cgroup {
@@ -13,6 +11,7 @@ struct work_cgroup {
     int fd_count;
 };
 
+/* Forks the blank, which moves under the job's limits and waits to be told what to become. */
 bool command_prepare(struct child *blank, const struct work_cgroup *cgroup, struct error *err);
 
 /*
@@ -20,6 +19,11 @@ bool command_prepare(struct child *blank, const struct work_cgroup *cgroup, stru
  * could not be executed, and errnum says why. Any other failure is the sandbox's.
  */
 void command_start(const struct child *blank, const struct frame *frame);
+
+/* Forks a shepherd, whose command runs in the lane. It fails in the same ways. */
+bool command_start_lane(struct child *shepherd, const struct work_cgroup *cgroup,
+                        const struct lane *lane, const struct exec_message *message,
+                        struct error *err);
 
 /* Looks at what the command left behind, and sets `disk_full` and `nothing_to_collect`. */
 void command_survey(struct exit_message *exit);

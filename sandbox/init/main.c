@@ -14,6 +14,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/wire/keeper.h"
 #include "sandbox/init/oracle.h"
+#include "sandbox/init/shepherd.h"
 #include "sandbox/init/supervisor.h"
 
 #define NOBODY_ID 65534
@@ -22,9 +23,7 @@ enum watch {
     WATCH_CHANNEL,
     WATCH_CHILDREN,
     WATCH_QUESTIONS,
-    WATCH_INPUT,
-    WATCH_OUTPUTS,
-    WATCH_COUNT = WATCH_OUTPUTS + TASK_OUTPUTS,
+    WATCH_TASKS, /* TASK_WATCHES for each */
 };
 
 /* Also keeps them from commands, should one ever get that far with them open. */
@@ -49,9 +48,7 @@ static int shield_self(struct error *err)
         return -1;
     }
     /* With no handlers, PID 1 is deaf to every signal from inside its sandbox. */
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
+    sigset_t signals = shepherd_signals();
     sigprocmask(SIG_SETMASK, &signals, NULL);
     int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0) {
@@ -60,21 +57,33 @@ static int shield_self(struct error *err)
     return fd;
 }
 
-static bool await_events(const struct supervisor *supervisor, int children_fd,
-                         struct pollfd *watches, struct error *err)
+/* Returns what poll() found, to be freed, or NULL. */
+static struct pollfd *await_events(const struct supervisor *supervisor, int children_fd,
+                                   struct error *err)
 {
-    const struct task *task = &supervisor->task;
+    size_t count = WATCH_TASKS;
+    for (const struct task *task = supervisor->tasks; task; task = task->next) {
+        count += TASK_WATCHES;
+    }
+    struct pollfd *watches = calloc(count, sizeof *watches);
+    if (!watches) {
+        abort();
+    }
     short sending = buffer_size(&supervisor->channel.unsent) > 0 ? POLLOUT : 0;
-    int input = inflow_wants_to_write(&task->input) ? task->input.fd : -1;
     watches[WATCH_CHANNEL] = (struct pollfd){supervisor->channel.fd, POLLIN | sending, 0};
     watches[WATCH_CHILDREN] = (struct pollfd){children_fd, POLLIN, 0};
     watches[WATCH_QUESTIONS] = (struct pollfd){INHERITED_QUESTIONS_FD, POLLIN, 0};
-    watches[WATCH_INPUT] = (struct pollfd){input, POLLOUT, 0};
-    for (size_t i = 0; i < TASK_OUTPUTS; i++) {
-        int output = outflow_wants_to_read(&task->outputs[i]) ? task->outputs[i].fd : -1;
-        watches[WATCH_OUTPUTS + i] = (struct pollfd){output, POLLIN, 0};
+    struct pollfd *own = watches + WATCH_TASKS;
+    for (const struct task *task = supervisor->tasks; task; task = task->next) {
+        task_watch(task, own);
+        own += TASK_WATCHES;
     }
-    return TEMP_FAILURE_RETRY(poll(watches, WATCH_COUNT, -1)) >= 0 || error_from_errno(err, "poll");
+    if (TEMP_FAILURE_RETRY(poll(watches, count, -1)) < 0) {
+        error_record_errno(err, "poll");
+        free(watches);
+        return NULL;
+    }
+    return watches;
 }
 
 static bool obey_frames(struct supervisor *supervisor, struct error *err)
@@ -96,18 +105,14 @@ static bool obey_frames(struct supervisor *supervisor, struct error *err)
 
 static bool take_turn(struct supervisor *supervisor, int children_fd, struct error *err)
 {
-    struct pollfd watches[WATCH_COUNT];
-    if (!await_events(supervisor, children_fd, watches, err)) {
+    AUTO_FREE struct pollfd *watches = await_events(supervisor, children_fd, err);
+    if (!watches) {
         return false;
     }
-    for (size_t i = 0; i < TASK_OUTPUTS; i++) {
-        struct outflow *output = &supervisor->task.outputs[i];
-        if (watches[WATCH_OUTPUTS + i].revents & POLLIN) {
-            outflow_pump(output, &supervisor->channel);
-        } else if (watches[WATCH_OUTPUTS + i].revents) {
-            /* The task's last frame ends its streams, so this is not worth waking the worker. */
-            fd_close(&output->fd);
-        }
+    const struct pollfd *own = watches + WATCH_TASKS;
+    for (struct task *task = supervisor->tasks; task; task = task->next) {
+        task_pump(task, own, &supervisor->channel);
+        own += TASK_WATCHES;
     }
     if (watches[WATCH_QUESTIONS].revents & POLLIN) {
         oracle_answer();
@@ -119,8 +124,7 @@ static bool take_turn(struct supervisor *supervisor, int children_fd, struct err
     if ((watches[WATCH_CHANNEL].revents & ~POLLOUT) && !obey_frames(supervisor, err)) {
         return false;
     }
-    inflow_pump(&supervisor->task.input, &supervisor->channel);
-    return supervisor_conclude(supervisor, err) && channel_flush(&supervisor->channel, err);
+    return supervisor_advance(supervisor, err) && channel_flush(&supervisor->channel, err);
 }
 
 static void report_failure(struct channel *channel, struct error *err)

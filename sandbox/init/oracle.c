@@ -1,12 +1,10 @@
 #include "sandbox/init/oracle.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <sys/uio.h>
@@ -86,16 +84,4 @@ void oracle_answer(void)
         answer.val = result;
     }
     ioctl(INHERITED_QUESTIONS_FD, SECCOMP_IOCTL_NOTIF_SEND, &answer);
-}
-
-bool oracle_renounce(struct error *err)
-{
-    struct __user_cap_header_struct self = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-    if (prctl(PR_CAPBSET_DROP, CAP_SYS_PTRACE) < 0 || syscall(SYS_capget, &self, sets) < 0) {
-        return error_from_errno(err, "bound init's capabilities");
-    }
-    sets[0].effective &= ~CAP_TO_MASK(CAP_SYS_PTRACE);
-    sets[0].permitted &= ~CAP_TO_MASK(CAP_SYS_PTRACE);
-    return syscall(SYS_capset, &self, sets) == 0 || error_from_errno(err, "drop a capability");
 }

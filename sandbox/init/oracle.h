@@ -5,10 +5,5 @@
  */
 #pragma once
 
-#include "lib/base/error.h"
-
-/* Call it when INHERITED_QUESTIONS_FD is readable. */
+/* Call it when INHERITED_QUESTIONS_FD is readable. Writing an answer takes CAP_SYS_PTRACE. */
 void oracle_answer(void);
-
-/* Writing an answer takes CAP_SYS_PTRACE. Every child of init calls this first, to give it up. */
-bool oracle_renounce(struct error *err);

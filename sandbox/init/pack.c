@@ -109,9 +109,10 @@ static bool pack_directory(struct walk *walk, int above_fd, const char *name, ui
     return packed;
 }
 
-static bool pack_top(struct walk *walk, const char *name, mode_t wanted_type, struct error *err)
+static bool pack_top(struct walk *walk, const char *name, const char *lane, mode_t wanted_type,
+                     struct error *err)
 {
-    snprintf(walk->path, sizeof walk->path, "%s", name);
+    snprintf(walk->path, sizeof walk->path, "%s%s%s", name, *lane ? "/" : "", lane);
     struct stat status;
     if (lstat(name, &status) < 0) {
         return errno == ENOENT || transfer_fail(err, "read", name);
@@ -123,12 +124,23 @@ static bool pack_top(struct walk *walk, const char *name, mode_t wanted_type, st
                                    : pack_file(walk, AT_FDCWD, name, &status, err);
 }
 
-bool transfer_pack(const struct pack_message *bounds, struct error *err)
+static bool pack_job_folder(struct walk *walk, const char *above, const char *lane,
+                            struct error *err)
 {
-    if (chdir("/job") < 0) {
-        return transfer_fail(err, "enter", "/job");
+    if (chdir(above) < 0 || chdir("job") < 0) {
+        /* A lane may have found the disk too full for its folder. */
+        return (*lane && errno == ENOENT) || transfer_fail(err, "enter", "/job");
     }
+    return pack_top(walk, "result.json", lane, S_IFREG, err) &&
+           pack_top(walk, "out", lane, S_IFDIR, err);
+}
+
+bool transfer_pack(const struct pack_message *bounds, const struct lanes *lanes, struct error *err)
+{
     struct walk walk = {.bounds = bounds};
-    return pack_top(&walk, "result.json", S_IFREG, err) && pack_top(&walk, "out", S_IFDIR, err) &&
-           entry_write_end(STDOUT_FILENO, err);
+    bool packed = lanes->count > 0 || pack_job_folder(&walk, "/", "", err);
+    for (size_t i = 0; packed && i < lanes->count; i++) {
+        packed = pack_job_folder(&walk, lanes->all[i].folder, lanes->all[i].name, err);
+    }
+    return packed && entry_write_end(STDOUT_FILENO, err);
 }

@@ -1,21 +1,25 @@
 #include "sandbox/init/supervisor.h"
 
-#include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include "lib/base/cleanup.h"
 #include "lib/wire/keeper.h"
 #include "sandbox/init/account.h"
+#include "sandbox/init/privilege.h"
 #include "sandbox/init/transfer.h"
-
-#define TASK_NONE \
-    ((struct task){.child = CHILD_NONE, .input.fd = -1, .outputs = {{.fd = -1}, {.fd = -1}}})
 
 struct pack_order {
     const char *user;
+    const struct lanes *lanes;
     struct pack_message bounds;
 };
+
+static bool prepare_blank(struct supervisor *supervisor, struct error *err)
+{
+    struct task *blank = supervisor->blank = task_new(REACH_SANDBOX);
+    return command_prepare(&blank->child, &supervisor->cgroup, err) &&
+           reporter_open(&blank->reporter, PROGRESS_PATH, err);
+}
 
 bool supervisor_init(struct supervisor *supervisor, int channel_fd, struct work_cgroup cgroup,
                      struct error *err)
@@ -23,15 +27,14 @@ bool supervisor_init(struct supervisor *supervisor, int channel_fd, struct work_
     *supervisor = (struct supervisor){
         .channel = {.fd = channel_fd, .payload_max = FRAME_PAYLOAD_MAX},
         .cgroup = cgroup,
-        .blank = CHILD_NONE,
-        .task = TASK_NONE,
     };
-    return command_prepare(&supervisor->blank, &supervisor->cgroup, err);
+    return privilege_is_held() || prepare_blank(supervisor, err);
 }
 
 static bool run_unpack(const void *user, struct error *err)
 {
-    return account_assume(user, &(struct account){0}, err) && transfer_unpack(err);
+    bool is_for_lanes = privilege_is_held();
+    return account_assume(user, &(struct account){0}, err) && transfer_unpack(is_for_lanes, err);
 }
 
 /* Only a ROOT_EXPORT sandbox has that folder, and there the program is the host's. */
@@ -49,7 +52,27 @@ static bool run_pack(const void *context, struct error *err)
     const struct pack_order *order = context;
     bool is_layer = order->bounds.is_layer;
     return account_assume(is_layer ? "0:0" : order->user, &(struct account){0}, err) &&
-           (is_layer ? pack_layer(err) : transfer_pack(&order->bounds, err));
+           (is_layer ? pack_layer(err) : transfer_pack(&order->bounds, order->lanes, err));
+}
+
+/* Only tasks that have shepherds can be told apart, so only they run side by side. */
+static bool add_task(struct supervisor *supervisor, struct task *task, struct error *err)
+{
+    task->next = supervisor->tasks;
+    supervisor->tasks = task;
+    return !task->next || (task->reach == REACH_FLOCK && task->next->reach == REACH_FLOCK) ||
+           error_set(err, ERROR_INVALID, "a task cannot start beside another");
+}
+
+static bool start_lane(struct supervisor *supervisor, const struct exec_message *message,
+                       struct error *err)
+{
+    struct task *task = task_new(REACH_FLOCK);
+    if (!add_task(supervisor, task, err)) {
+        return false;
+    }
+    const struct lane *lane = lanes_add(&supervisor->lanes, message->lane, &task->reporter, err);
+    return lane && command_start_lane(&task->child, &supervisor->cgroup, lane, message, err);
 }
 
 static bool start_command(struct supervisor *supervisor, const struct frame *frame,
@@ -59,176 +82,101 @@ static bool start_command(struct supervisor *supervisor, const struct frame *fra
     if (!exec_message_decode(frame_cursor(frame), &message, err)) {
         return false;
     }
-    if (supervisor->blank.pid == 0 &&
-        !command_prepare(&supervisor->blank, &supervisor->cgroup, err)) {
+    supervisor->reads_as_root = *message.user || *message.lane;
+    if (*message.lane) {
+        return start_lane(supervisor, &message, err);
+    }
+    if ((!supervisor->blank && !prepare_blank(supervisor, err)) ||
+        !add_task(supervisor, supervisor->blank, err)) {
         return false;
     }
-    command_start(&supervisor->blank, frame);
-    supervisor->reads_as_root = *message.user != '\0';
-    supervisor->task.child = supervisor->blank;
-    supervisor->blank = CHILD_NONE;
+    command_start(&supervisor->blank->child, frame);
+    supervisor->blank = NULL;
     return true;
 }
 
-/* Transfers stay in init's cgroup: they are not the job's use, and its limits do not starve them.
- */
-static bool start_child(struct supervisor *supervisor, const struct frame *frame, struct error *err)
+/* It stays in init's cgroup: it is not the job's use, and the job's limits do not starve it. */
+static bool start_transfer(struct supervisor *supervisor, const struct frame *frame,
+                           struct error *err)
 {
-    struct child *child = &supervisor->task.child;
-    if (frame->type == FRAME_EXEC) {
-        return start_command(supervisor, frame, err);
+    struct task *task = task_new(REACH_CHILD);
+    if (!add_task(supervisor, task, err)) {
+        return false;
     }
+    struct cursor in = frame_cursor(frame);
     if (frame->type == FRAME_UNPACK) {
-        struct cursor in = frame_cursor(frame);
-        return child_start(child, run_unpack, cursor_string(&in), err);
+        return child_start(&task->child, run_unpack, cursor_string(&in), err);
     }
-    struct pack_order order = {.user = supervisor->reads_as_root ? "0:0" : ""};
-    return pack_message_decode(frame_cursor(frame), &order.bounds, err) &&
-           child_start(child, run_pack, &order, err);
+    struct pack_order order = {supervisor->reads_as_root ? "0:0" : "", .lanes = &supervisor->lanes};
+    return pack_message_decode(in, &order.bounds, err) &&
+           child_start(&task->child, run_pack, &order, err);
 }
 
 static bool start_task(struct supervisor *supervisor, const struct frame *frame, struct error *err)
 {
-    struct task *task = &supervisor->task;
-    if (task->kind != 0 || frame->stream % TASK_STREAMS != 0) {
-        return error_set(err, ERROR_INVALID, "task %u cannot start now", frame->stream);
+    if (frame->stream % TASK_STREAMS != 0) {
+        return error_set(err, ERROR_INVALID, "%u is not a task's id", frame->stream);
     }
-    if (!start_child(supervisor, frame, err)) {
+    if (!(frame->type == FRAME_EXEC ? start_command : start_transfer)(supervisor, frame, err)) {
         return false;
     }
-    task->kind = frame->type;
-    task->id = frame->stream;
-    task->input = inflow_open(task->id + TASK_INPUT, fd_steal(&task->child.input));
-    task->outputs[0] = outflow_open(task->id + TASK_OUTPUT, fd_steal(&task->child.output));
-    task->outputs[1] = outflow_open(task->id + TASK_ERRORS, fd_steal(&task->child.errors));
+    task_open(supervisor->tasks, frame->stream);
     return true;
-}
-
-static void close_outputs(struct task *task)
-{
-    for (size_t i = 0; i < TASK_OUTPUTS; i++) {
-        fd_close(&task->outputs[i].fd);
-    }
-}
-
-static void kill_task(struct task *task)
-{
-    if (task->kind == FRAME_EXEC) {
-        /* Every process in the sandbox but this one: main() has made sure that we are its PID 1. */
-        kill(-1, SIGKILL);
-        return;
-    }
-    if (!task->exited) {
-        kill(task->child.pid, SIGKILL);
-    }
-    /* Nobody wants the rest of a pack, and it must not pass for whole if its child had finished. */
-    close_outputs(task);
-    task->status = SIGKILL;
 }
 
 bool supervisor_obey(struct supervisor *supervisor, const struct frame *frame, struct error *err)
 {
-    struct task *task = &supervisor->task;
     if (frame->type == FRAME_EXEC || frame->type == FRAME_UNPACK || frame->type == FRAME_PACK) {
         return start_task(supervisor, frame, err);
     }
-    uint32_t stream = frame->stream - task->id;
-    if (task->kind == 0 || stream >= TASK_STREAMS) {
-        /* It was on its way when its task ended. */
-        return true;
+    for (struct task *task = supervisor->tasks; task; task = task->next) {
+        if (frame->stream - task->id < TASK_STREAMS) {
+            return task_obey(task, frame, err);
+        }
     }
-    if (stream == TASK_INPUT && (frame->type == FRAME_DATA || frame->type == FRAME_END)) {
-        return inflow_receive(&task->input, frame, err);
-    }
-    if ((stream == TASK_OUTPUT || stream == TASK_ERRORS) && frame->type == FRAME_CREDIT) {
-        return outflow_take_credit(&task->outputs[stream - TASK_OUTPUT], frame, err);
-    }
-    if (frame->type == FRAME_TERMINATE && task->kind == FRAME_EXEC) {
-        kill(-1, SIGTERM);
-        return true;
-    }
-    if (frame->type == FRAME_KILL) {
-        kill_task(task);
-        return true;
-    }
-    return error_set(err, ERROR_INVALID, "init takes no frame of type %u", frame->type);
+    /* It was on its way when its task ended. */
+    return true;
 }
 
-void supervisor_reap(struct supervisor *supervisor)
+static void note_death(struct supervisor *supervisor, pid_t pid, int status)
 {
-    struct task *task = &supervisor->task;
-    int status;
-    pid_t pid;
-    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
-        if (pid == supervisor->blank.pid) {
-            child_clear(&supervisor->blank);
-        } else if (pid == task->child.pid && !task->exited && !WIFSTOPPED(status)) {
+    if (supervisor->blank && pid == supervisor->blank->child.pid) {
+        task_free(supervisor->blank);
+        supervisor->blank = NULL;
+    }
+    for (struct task *task = supervisor->tasks; task; task = task->next) {
+        if (pid == task->child.pid && !task->exited && !WIFSTOPPED(status)) {
             task->exited = true;
             task->status = status;
         }
     }
-    bool childless = pid < 0;
-    task->over = task->exited && (childless || task->kind != FRAME_EXEC);
-    if (task->exited && !task->over) {
-        kill_task(task);
+}
+
+void supervisor_reap(struct supervisor *supervisor)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        note_death(supervisor, pid, status);
+    }
+    for (struct task *task = supervisor->tasks; task; task = task->next) {
+        task_take_stock(task, pid < 0);
     }
 }
 
-/* Not the end of input: a pipe that was sent over a socket can outlive every process. */
-static bool is_drained(const struct outflow *flow)
+bool supervisor_advance(struct supervisor *supervisor, struct error *err)
 {
-    int unread = 0;
-    return flow->fd < 0 || ioctl(flow->fd, FIONREAD, &unread) < 0 || unread == 0;
-}
-
-static bool describe_exit(const struct task *task, struct buffer *payload, struct error *err)
-{
-    struct exit_message exit = {0};
-    if (task->status != 0 && child_failed(&task->child, err)) {
-        if (err->kind != ERROR_INVALID) {
+    for (struct task **link = &supervisor->tasks, *task; (task = *link);) {
+        inflow_pump(&task->input, &supervisor->channel);
+        reporter_send(&task->reporter, &supervisor->channel, task->id);
+        if (!task_is_done(task)) {
+            link = &task->next;
+        } else if (task_report_end(task, &supervisor->channel, err)) {
+            *link = task->next;
+            task_free(task);
+        } else {
             return false;
         }
-        exit.start_errno = (uint8_t)err->errnum;
-    } else if (WIFSIGNALED(task->status)) {
-        exit.signal = (uint8_t)WTERMSIG(task->status);
-    } else {
-        exit.code = (uint8_t)WEXITSTATUS(task->status);
     }
-    command_survey(&exit);
-    exit_message_encode(&exit, payload);
-    return true;
-}
-
-static void describe_transfer(const struct task *task, struct buffer *payload)
-{
-    if (task->status == 0) {
-        return;
-    }
-    struct error failure;
-    if (!child_failed(&task->child, &failure)) {
-        error_record(&failure, ERROR_SYSTEM,
-                     WIFSIGNALED(task->status) ? "the transfer was killed" : "tar failed");
-    }
-    failure_encode(&failure, payload);
-}
-
-bool supervisor_conclude(struct supervisor *supervisor, struct error *err)
-{
-    struct task *task = &supervisor->task;
-    if (!task->over || !is_drained(&task->outputs[0]) || !is_drained(&task->outputs[1])) {
-        return true;
-    }
-    CLEANUP(buffer_clear) struct buffer payload = {0};
-    if (task->kind != FRAME_EXEC) {
-        describe_transfer(task, &payload);
-    } else if (!describe_exit(task, &payload, err)) {
-        return false;
-    }
-    channel_send(&supervisor->channel, task->kind == FRAME_EXEC ? FRAME_EXITED : FRAME_DONE,
-                 task->id, buffer_bytes(&payload), buffer_size(&payload));
-    child_clear(&task->child);
-    inflow_clear(&task->input);
-    close_outputs(task);
-    *task = TASK_NONE;
     return true;
 }

@@ -90,7 +90,7 @@ static bool make_entry(const struct entry *entry, int64_t *total, struct error *
     return fd >= 0 ? fill_file(fd, entry, total, err) : transfer_fail(err, "make", entry->path);
 }
 
-bool transfer_unpack(struct error *err)
+bool transfer_unpack(bool is_for_lanes, struct error *err)
 {
     struct entry entry;
     struct entry_text text;
@@ -99,6 +99,10 @@ bool transfer_unpack(struct error *err)
     while (entry_read(STDIN_FILENO, &entry, &text, err)) {
         if (entry.kind == ENTRY_END) {
             return true;
+        }
+        if (is_for_lanes) {
+            bool is_entered = entry.kind == ENTRY_DIRECTORY || (entry.mode & S_IXUSR);
+            entry.mode |= S_IROTH | (is_entered ? S_IXOTH : 0);
         }
         if (entry.kind != ENTRY_SKIPPED && !make_entry(&entry, &total, err)) {
             return false;

@@ -13,12 +13,13 @@
 #include "lib/base/array.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
+#include "lib/base/lanes.h"
 #include "lib/base/units.h"
 #include "sandbox/launcher/file.h"
 #include "sandbox/launcher/slot.h"
 
 #define INIT_MEMORY_BYTES (64 * MIB)
-#define INIT_PROCESSES 8
+#define INIT_PROCESSES (8 + 2 * LANES_MAX) /* a lane has a shepherd, and is born here */
 #define CPU_PERIOD_US 100000
 #define NEARLY_EMPTY_BYTES MIB /* the kernel alone holds up to 256 KiB for each processor */
 #define DYING_PATIENCE_MS (5 * SECOND_MS)

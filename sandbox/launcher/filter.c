@@ -68,6 +68,13 @@ static const struct rule {
     {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(sched_setaffinity)},
 };
 
+/* Every child of init takes these back with a filter of its own: see sandbox/init/privilege.c. */
+static const struct rule lane_rules[] = {
+    {SCMP_ACT_ALLOW, SCMP_SYS(unshare), 1, {IS(0, CLONE_NEWNS | CLONE_NEWIPC)}},
+    {.action = SCMP_ACT_ALLOW, .syscall = SCMP_SYS(mount)},
+    {.action = SCMP_ACT_ALLOW, .syscall = SCMP_SYS(mount_setattr)},
+};
+
 /* They type into a terminal, and change the kernel code behind one. */
 static const uint32_t refused_ioctls[] = {TIOCSTI, TIOCLINUX, TIOCSETD};
 
@@ -153,30 +160,36 @@ static void emit_shortcuts(struct filter *filter)
     emit(filter, BPF_RET, SECCOMP_RET_ERRNO | EPERM, 0, 0);
 }
 
-/* Returns 0, or a negative errno as libseccomp does. */
-static int export_rules(int fd)
+/* These return 0, or a negative errno as libseccomp does. */
+static int add_rules(scmp_filter_ctx context, const struct rule *first, size_t count)
+{
+    int result = 0;
+    for (const struct rule *rule = first; result == 0 && rule < first + count; rule++) {
+        result = seccomp_rule_add_array(context, rule->action, rule->syscall, rule->condition_count,
+                                        rule->conditions);
+    }
+    return result;
+}
+
+static int export_rules(int fd, bool is_for_lanes)
 {
     /* ENOSYS is what makes a library fall back, from clone3 to clone for one. */
     scmp_filter_ctx context = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int result = context ? seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
                          : -ENOMEM;
-    for (size_t i = 0; result == 0 && i < ARRAY_LENGTH(rules); i++) {
-        result = seccomp_rule_add_array(context, rules[i].action, rules[i].syscall,
-                                        rules[i].condition_count, rules[i].conditions);
-    }
-    if (result == 0) {
-        result = seccomp_export_bpf(context, fd);
-    }
+    result = result ?: add_rules(context, rules, ARRAY_LENGTH(rules));
+    result = result ?: add_rules(context, lane_rules, is_for_lanes ? ARRAY_LENGTH(lane_rules) : 0);
+    result = result ?: seccomp_export_bpf(context, fd);
     seccomp_release(context);
     return result;
 }
 
-bool filter_compile(struct filter *filter, struct error *err)
+bool filter_compile(struct filter *filter, bool is_for_lanes, struct error *err)
 {
     filter->length = 0;
     emit_shortcuts(filter);
     AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
-    if (fd < 0 || (errno = -export_rules(fd)) != 0) {
+    if (fd < 0 || (errno = -export_rules(fd, is_for_lanes)) != 0) {
         return error_from_errno(err, "compile the seccomp filter");
     }
     size_t room = (size_t)(FILTER_LENGTH_MAX - filter->length) * sizeof filter->code[0];

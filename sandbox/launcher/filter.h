@@ -12,7 +12,8 @@ struct filter {
     struct sock_filter code[FILTER_LENGTH_MAX];
 };
 
-bool filter_compile(struct filter *filter, struct error *err);
+/* One that is for lanes also lets init make their namespaces and mounts. */
+bool filter_compile(struct filter *filter, bool is_for_lanes, struct error *err);
 
 /*
  * Also sets no_new_privs. Both hold for every descendant. From here on, somebody must answer at

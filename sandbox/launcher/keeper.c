@@ -117,7 +117,8 @@ static bool make_sandbox(struct keeper *keeper, struct error *err)
     AUTO_CLOSE int workers_end = ends[0];
     AUTO_CLOSE int inits_end = ends[1];
     struct blueprint blueprint = {&keeper->slot, &keeper->root, &keeper->cgroup,
-                                  &keeper->host->filter};
+                                  keeper->root.has_lanes ? &keeper->host->lane_filter
+                                                         : &keeper->host->filter};
     if (!spawn_sandbox(&blueprint, inits_end, &keeper->init, err) ||
         (keeper->has_network && !open_network(keeper, &blueprint, err))) {
         return false;

@@ -10,7 +10,7 @@
 /* What the launcher prepares once for all its keepers. */
 struct host {
     struct hierarchy hierarchy;
-    struct filter filter;
+    struct filter filter, lane_filter;
     int locks_fd;
     int lifeline; /* a socket that hangs up when the launcher stops or dies */
 };

@@ -98,7 +98,8 @@ static bool start_afresh(struct error *err)
 static bool prepare(struct host *host, const char *data_dir, const char *program_dir,
                     struct error *err)
 {
-    if (!start_afresh(err) || !filter_compile(&host->filter, err)) {
+    if (!start_afresh(err) || !filter_compile(&host->filter, false, err) ||
+        !filter_compile(&host->lane_filter, true, err)) {
         return false;
     }
     host->locks_fd = slot_open_locks(err);

@@ -68,6 +68,7 @@ static const struct node nodes[] = {
     {"dev/random", .mode = S_IFCHR | 0666, .major = 1, .minor = 8},
     {"dev/urandom", .mode = S_IFCHR | 0666, .major = 1, .minor = 9},
     {"dev/tty", .mode = S_IFCHR | 0666, .major = 5, .minor = 0},
+    {"." PROGRESS_PATH, .mode = S_IFIFO | 0622},
     {"dev/ptmx", .target = "pts/ptmx"},
     {"dev/fd", .target = "/proc/self/fd"},
     {"dev/stdin", .target = "/proc/self/fd/0"},
@@ -225,7 +226,8 @@ static bool add_host_tools(struct root *root, const struct keeper_root *wanted,
 bool root_prepare(struct root *root, const struct keeper_root *wanted, const struct slot *slot,
                   struct error *err)
 {
-    *root = (struct root){.kind = wanted->kind, .overlay_options = OVERLAY_OPTIONS};
+    *root = (struct root){
+        .kind = wanted->kind, .has_lanes = wanted->has_lanes, .overlay_options = OVERLAY_OPTIONS};
     AUTO_CLOSE int id_map = slot_open_id_map(slot, err);
     if (id_map < 0 || !lay_out(slot, err) || !view_prepare(&root->view, err)) {
         return false;
@@ -274,7 +276,8 @@ bool root_enter(const struct root *root, const struct slot *slot, struct error *
             return false;
         }
     }
-    return mount_dev(slot, err) && view_mount(&root->view, err) && mount_pivot_here(err);
+    return mount_dev(slot, err) && view_mount(&root->view, root->has_lanes, err) &&
+           mount_pivot_here(err);
 }
 
 bool root_prepare_export(struct root *root, struct error *err)

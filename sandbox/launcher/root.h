@@ -12,6 +12,7 @@ struct root {
     enum root_kind kind;
     char overlay_options[256 + 4 * LAYERS_MAX];
     uint32_t mount_count;
+    bool has_lanes;
     struct view view;
     char import_path[64]; /* ROOT_IMPORT: the folder that is being filled */
     char layer_path[128]; /* and the name that it is to have */

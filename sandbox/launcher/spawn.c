@@ -83,12 +83,13 @@ static bool furnish_namespaces(struct error *err)
     return true;
 }
 
-/* At exec, root gets exactly the bounding set. Init keeps CAP_SYS_PTRACE from its children. */
-static bool bound_capabilities(struct error *err)
+/* At exec, root gets exactly the bounding set. Init keeps what it has more from its children. */
+static bool bound_capabilities(bool has_lanes, struct error *err)
 {
+    uint64_t kept = KEPT_CAPABILITIES | CAPABILITY(CAP_SYS_PTRACE) |
+                    (has_lanes ? CAPABILITY(CAP_SYS_ADMIN) : 0);
     for (unsigned long capability = 0; capability < 64; capability++) {
-        if (!(KEPT_CAPABILITIES & CAPABILITY(capability)) && capability != CAP_SYS_PTRACE &&
-            prctl(PR_CAPBSET_DROP, capability) < 0) {
+        if (!(kept & CAPABILITY(capability)) && prctl(PR_CAPBSET_DROP, capability) < 0) {
             /* EINVAL is the end of the capabilities that this kernel has. */
             return errno == EINVAL || error_from_errno(err, "drop capabilities");
         }
@@ -126,7 +127,7 @@ static void become_init(const struct blueprint *blueprint, int channel_fd, int k
         !file_write(AT_FDCWD, "/proc/self/oom_score_adj", err, OOM_SCORE) ||
         !root_enter(blueprint->root, blueprint->slot, err) ||
         !enter_namespaces(blueprint->slot, err) || !pass_turn(keeper, err) ||
-        !furnish_namespaces(err) || !bound_capabilities(err) ||
+        !furnish_namespaces(err) || !bound_capabilities(blueprint->root->has_lanes, err) ||
         !hand_over_descriptors(blueprint->cgroup, channel_fd, err) ||
         !filter_load(blueprint->filter, err) || !await_turn(keeper, err)) {
         return;

@@ -191,10 +191,11 @@ static bool apply_mask(const struct mask *mask, struct error *err)
            mount_restrict(mask->path, MOUNT_ATTR_RDONLY, err);
 }
 
-bool view_mount(const struct view *view, struct error *err)
+bool view_mount(const struct view *view, bool hides_other_users, struct error *err)
 {
     if (!mount_bind(VIEW "/sys", "sys", err) ||
-        !mount_new("proc", "proc", MS_NOSUID | MS_NOEXEC | MS_NODEV, NULL, err)) {
+        !mount_new("proc", "proc", MS_NOSUID | MS_NOEXEC | MS_NODEV,
+                   hides_other_users ? "hidepid=invisible" : NULL, err)) {
         return false;
     }
     for (size_t i = 0; i < ARRAY_LENGTH(masks); i++) {

@@ -19,4 +19,4 @@ bool view_prepare(struct view *view, struct error *err);
 bool view_limit(struct view *view, int64_t cpu_millis, int64_t memory_bytes, struct error *err);
 
 /* In a sandbox's first process, whose working directory is to become its root. */
-bool view_mount(const struct view *view, struct error *err);
+bool view_mount(const struct view *view, bool hides_other_users, struct error *err);

@@ -2,7 +2,7 @@
 -- ARGV: project, id, the first attempt wanted.
 -- Reply: {the next attempt to ask for or 0, the views of some that have ended}, or {}.
 local MAX_BYTES = 1024 * 1024
-local OUTCOME_IN_VIEW = 13
+local OUTCOME_IN_VIEW = 14
 
 local record, first = records.visible(args.name()), args.number()
 if not record then

@@ -14,13 +14,13 @@ function jobs.take_news()
     return news
 end
 
--- Takes the job out of its place, or its attempt's lease and live logs away.
+-- Takes the job out of its place, or its attempt's lease, live logs and progress away.
 local function detach(record)
     if record.stage ~= 'running' then
         return places.take(record)
     end
     redis.call('ZREM', keys.leases, record.name)
-    redis.call('DEL', keys.stdout(record.name), keys.stderr(record.name))
+    attempts.drop_live(record)
     notices.tell_dispatchers('log ' .. record.name)
     gates.leave(record)
 end

@@ -41,8 +41,6 @@ for kind, prefix in pairs({
     document = 'mf:d:', -- by job, from admission until it succeeds: {template's digest, document}
     outcome = 'mf:o:', -- by job, once final: {outcome, end of stdout, end of stderr}
     attempts = 'mf:a:', -- by job: see attempts.lua
-    stdout = 'mf:stdout:', -- by job, while it runs: see log_append.lua
-    stderr = 'mf:stderr:',
     bookmark = 'mf:bookmark:', -- by batch whose submit has not finished: its client's sample
     bookmarks = 'mf:bookmarks:', -- by "PROJECT:SOURCE": sorted set of such batches, by time
     batch = 'mf:b:', -- by batch: hash of counts by state, and its intake
@@ -83,6 +81,11 @@ for kind, prefix in pairs({
     keys[kind] = function(name)
         return prefix .. name
     end
+end
+
+-- While the job runs: see log_append.lua. `log` is "stdout", "stderr", or either with ".LANE".
+function keys.log(name, log)
+    return 'mf:' .. log .. ':' .. name
 end
 
 return keys

@@ -117,8 +117,8 @@ def test_proc_sys_and_dev_tell_nothing_of_the_host(machine, api):
     assert machine.sh(script) != ""
     assert printed(api, script, user="root") == ""
     assert printed(api, "cd /sys; find . -type f | sort | cut -d/ -f5; ls /dev").split() == [
-        *("online", "possible", "present", "fd", "full", "null", "ptmx", "pts", "random", "shm"),
-        *("stderr", "stdin", "stdout", "tty", "urandom", "zero"),
+        *("online", "possible", "present", "fd", "full", "null", "progress", "ptmx", "pts"),
+        *("random", "shm", "stderr", "stdin", "stdout", "tty", "urandom", "zero"),
     ]
     assert "mayfly-slot" not in printed(api, "cat /proc/*/cgroup /proc/self/mountinfo")
 

@@ -7,6 +7,7 @@ import json
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from harness.events import listen
 from harness.waiting import wait_until
 from harness.web import Answer, Web
 
@@ -170,37 +171,6 @@ def test_a_slow_receiver_delays_nobody_else(make_serve, web):
         wait_until(lambda: not deliveries(api, state="pending"), "every delivery")
     assert len({one.headers["webhook-id"] for one in web.requests + crowded.requests}) == 440
     assert len(deliveries(api, state="delivered", limit=1000)) == 440
-
-
-class Listener:
-    def __init__(self, response):
-        assert (response.status, response.headers["Content-Type"]) == (200, "text/event-stream")
-        self.response = response
-        self.last_id = None
-
-    def block(self):
-        lines = iter(lambda: self.response.readline().decode().rstrip("\n"), "")
-        fields = dict(line.split(": ", 1) for line in lines if line != ":")
-        self.last_id = fields.get("id", self.last_id)
-        return fields
-
-    def take(self, count):
-        events = []
-        while len(events) < count:
-            assert not self.response.isclosed()
-            if "data" in (fields := self.block()):
-                events.append(json.loads(fields["data"]))
-                assert events[-1]["type"] == fields["event"]
-        return events
-
-    def subjects(self, count):
-        return [event["data"]["id"] for event in self.take(count)]
-
-
-@contextlib.contextmanager
-def listen(api, after=None):
-    with api.stream("GET", "/v1/events", None, {"Last-Event-ID": after} if after else {}) as stream:
-        yield Listener(stream)
 
 
 def test_listeners_get_their_own_projects_events_and_resume(own, api, neighbour):

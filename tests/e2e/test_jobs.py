@@ -41,6 +41,7 @@ def test_the_environment_is_the_jobs_and_none_of_the_workers(api):
         "LANG": "C.UTF-8",
         "MAYFLY_JOB_ID": result["id"],
         "MAYFLY_ATTEMPT": "1",
+        "MAYFLY_PROGRESS": "/dev/progress",
     }
 
 

@@ -166,6 +166,9 @@ def losses(fragile):
     }
     for job in jobs.values():
         api.wait_log(job, "try 1")
+    lanes = {"a": {"command": f"echo 0.5 > $MAYFLY_PROGRESS; {hangs}"}}
+    job = jobs["lanes"] = api.submit(None, lanes=lanes, at_most_once=True, limits={"cpu": 0.1})
+    wait_until(lambda: api.logs(job, lane="a") and api.job(job)["progress"], "the lane to speak")
     for attempt in (1, 2, 3):
         api.wait_log(jobs["doomed"], f"try {attempt}")
         if attempt == 2:
@@ -182,6 +185,12 @@ def test_a_job_that_loses_three_workers_is_given_up(fragile, losses):
 def test_at_most_once_fails_rather_than_start_again(fragile, losses):
     assert ending(fragile.api.wait(losses["once"])) == ("failed", "worker_lost", 1)
     assert fragile.api.logs(losses["once"]) == b"try 1\n"
+
+
+def test_a_lost_attempt_keeps_its_lanes_logs_but_not_its_progress(fragile, losses):
+    result = fragile.api.wait(losses["lanes"])
+    assert (result["reason"], result["progress"]) == ("worker_lost", None)
+    assert fragile.api.logs(losses["lanes"], lane="a") == b"try 1\n"
 
 
 def test_a_lost_attempt_is_on_record_and_spends_no_retry(fragile, losses):

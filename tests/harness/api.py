@@ -103,7 +103,7 @@ class Api:
     def set_secret(self, name: str, value: str) -> None:
         self.put(f"/v1/secrets/{name}", {"value": value}).expect(200, 201)
 
-    def submit(self, command: str | list[str], **fields: object) -> str:
+    def submit(self, command: str | list[str] | None, **fields: object) -> str:
         """Submits a job and returns its id."""
         job = {"command": command, **fields}
         return str(self.post("/v1/jobs", job).expect(200, 201).json()["id"])

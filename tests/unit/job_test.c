@@ -147,12 +147,13 @@ TEST(a_job_past_its_bounds_is_too_large)
 
 TEST(the_schema_gives_bounds_in_the_units_of_a_bare_number)
 {
-    json_auto_t *schema = table_describe(&job_table);
+    json_auto_t *schema = job_describe();
     const char *required, *fallback;
     double longest_s, least_cores;
-    assert_int_equal(json_unpack(schema, "{s[s!] s{s{s{s{sF ss} s{sF}}}}}", "required", &required,
-                                 "properties", "limits", "properties", "timeout", "maximum",
-                                 &longest_s, "default", &fallback, "cpu", "minimum", &least_cores),
+    assert_int_equal(json_unpack(schema, "{s[{s[s!]}] s{s{s{s{sF ss} s{sF}}}}}", "oneOf",
+                                 "required", &required, "properties", "limits", "properties",
+                                 "timeout", "maximum", &longest_s, "default", &fallback, "cpu",
+                                 "minimum", &least_cores),
                      0);
     assert_string_equal(required, "command");
     assert_string_equal(fallback, "10m");

@@ -168,7 +168,7 @@ TEST(a_rejected_event_reads_as_a_failure)
     assert_string_equal(text_at(event, "state"), "failed");
     assert_string_equal(text_at(event, "message"), "command: is required");
     assert_true(json_is_null(json_object_get(event, "id")));
-    assert_described(event, 1);
+    assert_described(event, 2);
 }
 
 int main(void)

@@ -80,16 +80,16 @@ TEST(input_can_be_streamed_and_is_hung_up_at_the_exit)
     assert_int_equal(errno, EPIPE);
 }
 
-TEST(a_paused_stream_holds_back_the_command_and_its_exit_but_not_the_other_stream)
+TEST(paused_output_holds_back_the_command_and_its_exit)
 {
     AUTO_BOX box = box_new(&usual_limits);
     box_start(box, SH("head -c 1000000 /dev/zero >&2 & sleep 0.2; echo still here; wait"));
-    sandbox_pause_output(box->sandbox, OUTPUT_STDERR, true);
+    task_pause_output(box->task, true);
     box_await_output(box);
     rig_idle(100);
     assert_in_range(box->errors->len, 0, 256 * KIB);
     assert_false(box->exited);
-    sandbox_pause_output(box->sandbox, OUTPUT_STDERR, false);
+    task_pause_output(box->task, false);
     box_await(box, &box->exited);
     assert_int_equal(box->errors->len, 1000000);
 }
@@ -125,8 +125,7 @@ int main(void)
         cmocka_unit_test(a_long_command_runs_and_a_longer_one_is_refused),
         cmocka_unit_test(input_and_output_are_exact_beyond_any_window),
         cmocka_unit_test(input_can_be_streamed_and_is_hung_up_at_the_exit),
-        cmocka_unit_test(
-            a_paused_stream_holds_back_the_command_and_its_exit_but_not_the_other_stream),
+        cmocka_unit_test(paused_output_holds_back_the_command_and_its_exit),
         cmocka_unit_test(a_kill_ends_the_command_with_its_output_kept),
         cmocka_unit_test(a_disk_of_a_terabyte_costs_the_host_little),
     };

@@ -187,7 +187,7 @@ static void release_at_once(void *context, G_GNUC_UNUSED enum output_stream stre
 
 TEST(no_callback_follows_a_release_from_inside_one)
 {
-    static const struct command_events events = {release_at_once, box_on_exited};
+    static const struct command_events events = {release_at_once, box_on_exited, NULL};
     AUTO_BOX box = box_new(&usual_limits);
     struct command command = {WORDS("sh", "-c", "echo a; echo b >&2"), .env = usual_env};
     struct error err;

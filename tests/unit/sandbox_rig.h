@@ -167,6 +167,7 @@ struct box {
     bool lease_expired;
     struct error loss;
 
+    struct task *task;
     GString *out;
     GString *errors;
     bool exited;
@@ -251,13 +252,13 @@ static inline void box_drop(struct box **box)
 
 static inline void box_start(struct box *box, struct command command)
 {
-    static const struct command_events events = {box_on_output, box_on_exited};
+    static const struct command_events events = {box_on_output, box_on_exited, NULL};
     command.env = command.env ? command.env : usual_env;
     g_string_truncate(box->out, 0);
     g_string_truncate(box->errors, 0);
     box->exited = false;
     struct error err;
-    assert_ok(sandbox_exec(box->sandbox, &command, &events, box, &err));
+    assert_ok(box->task = sandbox_exec(box->sandbox, &command, &events, box, &err));
 }
 
 static inline void box_run(struct box *box, struct command command)

@@ -39,7 +39,7 @@ static void on_exited(void *context, const struct command_exit *exit)
 
 static void on_ready(void *context)
 {
-    static const struct command_events events = {on_output, on_exited};
+    static const struct command_events events = {on_output, on_exited, NULL};
     struct lane *lane = context;
     struct command command = {.argv = WORDS("/bin/true"), .env = usual_env};
     struct error err;

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "lib/wire/message.h"
+
 static GStrv end_list(GPtrArray *list)
 {
     g_ptr_array_add(list, NULL);
@@ -41,6 +43,7 @@ static GStrv environment_of(const struct job *job, const struct manifest *templa
     json_object_update(all, template->env);
     json_object_set_new(all, "MAYFLY_JOB_ID", json_string(job->id));
     json_object_set_new(all, "MAYFLY_ATTEMPT", json_sprintf("%" PRId64, attempt));
+    json_object_set_new(all, "MAYFLY_PROGRESS", json_string(PROGRESS_PATH));
     json_object_update(all, job->env);
     GPtrArray *list = g_ptr_array_new();
     const char *name;

@@ -21,7 +21,7 @@
 struct job_log {
     const struct worker_services *services;
     struct attempt attempt; /* owns its text */
-    enum log_stream stream;
+    struct log_name name;
     const struct job_log_events *events; /* NULL once it is freed */
     void *context;
 
@@ -104,7 +104,7 @@ static void publish(void *context)
     log->is_publishing = true;
     log->live_delay_ms = LIVE_DELAY_MS + size / LIVE_BYTES_PER_MS;
     state_log_append(log->services->state, log->attempt,
-                     &(struct log_piece){log->stream, log->stored, offset, bytes}, on_published,
+                     &(struct log_piece){log->name, log->stored, offset, bytes}, on_published,
                      g_rc_box_acquire(log));
 }
 
@@ -112,7 +112,7 @@ static void put_segment(void *context)
 {
     struct job_log *log = context;
     log->is_segment_stored =
-        log_segment_put(log->services->store, log->attempt, log->stream,
+        log_segment_put(log->services->store, log->attempt, log->name,
                         log->stored / LOG_SEGMENT_BYTES, log->segment, &log->err);
 }
 
@@ -157,12 +157,12 @@ static void advance(struct job_log *log)
     bool is_backed_up = log->pending->len >= MOST_PENDING_BYTES;
     if (!log->is_closed && is_backed_up != log->is_backed_up) {
         log->is_backed_up = is_backed_up;
-        log->events->backed_up(log->context, log->stream, is_backed_up);
+        log->events->backed_up(log->context, is_backed_up);
     }
 }
 
 struct job_log *job_log_new(const struct worker_services *services, struct attempt attempt,
-                            enum log_stream stream, int64_t limit_bytes,
+                            struct log_name name, int64_t limit_bytes,
                             const struct job_log_events *events, void *context)
 {
     struct job_log *log = g_rc_box_new(struct job_log);
@@ -170,7 +170,7 @@ struct job_log *job_log_new(const struct worker_services *services, struct attem
     *log = (struct job_log){
         .services = services,
         .attempt = {g_strdup(attempt.project), g_strdup(attempt.id), g_strdup(attempt.token)},
-        .stream = stream,
+        .name = name,
         .events = events,
         .context = context,
         .start_limit = limit_bytes - end_limit,

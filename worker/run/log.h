@@ -11,14 +11,14 @@ struct job_log;
 
 struct job_log_events {
     /* The object store has fallen behind, or has caught up. May fire inside job_log_add(). */
-    void (*backed_up)(void *context, enum log_stream stream, bool is_backed_up);
+    void (*backed_up)(void *context, bool is_backed_up);
 
     /* After job_log_close() returned false: all is stored. */
     void (*stored)(void *context);
 };
 
 struct job_log *job_log_new(const struct worker_services *services, struct attempt attempt,
-                            enum log_stream stream, int64_t limit_bytes,
+                            struct log_name name, int64_t limit_bytes,
                             const struct job_log_events *events, void *context);
 
 /* No event fires after it. Accepts NULL. */

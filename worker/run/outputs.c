@@ -30,6 +30,9 @@ struct storing {
     int64_t room_bytes;
     GArray *files;
     size_t skipped;
+    const json_t *lanes; /* the job's */
+    size_t lane_values;
+    int64_t value_bytes;
     struct harvest *harvest;
     struct error *err;
     char buffer[CHUNK_BYTES];
@@ -149,8 +152,16 @@ static bool take_output(struct storing *storing, const char *path, const struct 
     return write_contents(storing, file);
 }
 
+/* As text, so that no number is rounded. */
+static void add_lane_value(struct harvest *harvest, const char *lane, const char *value)
+{
+    g_autofree char *earlier = harvest->value;
+    harvest->value = g_strdup_printf("%.*s%s\"%s\":%s}", earlier ? (int)strlen(earlier) - 1 : 0,
+                                     earlier ?: "", earlier ? "," : "{", lane, value);
+}
+
 /* A result.json that is refused fails the job, but does not cost it its files. */
-static bool take_value(struct storing *storing, const struct entry *entry)
+static bool take_value(struct storing *storing, const struct entry *entry, const char *lane)
 {
     struct harvest *harvest = storing->harvest;
     size_t size = 0;
@@ -160,17 +171,24 @@ static bool take_value(struct storing *storing, const struct entry *entry)
         }
     }
     struct error fault;
-    g_clear_pointer(&harvest->value, g_free);
+    g_autofree char *value = NULL;
     if (entry->kind != ENTRY_FILE) {
         error_record(&fault, ERROR_INVALID, "is %s", entry->detail);
-    } else if (entry->size > RESULT_MAX_BYTES) {
-        error_record(&fault, ERROR_TOO_LARGE, "is larger than %s; write it to /job/out",
-                     units_format_size(RESULT_MAX_BYTES).text);
+    } else if ((storing->value_bytes += entry->size) > RESULT_MAX_BYTES) {
+        error_record(&fault, ERROR_TOO_LARGE, "is larger than %s%s; write it to /job/out",
+                     units_format_size(RESULT_MAX_BYTES).text,
+                     lane ? ", with the other lanes'" : "");
     } else {
-        harvest->value = result_check_value(storing->buffer, size, &fault);
+        value = result_check_value(storing->buffer, size, &fault);
     }
-    if (!harvest->value && !harvest->value_fault) {
-        harvest->value_fault = g_strconcat("result.json: ", fault.message, NULL);
+    if (value && lane) {
+        add_lane_value(harvest, lane, value);
+    } else if (value) {
+        g_free(harvest->value);
+        harvest->value = g_steal_pointer(&value);
+    } else if (!harvest->value_fault) {
+        harvest->value_fault = g_strconcat("result.json", lane ? " of lane " : "", lane ?: "", ": ",
+                                           fault.message, NULL);
     }
     return true;
 }
@@ -181,8 +199,13 @@ static bool take_entry(struct storing *storing, const struct entry *entry)
     if (storing->room_bytes < 0) {
         return error_set(storing->err, ERROR_TOO_LARGE, "they are larger than limits.disk");
     }
-    if (g_str_equal(entry->path, "result.json")) {
-        return take_value(storing, entry);
+    if (!storing->lanes && g_str_equal(entry->path, "result.json")) {
+        return take_value(storing, entry, NULL);
+    }
+    const char *lane =
+        g_str_has_prefix(entry->path, "result.json/") ? strchr(entry->path, '/') + 1 : "";
+    if (json_object_get(storing->lanes, lane) && storing->lane_values++ < LANES_MAX) {
+        return take_value(storing, entry, lane);
     }
     if (entry->kind == ENTRY_FILE && g_str_has_prefix(entry->path, "out/")) {
         return take_output(storing, entry->path + strlen("out/"), entry);
@@ -200,8 +223,8 @@ static bool take_entry(struct storing *storing, const struct entry *entry)
 static bool take_entries(struct storing *storing)
 {
     g_autofree struct entry_text *text = g_new(struct entry_text, 1);
-    /* Two more, for result.json and the end. */
-    for (int count = 0; count < MAX_ENTRIES + 2; count++) {
+    /* And for each lane a result.json and an `out` that is no folder, and the end. */
+    for (int count = 0; count < MAX_ENTRIES + 2 * LANES_MAX + 1; count++) {
         struct entry entry;
         if (!entry_read(storing->fd, &entry, text, storing->err)) {
             *storing->is_cut_short = true;
@@ -247,8 +270,8 @@ static void clear_file(void *file)
     g_free(((struct stored_file *)file)->path);
 }
 
-bool outputs_store(struct blob_store *store, struct attempt attempt, const struct limits *limits,
-                   int fd, struct harvest *harvest, bool *is_cut_short, struct error *err)
+bool outputs_store(struct blob_store *store, struct attempt attempt, const struct job *job, int fd,
+                   struct harvest *harvest, bool *is_cut_short, struct error *err)
 {
     g_autofree char *key = outputs_key(attempt);
     g_autoptr(GArray) files = g_array_new(false, false, sizeof(struct stored_file));
@@ -258,7 +281,8 @@ bool outputs_store(struct blob_store *store, struct attempt attempt, const struc
                                 is_cut_short,
                                 store,
                                 key,
-                                .room_bytes = limits->disk_bytes,
+                                .room_bytes = job->limits.disk_bytes,
+                                .lanes = job->lanes,
                                 .files = files,
                                 .harvest = harvest,
                                 .err = err};

@@ -8,7 +8,7 @@
 /* Starts zeroed, and owns its members. */
 struct harvest {
     json_t *outputs, *offsets; /* as in struct outcome */
-    char *value;               /* the text of result.json */
+    char *value;               /* the text of result.json, or an object of the lanes' */
     char *value_fault;         /* or why that was refused */
     char *note;                /* about what was left out */
 };
@@ -21,5 +21,5 @@ struct pack_bounds outputs_bounds(const struct limits *limits);
  * Reads the entry stream of sandbox_pack(), and blocks. ERROR_INVALID and ERROR_TOO_LARGE are the
  * job's fault. *is_cut_short is set if the stream broke off, for which the sandbox has the cause.
  */
-bool outputs_store(struct blob_store *store, struct attempt attempt, const struct limits *limits,
-                   int fd, struct harvest *harvest, bool *is_cut_short, struct error *err);
+bool outputs_store(struct blob_store *store, struct attempt attempt, const struct job *job, int fd,
+                   struct harvest *harvest, bool *is_cut_short, struct error *err);

@@ -46,9 +46,11 @@ static bool open_secret(struct run *run, const char *name, const struct catalog_
 
 static bool check_variables(const struct run *run, struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(run->job->secrets); i++) {
-        const char *name = json_string_value(json_array_get(run->job->secrets, i));
-        const json_t *value = json_object_get(run->secrets, name);
+    json_auto_t *names = job_secret_variables(run->job);
+    const char *name;
+    json_t *value;
+    json_object_foreach (names, name, value) {
+        value = json_object_get(run->secrets, name);
         if (strlen(json_string_value(value)) < json_string_length(value)) {
             return error_set(
                 err, ERROR_INVALID,

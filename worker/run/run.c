@@ -39,9 +39,7 @@ static void conclude(struct run *run, enum verdict verdict)
     g_clear_pointer(&run->gateway, gateway_free);
     g_clear_pointer(&run->sandbox, sandbox_release);
     g_clear_pointer(&run->root, root_release);
-    for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
-        g_clear_pointer(&run->logs[stream], job_log_free);
-    }
+    run_clear_commands(run);
     run_after(run, 0, report_end);
 }
 
@@ -97,7 +95,9 @@ void run_break_off(struct run *run, const char *cause)
 void run_finish(struct run *run)
 {
     const struct sandbox_usage *usage = &run->seen.usage;
+    json_auto_t *lanes = lanes_describe(run);
     struct outcome outcome = {
+        .lanes = lanes,
         .message = run->judgement.message,
         .signal = run->judgement.signal,
         .outputs = run->harvest.outputs,
@@ -178,6 +178,7 @@ void run_take_sandbox(struct run *run)
     static const struct sandbox_events events = {on_ready, on_out_of_memory, on_lost};
     struct layer_list layers = root_layers(run->root);
     layers.has_network = run->job->network.mode != NETWORK_NONE;
+    layers.has_lanes = run->job->lanes != NULL;
     run->sandbox = sandbox_take(run->services->sandboxes, layers, &run->job->limits,
                                 run->deadline_ms, &events, run);
     sandbox_set_user(run->sandbox, invocation_user(run->job, root_manifest(run->root)));

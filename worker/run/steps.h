@@ -5,11 +5,10 @@
  */
 #pragma once
 
+#include "worker/run/command.h"
 #include "worker/run/inputs.h"
-#include "worker/run/log.h"
 #include "worker/run/outputs.h"
 #include "worker/run/run.h"
-#include "worker/run/verdict.h"
 #include "worker/templates/roots.h"
 
 /* A transfer has two ends, a thread here and a task in the sandbox, and both report. */
@@ -60,6 +59,9 @@ struct run {
     int parts_due; /* logs and outputs that are not stored yet */
     bool has_started, is_concluded;
 
+    struct run_command *commands; /* from their start until it is concluded */
+    size_t command_count, commands_left;
+    struct run_progress progress;
     bool is_timed; /* the command runs, and has not been killed for time */
     int backed_up_logs;
     int64_t started_ms, timeout_ms, held_since_ms, wall_ms;

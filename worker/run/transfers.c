@@ -64,7 +64,7 @@ static void store_outputs(void *context)
     struct run *run = context;
     struct transfer *transfer = &run->transfer;
     transfer->thread_failed =
-        !outputs_store(run->services->store, run->ending.attempt, &run->job->limits, transfer->fd,
+        !outputs_store(run->services->store, run->ending.attempt, run->job, transfer->fd,
                        &run->harvest, &transfer->thread_was_cut_off, &transfer->thread_error);
 }
 

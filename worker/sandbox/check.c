@@ -56,7 +56,7 @@ static void on_exited(void *context, const struct command_exit *exit)
 
 static void on_ready(void *context)
 {
-    static const struct command_events events = {on_output, on_exited};
+    static const struct command_events events = {on_output, on_exited, NULL};
     struct check *check = context;
     struct command command = {.argv = check->argv, .env = (const char *[]){NULL}};
     check->gateway_fd = sandbox_take_gateway(check->sandbox);

@@ -1,6 +1,8 @@
 /* What the files of this folder share, and nobody else needs. */
 #pragma once
 
+#include <glib.h>
+
 #include "lib/wire/flow.h"
 #include "worker/runtimes/keeper.h"
 #include "worker/sandbox/task.h"
@@ -8,7 +10,9 @@
 #define OUTPUT_STREAMS 2
 
 struct task {
-    enum frame_type kind; /* the frame that started it, or 0 while there is no task */
+    struct sandbox *sandbox;
+    enum frame_type kind; /* the frame that started it */
+    bool is_in_lane;
     uint32_t id;
     const struct command_events *events;
     transfer_done *done;
@@ -17,15 +21,13 @@ struct task {
     struct outflow input;
     struct buffer unsent_input;
     struct inflow outputs[OUTPUT_STREAMS];
-    bool paused[OUTPUT_STREAMS];
+    bool is_paused;
     struct event *pipe_event; /* for the caller's pipe, if there is one */
 
     /* A transfer that is over in the sandbox may still have bytes to hand to its reader. */
     bool over;
     struct error failure; /* of kind 0 for none */
 };
-
-#define TASK_NONE ((struct task){.input.fd = -1, .outputs = {{.fd = -1}, {.fd = -1}}})
 
 enum sandbox_phase {
     SANDBOX_STARTING,
@@ -50,7 +52,7 @@ struct sandbox {
     struct channel channel;
     struct event *readable;
     struct event *writable;
-    struct task task;
+    GQueue tasks;
     uint32_t last_task_id;
 
     void (*measured)(void *context, const struct sandbox_usage *usage);
@@ -92,11 +94,12 @@ void sandbox_flush(struct sandbox *sandbox);
 
 /* As sandbox_exec(). Unless it is -1, `input_fd` is a pipe to read stdin from, which this closes.
  */
-bool task_exec_reading(struct sandbox *sandbox, const struct command *command, int input_fd,
-                       const struct command_events *events, void *context, struct error *err);
+struct task *task_exec_reading(struct sandbox *sandbox, const struct command *command, int input_fd,
+                               const struct command_events *events, void *context,
+                               struct error *err);
 
 /* Fails if init has broken the protocol. May fire a callback, which may release the sandbox. */
 bool task_receive(struct sandbox *sandbox, const struct frame *frame, struct error *err);
 
-/* Hangs up its descriptors, and fires nothing. */
-void task_clear(struct task *task);
+/* Takes it from its sandbox, hangs up its descriptors, and fires nothing. */
+void task_free(struct task *task);

@@ -110,7 +110,7 @@ static void on_exited(void *context, const struct command_exit *exit)
 
 static void on_ready(void *context)
 {
-    static const struct command_events events = {on_output, on_exited};
+    static const struct command_events events = {on_output, on_exited, NULL};
     struct layer_import *import = context;
     struct command tar = {.argv = tar_argv, .env = tar_env, .as_root = true};
     struct error err;

@@ -56,6 +56,7 @@ bool pool_make_order(struct layer_list layers, const struct limits *limits,
     *order = (struct keeper_open){
         .root = {.kind = ROOT_LAYERS,
                  .has_network = layers.has_network,
+                 .has_lanes = layers.has_lanes,
                  .layer_count = (uint32_t)MIN(layers.count, LAYERS_MAX + 1),
                  .mount_count = (uint32_t)MIN(layers.mount_count, MOUNTS_MAX + 1)},
         .limits = {limits->cpu_millis, limits->memory_bytes, limits->disk_bytes, limits->processes},

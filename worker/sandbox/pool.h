@@ -15,6 +15,7 @@ struct layer_list {
     size_t count;       /* LAYERS_MAX at most */
     size_t mount_count; /* of further digests, to show beneath MOUNTS_FOLDER; MOUNTS_MAX at most */
     bool has_network;   /* see sandbox_take_gateway() */
+    bool has_lanes;     /* see struct command */
 };
 
 /*

@@ -7,8 +7,8 @@
 #include "lib/wire/message.h"
 #include "worker/sandbox/internal.h"
 
-/* A task's start and a window of input; an init that lets more pile up is not reading. */
-#define UNSENT_MAX (2 * FRAME_PAYLOAD_MAX)
+/* Each task's start and a window of input; an init that lets more pile up is not reading. */
+#define UNSENT_MAX ((LANES_MAX + 1) * FRAME_PAYLOAD_MAX)
 
 static void event_clear(struct event **event)
 {
@@ -28,7 +28,9 @@ static void close_channel(struct sandbox *sandbox)
 static void hang_up(struct sandbox *sandbox)
 {
     sandbox->phase = SANDBOX_ENDED;
-    task_clear(&sandbox->task);
+    while (sandbox->tasks.head) {
+        task_free(sandbox->tasks.head->data);
+    }
     event_clear(&sandbox->announcement);
     close_channel(sandbox);
 }
@@ -226,7 +228,6 @@ static struct sandbox *sandbox_new(struct sandbox_pool *pool, int64_t deadline_m
         .context = context,
         .announcement = event_new(pool_base(pool), -1, 0, on_announcement, sandbox),
         .channel = {.fd = -1, .payload_max = FRAME_DATA_MAX},
-        .task = TASK_NONE,
     };
     return sandbox;
 }

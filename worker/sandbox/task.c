@@ -7,25 +7,32 @@
 #include "lib/wire/message.h"
 #include "worker/sandbox/internal.h"
 
-void task_clear(struct task *task)
+void task_free(struct task *task)
 {
+    g_queue_remove(&task->sandbox->tasks, task);
     g_clear_pointer(&task->pipe_event, event_free);
     fd_close(&task->input.fd);
     buffer_clear(&task->unsent_input);
     for (size_t i = 0; i < OUTPUT_STREAMS; i++) {
         inflow_clear(&task->outputs[i]);
     }
-    *task = TASK_NONE;
+    g_free(task);
 }
 
-static void send_held_input(struct sandbox *sandbox)
+static void send_order(struct task *task, enum frame_type order)
 {
-    struct task *task = &sandbox->task;
+    channel_send(&task->sandbox->channel, order, task->id, NULL, 0);
+    sandbox_flush(task->sandbox);
+}
+
+static void send_held_input(struct task *task)
+{
+    struct channel *channel = &task->sandbox->channel;
     struct buffer *held = &task->unsent_input;
-    buffer_consume(
-        held, outflow_send(&task->input, &sandbox->channel, buffer_bytes(held), buffer_size(held)));
+    buffer_consume(held,
+                   outflow_send(&task->input, channel, buffer_bytes(held), buffer_size(held)));
     if (buffer_size(held) == 0) {
-        channel_send(&sandbox->channel, FRAME_END, task->input.stream, NULL, 0);
+        channel_send(channel, FRAME_END, task->input.stream, NULL, 0);
     }
 }
 
@@ -41,142 +48,156 @@ static void conclude_transfer(struct task *task)
 {
     if (task->over && !inflow_wants_to_write(&task->outputs[0])) {
         struct task ended = *task;
-        task_clear(task);
+        task_free(task);
         ended.done(ended.context, ended.failure.kind != 0 ? &ended.failure : NULL);
     }
 }
 
 /* Nobody is left to read the rest, so it must not wait for credit. */
-static void abandon_pack(struct sandbox *sandbox, const char *why)
+static void abandon_pack(struct task *task, const char *why)
 {
-    struct task *task = &sandbox->task;
     event_del(task->pipe_event);
     fd_close(&task->outputs[0].fd);
     if (task->failure.kind == 0) {
         error_record(&task->failure, ERROR_SYSTEM, "%s", why);
     }
-    channel_send(&sandbox->channel, FRAME_KILL, task->id, NULL, 0);
+    send_order(task, FRAME_KILL);
 }
 
 static void on_pipe_ready(evutil_socket_t fd, short what, void *context)
 {
     (void)fd;
     (void)what;
-    struct sandbox *sandbox = context;
-    struct task *task = &sandbox->task;
-    outflow_pump(&task->input, &sandbox->channel);
+    struct task *task = context;
+    outflow_pump(&task->input, &task->sandbox->channel);
     if (task->kind == FRAME_PACK) {
-        inflow_pump(&task->outputs[0], &sandbox->channel);
+        inflow_pump(&task->outputs[0], &task->sandbox->channel);
         if (task->outputs[0].reader_gone) {
-            abandon_pack(sandbox, "the outputs were not read to their end");
+            abandon_pack(task, "the outputs were not read to their end");
         }
     }
     watch_pipe(task);
-    sandbox_flush(sandbox);
+    sandbox_flush(task->sandbox);
     conclude_transfer(task);
 }
 
 /* The task is to read (EV_READ) or write `fd`, and to close it. */
-static void adopt_pipe(struct sandbox *sandbox, int fd, short use)
+static void adopt_pipe(struct task *task, int fd, short use)
 {
-    struct task *task = &sandbox->task;
     fcntl(fd, F_SETFL, O_NONBLOCK);
     *(use == EV_READ ? &task->input.fd : &task->outputs[0].fd) = fd;
-    task->pipe_event = event_new(pool_base(sandbox->pool), fd, use, on_pipe_ready, sandbox);
+    task->pipe_event = event_new(pool_base(task->sandbox->pool), fd, use, on_pipe_ready, task);
 }
 
-/* Returns the caller's end, which blocks, or -1. */
-static int open_pipe(struct sandbox *sandbox, short our_use, struct error *err)
+/* Returns the caller's end, which blocks; or frees the task, and returns -1. */
+static int open_pipe(struct task *task, short our_use, struct error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) {
         error_record_errno(err, "make a pipe");
+        task_free(task);
         return -1;
     }
-    adopt_pipe(sandbox, our_use == EV_READ ? ends[0] : ends[1], our_use);
+    adopt_pipe(task, our_use == EV_READ ? ends[0] : ends[1], our_use);
     return our_use == EV_READ ? ends[1] : ends[0];
 }
 
-static bool check_free(const struct sandbox *sandbox, struct error *err)
+static struct task *task_new(struct sandbox *sandbox, enum frame_type kind, bool is_in_lane,
+                             void *context, struct error *err)
 {
-    if (sandbox->phase != SANDBOX_READY || sandbox->task.kind != 0) {
-        return error_set(err, ERROR_SYSTEM, "the sandbox is not ready for a task");
+    const struct task *other = g_queue_peek_head(&sandbox->tasks);
+    if (sandbox->phase != SANDBOX_READY || (other && !(other->is_in_lane && is_in_lane))) {
+        error_record(err, ERROR_SYSTEM, "the sandbox is not ready for a task");
+        return NULL;
     }
-    return true;
+    uint32_t id = sandbox->last_task_id += TASK_STREAMS;
+    struct task *task = g_new(struct task, 1);
+    *task = (struct task){
+        .sandbox = sandbox,
+        .kind = kind,
+        .is_in_lane = is_in_lane,
+        .id = id,
+        .context = context,
+        .input = outflow_open(id + TASK_INPUT, -1),
+        .outputs = {inflow_open(id + TASK_OUTPUT, -1), inflow_open(id + TASK_ERRORS, -1)},
+    };
+    g_queue_push_tail(&sandbox->tasks, task);
+    return task;
 }
 
-static void begin(struct sandbox *sandbox, enum frame_type kind, const struct buffer *payload,
-                  void *context)
+static void begin(struct task *task, const struct buffer *payload)
 {
-    struct task *task = &sandbox->task;
-    task->kind = kind;
-    task->id = sandbox->last_task_id += TASK_STREAMS;
-    task->context = context;
-    task->input = outflow_open(task->id + TASK_INPUT, task->input.fd);
-    task->outputs[0] = inflow_open(task->id + TASK_OUTPUT, task->outputs[0].fd);
-    task->outputs[1] = inflow_open(task->id + TASK_ERRORS, -1);
-    channel_send(&sandbox->channel, kind, task->id, buffer_bytes(payload), buffer_size(payload));
+    channel_send(&task->sandbox->channel, task->kind, task->id, buffer_bytes(payload),
+                 buffer_size(payload));
     if (task->input.fd < 0) {
-        send_held_input(sandbox);
+        send_held_input(task);
     }
     watch_pipe(task);
-    sandbox_flush(sandbox);
+    sandbox_flush(task->sandbox);
 }
 
-bool task_exec_reading(struct sandbox *sandbox, const struct command *command, int input_fd,
-                       const struct command_events *events, void *context, struct error *err)
+struct task *task_exec_reading(struct sandbox *sandbox, const struct command *command, int input_fd,
+                               const struct command_events *events, void *context,
+                               struct error *err)
 {
     AUTO_CLOSE int input = input_fd;
     struct exec_message message = {command->as_root ? "0:0" : sandbox->user,
-                                   command->folder ?: "/job", command->argv, command->env};
+                                   command->folder ?: "/job", command->argv, command->env,
+                                   command->lane};
     CLEANUP(buffer_clear) struct buffer payload = {0};
-    if (!check_free(sandbox, err) || !exec_message_encode(&message, &payload, err)) {
-        return false;
+    struct task *task = exec_message_encode(&message, &payload, err)
+                            ? task_new(sandbox, FRAME_EXEC, command->lane, context, err)
+                            : NULL;
+    if (!task) {
+        return NULL;
     }
     if (input >= 0) {
-        adopt_pipe(sandbox, fd_steal(&input), EV_READ);
+        adopt_pipe(task, fd_steal(&input), EV_READ);
     } else if (command->input_fd) {
-        *command->input_fd = open_pipe(sandbox, EV_READ, err);
+        *command->input_fd = open_pipe(task, EV_READ, err);
         if (*command->input_fd < 0) {
-            return false;
+            return NULL;
         }
     } else if (command->input) {
-        buffer_put(&sandbox->task.unsent_input, command->input, command->input_size);
+        buffer_put(&task->unsent_input, command->input, command->input_size);
     }
-    sandbox->task.events = events;
-    begin(sandbox, FRAME_EXEC, &payload, context);
-    return true;
+    task->events = events;
+    begin(task, &payload);
+    return task;
 }
 
-bool sandbox_exec(struct sandbox *sandbox, const struct command *command,
-                  const struct command_events *events, void *context, struct error *err)
+struct task *sandbox_exec(struct sandbox *sandbox, const struct command *command,
+                          const struct command_events *events, void *context, struct error *err)
 {
     return task_exec_reading(sandbox, command, -1, events, context, err);
 }
 
-int sandbox_unpack(struct sandbox *sandbox, transfer_done *done, void *context, struct error *err)
+static int start_transfer(struct sandbox *sandbox, enum frame_type kind,
+                          const struct buffer *payload, transfer_done *done, void *context,
+                          struct error *err)
 {
-    int fd = check_free(sandbox, err) ? open_pipe(sandbox, EV_READ, err) : -1;
+    struct task *task = task_new(sandbox, kind, false, context, err);
+    int fd = task ? open_pipe(task, kind == FRAME_UNPACK ? EV_READ : EV_WRITE, err) : -1;
     if (fd >= 0) {
-        sandbox->task.done = done;
-        CLEANUP(buffer_clear) struct buffer payload = {0};
-        buffer_put_string(&payload, sandbox->user);
-        begin(sandbox, FRAME_UNPACK, &payload, context);
+        task->done = done;
+        begin(task, payload);
     }
     return fd;
+}
+
+int sandbox_unpack(struct sandbox *sandbox, transfer_done *done, void *context, struct error *err)
+{
+    CLEANUP(buffer_clear) struct buffer payload = {0};
+    buffer_put_string(&payload, sandbox->user);
+    return start_transfer(sandbox, FRAME_UNPACK, &payload, done, context, err);
 }
 
 static int start_pack(struct sandbox *sandbox, struct pack_message message, transfer_done *done,
                       void *context, struct error *err)
 {
-    int fd = check_free(sandbox, err) ? open_pipe(sandbox, EV_WRITE, err) : -1;
-    if (fd >= 0) {
-        CLEANUP(buffer_clear) struct buffer payload = {0};
-        pack_message_encode(&message, &payload);
-        sandbox->task.done = done;
-        begin(sandbox, FRAME_PACK, &payload, context);
-    }
-    return fd;
+    CLEANUP(buffer_clear) struct buffer payload = {0};
+    pack_message_encode(&message, &payload);
+    return start_transfer(sandbox, FRAME_PACK, &payload, done, context, err);
 }
 
 int sandbox_pack(struct sandbox *sandbox, const struct pack_bounds *bounds, transfer_done *done,
@@ -193,57 +214,73 @@ int sandbox_pack_changes(struct sandbox *sandbox, transfer_done *done, void *con
     return start_pack(sandbox, (struct pack_message){.is_layer = true}, done, context, err);
 }
 
-void sandbox_pause_output(struct sandbox *sandbox, enum output_stream stream, bool paused)
+static void grant_credit(struct task *task)
 {
-    struct task *task = &sandbox->task;
-    if (task->kind != FRAME_EXEC) {
-        return;
+    for (size_t i = 0; !task->is_paused && i < OUTPUT_STREAMS; i++) {
+        inflow_grant(&task->outputs[i], &task->sandbox->channel);
     }
-    task->paused[stream] = paused;
-    if (!paused) {
-        inflow_grant(&task->outputs[stream], &sandbox->channel);
-        sandbox_flush(sandbox);
+}
+
+void task_pause_output(struct task *task, bool paused)
+{
+    task->is_paused = paused;
+    grant_credit(task);
+    sandbox_flush(task->sandbox);
+}
+
+void task_ask_progress(struct task *task)
+{
+    send_order(task, FRAME_PROGRESS);
+}
+
+void task_terminate(struct task *task)
+{
+    if (task->kind == FRAME_EXEC) {
+        send_order(task, FRAME_TERMINATE);
+    }
+}
+
+void task_kill(struct task *task)
+{
+    if (task->kind == FRAME_PACK) {
+        abandon_pack(task, "the transfer was killed");
+        /* If init is done with it already, no frame will come to end it. */
+        event_active(task->pipe_event, EV_WRITE, 0);
+    } else {
+        send_order(task, FRAME_KILL);
     }
 }
 
 void sandbox_terminate(struct sandbox *sandbox)
 {
-    if (sandbox->task.kind == FRAME_EXEC) {
-        channel_send(&sandbox->channel, FRAME_TERMINATE, sandbox->task.id, NULL, 0);
-        sandbox_flush(sandbox);
+    for (GList *link = sandbox->tasks.head; link; link = link->next) {
+        task_terminate(link->data);
     }
 }
 
 void sandbox_kill(struct sandbox *sandbox)
 {
-    struct task *task = &sandbox->task;
-    if (task->kind == FRAME_PACK) {
-        abandon_pack(sandbox, "the transfer was killed");
-        /* If init is done with it already, no frame will come to end it. */
-        event_active(task->pipe_event, EV_WRITE, 0);
-    } else if (task->kind != 0) {
-        channel_send(&sandbox->channel, FRAME_KILL, task->id, NULL, 0);
+    for (GList *link = sandbox->tasks.head; link; link = link->next) {
+        task_kill(link->data);
     }
-    sandbox_flush(sandbox);
 }
 
-static bool receive_credit(struct sandbox *sandbox, const struct frame *frame, struct error *err)
+static bool receive_credit(struct task *task, const struct frame *frame, struct error *err)
 {
-    struct task *task = &sandbox->task;
     if (!outflow_take_credit(&task->input, frame, err)) {
         return false;
     }
     if (buffer_size(&task->unsent_input) > 0) {
-        send_held_input(sandbox);
+        send_held_input(task);
     }
     watch_pipe(task);
     return true;
 }
 
-static bool receive_output(struct sandbox *sandbox, enum output_stream stream,
-                           const struct frame *frame, struct error *err)
+static bool receive_output(struct task *task, enum output_stream stream, const struct frame *frame,
+                           struct error *err)
 {
-    struct task *task = &sandbox->task;
+    struct sandbox *sandbox = task->sandbox;
     struct inflow *flow = &task->outputs[stream];
     if (task->kind == FRAME_PACK && stream == OUTPUT_STDOUT) {
         bool received = inflow_receive(flow, frame, err);
@@ -255,10 +292,21 @@ static bool receive_output(struct sandbox *sandbox, enum output_stream stream,
     }
     if (task->kind == FRAME_EXEC && frame->size > 0) {
         task->events->output(task->context, stream, frame->payload, frame->size);
+        /* The callback may have paused the task, or released the sandbox. */
+        if (sandbox->phase == SANDBOX_READY) {
+            grant_credit(task);
+        }
     }
-    /* After the callback, which may have paused the stream, or ended the task. */
-    if (task->kind == FRAME_EXEC && !task->paused[stream]) {
-        inflow_grant(flow, &sandbox->channel);
+    return true;
+}
+
+static bool receive_progress(struct task *task, const struct frame *frame, struct error *err)
+{
+    if (frame->size > PROGRESS_LINE_MAX) {
+        return error_set(err, ERROR_INVALID, "it sent a line of progress that is too long");
+    }
+    if (task->events->progress) {
+        task->events->progress(task->context, (const char *)frame->payload, frame->size);
     }
     return true;
 }
@@ -277,7 +325,7 @@ static bool receive_exit(struct task *task, const struct frame *frame, struct er
         .nothing_to_collect = message.nothing_to_collect,
     };
     struct task ended = *task;
-    task_clear(task);
+    task_free(task);
     ended.events->exited(ended.context, &exit);
     return true;
 }
@@ -293,17 +341,31 @@ static bool receive_done(struct task *task, const struct frame *frame, struct er
     return true;
 }
 
+static struct task *find_task(const struct sandbox *sandbox, uint32_t stream)
+{
+    for (const GList *link = sandbox->tasks.head; link; link = link->next) {
+        struct task *task = link->data;
+        if (stream - task->id < TASK_STREAMS && !task->over) {
+            return task;
+        }
+    }
+    return NULL;
+}
+
 bool task_receive(struct sandbox *sandbox, const struct frame *frame, struct error *err)
 {
-    struct task *task = &sandbox->task;
-    uint32_t stream = task->kind != 0 && !task->over ? frame->stream - task->id : TASK_STREAMS;
+    struct task *task = find_task(sandbox, frame->stream);
+    uint32_t stream = task ? frame->stream - task->id : TASK_STREAMS;
     bool is_output = stream == TASK_OUTPUT || stream == TASK_ERRORS;
     if (is_output && (frame->type == FRAME_DATA || frame->type == FRAME_END)) {
-        return receive_output(sandbox, stream == TASK_OUTPUT ? OUTPUT_STDOUT : OUTPUT_STDERR, frame,
+        return receive_output(task, stream == TASK_OUTPUT ? OUTPUT_STDOUT : OUTPUT_STDERR, frame,
                               err);
     }
     if (stream == TASK_INPUT && frame->type == FRAME_CREDIT) {
-        return receive_credit(sandbox, frame, err);
+        return receive_credit(task, frame, err);
+    }
+    if (stream == TASK_INPUT && frame->type == FRAME_PROGRESS && task->kind == FRAME_EXEC) {
+        return receive_progress(task, frame, err);
     }
     if (stream == TASK_INPUT && frame->type == FRAME_EXITED && task->kind == FRAME_EXEC) {
         return receive_exit(task, frame, err);

@@ -1,6 +1,7 @@
 /*
- * What a sandbox can be asked to do: run a command, take files in, give files out. One task at a
- * time, after `ready`; the next may start from inside the last one's final callback.
+ * What a sandbox can be asked to do: run a command, take files in, give files out. Tasks start
+ * after `ready`. Commands in lanes run side by side, and any other task by itself; the next may
+ * start from inside the last one's final callback.
  *
  * Descriptors handed out here are blocking pipes, for use on another thread. The caller owns and
  * closes them. When the task ends, or the sandbox is lost or released, the other end is closed, so
@@ -12,6 +13,8 @@
 
 #include "lib/wire/entry.h"
 #include "worker/sandbox/sandbox.h"
+
+struct task;
 
 enum output_stream {
     OUTPUT_STDOUT,
@@ -25,7 +28,8 @@ struct command {
     const char *folder;      /* where it starts; NULL for /job */
     const void *input;       /* all of stdin, copied; NULL for none */
     size_t input_size;
-    int *input_fd; /* if not NULL, gets a descriptor to write stdin to, in place of `input` */
+    int *input_fd;    /* if not NULL, gets a descriptor to write stdin to, in place of `input` */
+    const char *lane; /* in a sandbox that `has_lanes`: the name of a new one to run in; or NULL */
 };
 
 struct command_exit {
@@ -43,22 +47,37 @@ struct command_events {
 
     /* Once, after all output, when every process that the command started is dead. */
     void (*exited)(void *context, const struct command_exit *exit);
+
+    /*
+     * The newest line written to PROGRESS_PATH: any bytes, borrowed. The next is due only after
+     * task_ask_progress(), or just before `exited`. May be NULL.
+     */
+    void (*progress)(void *context, const char *line, size_t size);
 };
 
-/* Runs a command in /job. argv and env may total 1.5 MiB. `events` must outlive the task. */
-bool sandbox_exec(struct sandbox *sandbox, const struct command *command,
-                  const struct command_events *events, void *context, struct error *err);
+/*
+ * Runs a command. argv and env may total 1.5 MiB. `events` must outlive the task, which is the
+ * sandbox's, and is gone once `exited` fires or the sandbox ends. NULL on failure.
+ */
+struct task *sandbox_exec(struct sandbox *sandbox, const struct command *command,
+                          const struct command_events *events, void *context, struct error *err);
 
 /*
- * While a stream is paused the command gets no more credit for it, and soon blocks. Up to 256 KiB
- * that it had credit for still arrive. `exited` waits for paused output, also after a kill.
+ * While its output is paused a command gets no more credit, and soon blocks. Up to 256 KiB of each
+ * stream still arrive. `exited` waits for paused output, also after a kill.
  */
-void sandbox_pause_output(struct sandbox *sandbox, enum output_stream stream, bool paused);
+void task_pause_output(struct task *task, bool paused);
 
-/* SIGTERM to every process of the running command, if there is one. */
+void task_ask_progress(struct task *task);
+
+/* SIGTERM to every process of a command; nothing to a transfer. */
+void task_terminate(struct task *task);
+
+/* SIGKILL to every process of the task. Its final callback still fires. */
+void task_kill(struct task *task);
+
+/* The same, for each task that the sandbox has. */
 void sandbox_terminate(struct sandbox *sandbox);
-
-/* SIGKILL to every process of the running task, if any. Its final callback still fires. */
 void sandbox_kill(struct sandbox *sandbox);
 
 /*
@@ -85,7 +104,8 @@ struct pack_bounds {
 /*
  * Returns a descriptor to read an entry stream from, or -1. Paths are relative to /job: first
  * "result.json" if there is one, then "out/..." in no set order. Only ENTRY_FILE and ENTRY_SKIPPED
- * appear ("out" itself is skipped if it is no directory). A pack that fails has no ENTRY_END, and
+ * appear ("out" itself is skipped if it is no directory). A lane's are "result.json/LANE" and
+ * "out/LANE/...". A pack that fails has no ENTRY_END, and
  * `done` says why; `done` may fire while the last bytes are still in the pipe. The stream comes
  * from the sandbox, so its reader must hold it to the bounds again, and expect a path twice.
  */
