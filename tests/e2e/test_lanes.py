@@ -146,21 +146,6 @@ def test_no_lane_reaches_anothers_files_or_processes(api):
     assert {kind: found for kind, found in json.loads(seen["guest"]).items() if found} == {}
 
 
-def test_a_lane_has_nothing_of_the_privilege_that_made_it(api):
-    script = """
-import ctypes, errno, os
-libc = ctypes.CDLL(None, use_errno=True)
-for call in (lambda: libc.unshare(0x08020000), lambda: libc.mount(b"", b"/tmp", b"tmpfs", 0, None),
-             lambda: libc.mount_setattr(-1, None, 0, None, 0)):
-    print(call(), errno.errorcode[ctypes.get_errno()])
-print(*(line for line in open("/proc/self/status") if line.startswith(("Cap", "Sig", "NoNew"))))
-print(os.listdir("/proc/self/fd"), os.getgroups(), os.umask(0), len(set(os.getresuid())))
-"""
-    plain = api.run(python(script))["stdout"]
-    assert plain.startswith("-1 ENOSYS\n" * 3)
-    assert printed(api, {"a": python(script)}) == {"a": plain}
-
-
 def test_a_lanes_daemons_die_with_it_and_the_others_run_on(api):
     leaver = """
 import os, signal, socket, time

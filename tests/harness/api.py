@@ -108,7 +108,7 @@ class Api:
         job = {"command": command, **fields}
         return str(self.post("/v1/jobs", job).expect(200, 201).json()["id"])
 
-    def run(self, command: str | list[str], wait: str = "60s", **fields: object) -> Json:
+    def run(self, command: str | list[str] | None, wait: str = "60s", **fields: object) -> Json:
         """Submits a job and returns its result, which is final but may be a failure."""
         job = {"command": command, **fields}
         return _final(self.post("/v1/jobs", job, wait=wait).expect(200, 201))
