@@ -10,6 +10,7 @@
 #include "schemas/pipeline.h"
 
 #define BLANKS " \t\r\n"
+#define NO_BREAK_SPACE "\xC2\xA0"
 
 /* Leaves room for a job that is spelled with spaces and escapes. */
 #define LINE_MAX_BYTES (8 * JOB_MAX_BYTES)
@@ -79,6 +80,17 @@ static bool is_json(const char *name, const char *text)
            has_extension(name, ".json", ".jsonl");
 }
 
+/* Text that was copied from a web page looks right, and YAML's own complaint is no help. */
+static void point_out_no_break_space(const struct job_file *file, struct error *err)
+{
+    const char *text = file->reader.buffer->str;
+    if (file->typing == TYPING_LOOSE &&
+        (strstr(text, ":" NO_BREAK_SPACE) || strstr(text, "\n" NO_BREAK_SPACE))) {
+        g_strlcat(err->message, "; the file has a no-break space (U+00A0) in place of a space",
+                  sizeof err->message);
+    }
+}
+
 static bool read_document(struct job_file *file, bool as_batch, struct error *err)
 {
     GString *text = file->reader.buffer;
@@ -88,12 +100,15 @@ static bool read_document(struct job_file *file, bool as_batch, struct error *er
     file->typing = is_json(file->name, text->str) ? TYPING_STRICT : TYPING_LOOSE;
     file->document = file->typing == TYPING_STRICT ? document_from_json(text->str, text->len, err)
                                                    : document_from_yaml(text->str, text->len, err);
+    if (!file->document) {
+        point_out_no_break_space(file, err);
+        return false;
+    }
     file->can_rewind = true;
     file->kind = document_is_pipeline(file->document)        ? SUBJECT_PIPELINE
                  : as_batch || json_is_array(file->document) ? SUBJECT_BATCH
                                                              : SUBJECT_JOB;
-    return json_is_null(file->document) ? error_set(err, ERROR_INVALID, "holds no job")
-                                        : file->document != NULL;
+    return !json_is_null(file->document) || error_set(err, ERROR_INVALID, "holds no job");
 }
 
 static bool read_start(struct job_file *file, bool as_batch, struct error *err)
@@ -172,6 +187,9 @@ static char *describe_place(struct job_file *file, size_t place, const char *fie
 
 bool job_file_blame(struct job_file *file, size_t place, struct error *err)
 {
+    if (file->lines_sought == 0) {
+        point_out_no_break_space(file, err);
+    }
     g_autofree char *where = describe_place(file, place, err->field);
     return error_wrap(err, "%s: %s", file->name, where);
 }

@@ -79,6 +79,7 @@ def test_a_pipeline_is_submitted_shown_read_and_fetched(cli, tag):
         (CAMPAIGN.replace("[title]", "[join]"), [], "p.yaml: line 10: steps.join.needs"),
         (CAMPAIGN + "    limits:\n      memroy: 1g\n", [], "line 13: steps.join.limits.memroy"),
         (CAMPAIGN + "defaults:\n  limits: {cpu: x}\n", [], "line 13: defaults.limits.cpu"),
+        (CAMPAIGN.replace("needs: ", "needs:\u00a0"), [], "has a no-break space"),
         (CAMPAIGN, ["-p", "TITEL=x"], "-p TITEL: not among the file's params; did you mean"),
         (CAMPAIGN, ["-p", "TITLE"], "-p takes NAME=VALUE"),
         (CAMPAIGN, ["--batch", "b"], "cannot join a batch"),
