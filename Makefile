@@ -5,7 +5,7 @@ WORKERS ?= 2
 MAKEFLAGS += --no-print-directory
 SUBMAKE = $(MAKE) -j$(shell nproc)
 
-.PHONY: all run fleet fleet-stop test chaos bench lint format schemas clean
+.PHONY: all run fleet fleet-stop test fuzz chaos bench lint format schemas clean
 
 all:
 	@scripts/install-packages build
@@ -22,11 +22,16 @@ fleet: all
 fleet-stop:
 	@scripts/fleet stop
 
-test: all
+test: all fuzz
 	@scripts/install-packages run fleet test
 	@$(SUBMAKE) -f build.mk OUT=build/asan SANITIZE=1 programs unit-tests
 	@$(SUBMAKE) -f build.mk programs probe
 	@scripts/test
+
+fuzz:
+	@scripts/install-packages build fuzz
+	@$(SUBMAKE) -f tests/fuzz/fuzz.mk build/fuzz/fuzzer
+	@scripts/fuzz $(FUZZ_SECONDS)
 
 chaos: all
 	@scripts/install-packages run fleet test
@@ -60,4 +65,4 @@ schemas: all
 	$(OUT)/bin/mayfly schema settings > config/mayfly.example.yaml
 
 clean:
-	rm -rf build/obj build/bin build/unit build/asan
+	rm -rf build/obj build/bin build/unit build/asan build/fuzz/obj build/fuzz/fuzzer

@@ -21,6 +21,9 @@ static bool take_host(struct redis_address *address, GUri *uri, struct error *er
     if (*path && path[1] && !g_ascii_string_to_unsigned(path + 1, 10, 0, 65535, &database, NULL)) {
         return error_set(err, ERROR_INVALID, "what follows the host must be a database's number");
     }
+    if (g_uri_get_port(uri) == 0) {
+        return error_set(err, ERROR_INVALID, "the port must be from 1 to 65535");
+    }
     address->database = (int)database;
     address->host = g_strdup(g_uri_get_host(uri));
     address->port = g_uri_get_port(uri) < 0 ? DEFAULT_PORT : g_uri_get_port(uri);

@@ -6,8 +6,12 @@ local SETTLE_MS = 3000
 
 local FULL_SHARE = 0.85
 
+-- INFO is slow, and admission asks for each order to cancel.
+local known_run_id
+
 local function run_id()
-    return redis.call('INFO', 'server'):match('run_id:(%x+)')
+    known_run_id = known_run_id or redis.call('INFO', 'server'):match('run_id:(%x+)')
+    return known_run_id
 end
 
 -- Names this run of the data. A restart or a failover may have lost its last seconds.
