@@ -33,6 +33,8 @@ class _Story:
     downloads: list[Download]
     recorded_attempts: list[int] | None
     outages: list[Outage]
+    pipeline_state: str | None
+    needs: list["_Story"]
 
     @property
     def author(self) -> Start | None:
@@ -95,7 +97,8 @@ def _bad_output(story: _Story) -> Iterator[str]:
     if final is None or author is None or story.was_given_up:
         return
     due = Download(workload.digest(author, job.file_bytes), workload.digest(author, job.log_bytes))
-    if final.stdout != workload.stdout(author):
+    taken = (needed.author for needed in story.needs if not needed.was_given_up)
+    if final.stdout != workload.stdout(author, filter(None, taken)):
         yield f"stdout is {final.stdout!r}"
     if final.outputs != ((("data", job.file_bytes, due.file),) if due.file else ()):
         yield f"lists {final.outputs}, and wrote {job.file_bytes} bytes as {due.file}"
@@ -140,6 +143,18 @@ def _unrecorded_attempt(story: _Story) -> Iterator[str]:
         yield f"started as attempts {list(started.elements())}, and has {recorded} on record"
 
 
+def _early_start(story: _Story) -> Iterator[str]:
+    for start, needed in itertools.product(story.starts[:1], story.needs):
+        has_ended = needed.starts[-1].last_seen < start.first_seen if needed.starts else False
+        if not has_ended and not needed.was_given_up:
+            yield f"started at {start.first_seen:.1f}, before {needed.job.id} had ended"
+
+
+def _stuck_pipeline(story: _Story) -> Iterator[str]:
+    if story.job.pipeline and story.pipeline_state != "succeeded":
+        yield f"its pipeline is {story.pipeline_state}"
+
+
 _RULES: dict[str, Callable[[_Story], Iterator[str]]] = {
     "lost": _lost,
     "two final states": _two_final_states,
@@ -150,6 +165,8 @@ _RULES: dict[str, Callable[[_Story], Iterator[str]]] = {
     "overlap": _overlap,
     "needless start": _needless_start,
     "unrecorded attempt": _unrecorded_attempt,
+    "early start": _early_start,
+    "stuck pipeline": _stuck_pipeline,
 }
 
 
@@ -164,8 +181,9 @@ def check(history: History) -> list[Violation]:
     starts = _by_job((start.job, start) for start in history.starts)
     answers, events = _by_job(history.answers), _by_job(history.events)
     downloads = _by_job(history.downloads)
-    stories = [
-        _Story(
+    stories: dict[str, _Story] = {}
+    for job in history.acknowledged:
+        stories[job.id] = _Story(
             job,
             sorted(starts[job.id], key=lambda start: start.first_seen),
             history.last_answers.get(job.id),
@@ -174,12 +192,12 @@ def check(history: History) -> list[Violation]:
             downloads[job.id],
             history.recorded_attempts.get(job.id),
             history.outages,
+            history.pipeline_states.get(job.pipeline or ""),
+            [stories[needed] for needed in job.needs],
         )
-        for job in history.acknowledged
-    ]
     return [
         Violation(name, story.job.id, detail)
         for name, rule in _RULES.items()
-        for story in stories
+        for story in stories.values()
         for detail in rule(story)
     ]

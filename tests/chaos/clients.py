@@ -1,5 +1,6 @@
 """Clients that submit jobs, follow them, and write down what they are told."""
 
+import dataclasses
 import hashlib
 import http.client
 import itertools
@@ -30,17 +31,20 @@ class Clients:
 
     def __init__(self, apis: Sequence[Api], history: History) -> None:
         self._apis = itertools.cycle(apis)
+        self._tenant_key = apis[0].apply_project(workload.TENANT).with_new_key("submit").key
         self._history = history
         self._unfinished: queue.SimpleQueue[tuple[Job, float]] = queue.SimpleQueue()
         self.finished_at: dict[str, float] = {}
 
     def submit(self, jobs: Sequence[Job]) -> None:
-        """Sends them, as one job or a batch, until they are acknowledged."""
-        documents = [workload.document(job) for job in jobs]
-        if len(jobs) == 1:
-            self._call("POST", "/v1/jobs", documents[0]).expect(200, 201)
+        """Sends them, as one job, a batch or a pipeline, until they are acknowledged."""
+        first, documents = jobs[0], [workload.document(job) for job in jobs]
+        if first.pipeline:
+            self._call(first, "/v1/pipelines", workload.pipeline_document(jobs)).expect(200, 201)
+        elif len(jobs) == 1:
+            self._call(first, "/v1/jobs", documents[0]).expect(200, 201)
         else:
-            self._call("POST", "/v1/jobs/batch", {"jobs": documents}).expect(201)
+            self._call(first, "/v1/jobs/batch", {"jobs": documents}).expect(201)
         self._history.acknowledged.extend(jobs)
         for job in jobs:
             self._unfinished.put((job, time.monotonic() + _PAUSE_S))
@@ -79,40 +83,47 @@ class Clients:
             time.sleep(_PAUSE_S)
 
     def read_last(self, job: Job) -> None:
+        if job.pipeline and job.pipeline not in self._history.pipeline_states:
+            pipeline = self._call(job, f"/v1/pipelines/{job.pipeline}").json()
+            self._history.pipeline_states[job.pipeline] = pipeline.get("state")
         if final := self._read(job):
             self._history.last_answers[job.id] = final
             if final.attempt > 1:
-                answer = self._call("GET", f"/v1/jobs/{job.id}/attempts")
+                answer = self._call(job, f"/v1/jobs/{job.id}/attempts")
                 attempts = answer.json().get("attempts", [])
                 self._history.recorded_attempts[job.id] = [each["attempt"] for each in attempts]
 
     def _read(self, job: Job, **query: str) -> Final | None:
         """None also for a job that is unknown, as it is for a moment after Redis has gone back."""
         path = f"/v1/jobs/{job.id}"
-        result = self._call("GET", path, None, **query).expect(200, 404).json()
+        result = self._call(job, path, None, **query).expect(200, 404).json()
         if result.get("state") not in FINAL_STATES:
             return None
-        file = self._digest(f"{path}/outputs/data") if job.file_bytes else None
-        log = self._digest(f"{path}/logs", stream="stderr") if job.log_bytes else None
+        file = self._digest(job, f"{path}/outputs/data") if job.file_bytes else None
+        log = self._digest(job, f"{path}/logs", stream="stderr") if job.log_bytes else None
         # What was fetched is only the final job's if the job was still final afterwards.
-        if (file or log) and self._call("GET", path).json() != result:
+        if (file or log) and self._call(job, path).json() != result:
             self._history.answers.append((job.id, final_of(result)))
             return None
         self._history.downloads.append((job.id, Download(file, log)))
         return final_of(result)
 
-    def _digest(self, path: str, **query: str) -> str:
-        answer = self._call("GET", path, None, **query)
+    def _digest(self, job: Job, path: str, **query: str) -> str:
+        answer = self._call(job, path, None, **query)
         if answer.status != HTTPStatus.OK:
             return f"HTTP {answer.status}"
         return hashlib.sha256(answer.body).hexdigest()
 
-    def _call(self, method: str, path: str, body: Json | None = None, **query: str) -> Response:
-        """Tries the dispatchers in turn, until one answers whole and with no 5xx."""
+    def _call(self, job: Job, path: str, body: Json | None = None, **query: str) -> Response:
+        """In the job's project. Tries the dispatchers in turn, for a whole answer with no 5xx."""
+        method = "POST" if body else "GET"
         deadline = time.monotonic() + _PATIENCE_S
         while True:
+            api = next(self._apis)
+            if job.project == workload.TENANT:
+                api = dataclasses.replace(api, key=self._tenant_key)
             try:
-                answer = next(self._apis).request(method, path, body, None, **query)
+                answer = api.request(method, path, body, None, **query)
                 if answer.status < HTTPStatus.INTERNAL_SERVER_ERROR:
                     return answer
                 failure = repr(answer.body)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from chaos import service_faults, worker_faults
+from chaos import service_faults, worker_faults, workload
 from chaos.clients import final_of
 from chaos.plan import Act, Fault
 from chaos.stage import Figure, Stage
@@ -51,7 +51,8 @@ class Director:
             self._play_act(act)
         _announce("the last jobs end")
         self._await_finals()
-        self._read_events()
+        for project in ("default", workload.TENANT):
+            self._read_events(project)
         _announce("every job is read again")
         with ThreadPoolExecutor(_FOLLOWERS) as readers:
             list(readers.map(self._stage.clients.read_last, self._stage.history.acknowledged))
@@ -100,15 +101,16 @@ class Director:
         quiet_s = self._stage.plan.lease_s + _QUIET_S
         self._join([self._threads.submit(self._stage.clients.await_finals, quiet_s)])
 
-    def _read_events(self) -> None:
+    def _read_events(self, project: str) -> None:
         brokers = self._stage.cluster.backends.services.kafka_brokers
-        missing = set(self._stage.clients.finished_at)
+        missing = {job.id for job in self._stage.history.acknowledged if job.project == project}
+        missing &= set(self._stage.clients.finished_at)
 
         def is_last(event: dict[str, Any]) -> bool:
             missing.discard(event["id"])
             return not missing
 
-        with contextlib.closing(Topics(brokers, "mayfly")) as topics:
+        with contextlib.closing(Topics(brokers, "mayfly", project)) as topics:
             with contextlib.suppress(AssertionError):  # The checker names the missing ones.
                 topics.wait_event(is_last, _QUIET_S)
             # Those that follow can only be repeats, which must agree.

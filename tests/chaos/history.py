@@ -19,6 +19,12 @@ class Job:
     log_bytes: int = 0
     sleep_s: float = 0
     priority: str = "normal"
+    project: str = "default"
+    needs: tuple[str, ...] = ()  # in a pipeline: the jobs whose files it takes
+
+    @property
+    def pipeline(self) -> str | None:
+        return self.id.split("~")[0] if "~" in self.id else None
 
 
 @dataclasses.dataclass
@@ -72,5 +78,6 @@ class History:
     last_answers: dict[str, Final] = dataclasses.field(default_factory=dict)
     events: list[tuple[str, Final]] = dataclasses.field(default_factory=list)
     downloads: list[tuple[str, Download]] = dataclasses.field(default_factory=list)
+    pipeline_states: dict[str, str | None] = dataclasses.field(default_factory=dict)
     # The numbers of the attempts on record, for the jobs that had several.
     recorded_attempts: dict[str, list[int]] = dataclasses.field(default_factory=dict)

@@ -8,6 +8,9 @@ printf %s "job$nonce" >/proc/self/comm
 kill -STOP $$
 
 echo "$MAYFLY_JOB_ID $MAYFLY_ATTEMPT $nonce"
+for file in in/*/data in/*/*/data; do
+    [ ! -f "$file" ] || head -n 1 "$file"
+done
 [ "$3" = 0 ] || yes "$nonce" | head -c "$3" >out/data
 [ "$4" = 0 ] || yes "$nonce" | head -c "$4" >&2
 [ "$5" = 0 ] || sleep "$5"

@@ -5,10 +5,11 @@ import enum
 import random
 
 from chaos.history import Job
-from chaos.workload import draw_job
+from chaos.workload import TENANT, draw_job, draw_pipeline
 
 WORKERS = 3
 DISPATCHERS = 2
+_PIPELINE_JOBS = 5
 
 
 class Fault(enum.StrEnum):
@@ -96,7 +97,10 @@ def _submissions(rng: random.Random, prefix: str, numbers: range) -> list[list[J
     jobs = [draw_job(f"{prefix}-{number}", rng) for number in numbers]
     submissions = []
     while jobs:
-        size = rng.choice((1, 1, 1, 5, 12))
-        submissions.append(jobs[:size])
+        size = rng.choice((1, 1, 1, 5, 5, 12))
+        some, project = jobs[:size], rng.choice(("default", TENANT))
+        if len(some) == _PIPELINE_JOBS and rng.random() < 0.75:
+            some = draw_pipeline(some[0].id, _PIPELINE_JOBS, rng)
+        submissions.append([dataclasses.replace(job, project=project) for job in some])
         del jobs[:size]
     return submissions

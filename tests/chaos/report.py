@@ -13,6 +13,7 @@ _EXAMPLES = 5
 def describe_run(history: History) -> Iterator[str]:
     endings = collections.Counter(f.reason or f.state for f in history.last_answers.values())
     yield f"{len(history.acknowledged)} jobs acknowledged, {len(history.starts)} starts seen"
+    yield f"Among them, the jobs of {len(history.pipeline_states)} pipelines"
     yield "Endings: " + ", ".join(f"{count} {name}" for name, count in endings.most_common())
 
 

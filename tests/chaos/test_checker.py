@@ -128,3 +128,26 @@ def test_every_start_must_be_on_record():
     history = history_of(FIRST, SECOND, outages=[OUTAGE])
     history.recorded_attempts["a"] = [2]
     assert broken(history) == {"unrecorded attempt"}
+
+
+def chain_history(begin=12, taken="111111111111", state="succeeded"):
+    """The job "a", and then a step that prints the nonce in a's file."""
+    history = history_of(FIRST)
+    final = Final("succeeded", None, 0, 1, f"p~b 1 333333333333\n{taken}\nend\n", ())
+    history.acknowledged += [Job("p~b", needs=("a",))]
+    history.starts += [Start("p~b", 1, "333333333333", "worker-2", begin, 13)]
+    history.last_answers["p~b"] = final
+    history.events += [("p~b", final)]
+    history.downloads += [("p~b", Download(None, None))]
+    history.pipeline_states["p"] = state
+    return history
+
+
+def test_a_step_starts_after_what_it_needs_and_gets_that_attempts_file():
+    assert broken(chain_history()) == set()
+    assert broken(chain_history(begin=10.9)) == {"early start"}
+    assert broken(chain_history(taken=SECOND.nonce)) == {"bad output"}
+
+
+def test_a_pipeline_must_end_with_its_jobs():
+    assert broken(chain_history(state="running")) == {"stuck pipeline"}

@@ -2,10 +2,13 @@
 
 import hashlib
 import random
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from chaos.history import Job, Kind, Start
 from harness.api import Json
+
+TENANT = "tenant"  # the second project
 
 _SCRIPT = Path(__file__).with_name("job.sh").read_text()
 _MIB = 1 << 20
@@ -28,6 +31,31 @@ def draw_job(job_id: str, rng: random.Random) -> Job:
     return Job(job_id, kind, file_bytes, log_bytes, sleep_s, priority)
 
 
+def draw_pipeline(name: str, size: int, rng: random.Random) -> list[Job]:
+    """Its jobs, three or more: a chain, or a fan-out between a first step and a join."""
+    kind = rng.choice((Kind.PLAIN, Kind.PLAIN, Kind.FLAKY))
+    is_chain = rng.random() < 0.5
+    jobs = [Job(f"{name}~first", file_bytes=100)]
+    for number in range(size - 2):
+        step, needed = (f"link{number}", jobs[-1]) if is_chain else (f"each~{number}", jobs[0])
+        jobs.append(Job(f"{name}~{step}", kind, file_bytes=100, needs=(needed.id,)))
+    joined = jobs[-1:] if is_chain else jobs[1:]
+    return [*jobs, Job(f"{name}~last", needs=tuple(job.id for job in joined))]
+
+
+def pipeline_document(jobs: Sequence[Job]) -> Json:
+    """A job that is given up for its lost workers holds up no other."""
+    steps: Json = {}
+    for job in jobs:
+        _, name, *index = job.id.split("~")
+        needs = sorted({needed.split("~")[1] for needed in job.needs})
+        step = steps.setdefault(name, document(job) | {"needs": needs, "parallel": 2})
+        step.pop("id", None)
+        if index:
+            step.setdefault("for_each", []).extend(index)
+    return {"id": jobs[0].pipeline, "defaults": {"allow_failure": True}, "steps": steps}
+
+
 def document(job: Job) -> Json:
     arguments = (*_EXIT_CODES.get(job.kind, (0, 0)), job.file_bytes, job.log_bytes, job.sleep_s)
     fields: Json = {
@@ -47,8 +75,10 @@ def exit_code(job: Job, start: Start) -> int:
     return _EXIT_CODES.get(job.kind, (0, 0))[start.attempt == 1]
 
 
-def stdout(start: Start) -> str:
-    return f"{start.job} {start.attempt} {start.nonce}\nend\n"
+def stdout(start: Start, taken: Iterable[Start] = ()) -> str:
+    """`taken` are the attempts that wrote its inputs."""
+    nonces = "".join(f"{each.nonce}\n" for each in taken)
+    return f"{start.job} {start.attempt} {start.nonce}\n{nonces}end\n"
 
 
 def digest(start: Start, size: int) -> str | None:

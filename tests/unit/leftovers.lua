@@ -16,7 +16,8 @@ end
 
 local found = {}
 for _, key in ipairs(redis.call('KEYS', 'mf:*')) do
-    local is_zero = is_among(key, COUNTS) and not table.concat(redis.call('HVALS', key)):find('[^0]')
+    local is_zero = is_among(key, COUNTS)
+        and not table.concat(redis.call('HVALS', key)):find('[^0]')
     if redis.call('PTTL', key) < 0 and not is_zero and not is_among(key, LASTING) then
         table.insert(found, key)
     end

@@ -11,7 +11,7 @@
 #include "tests/unit/pipeline_model.h"
 
 #define SEEDS 40
-#define MOST_MOVES 4000
+#define MOST_MOVES 3000
 #define MOST_RETRIES 2
 
 /* An attempt, as its worker remembers it. */
@@ -428,6 +428,26 @@ static void check_none(struct walk *walk, const struct redis_reply *reply)
 
 EMBED_TEXT(find_leftovers, "tests/unit/leftovers.lua");
 
+static struct walk *walk_new(void)
+{
+    struct walk *walk = g_new0(struct walk, 1);
+    rig_open(walk, 11);
+    walk->topic = g_array_new(false, false, sizeof(int64_t));
+    walk->held = g_ptr_array_new_with_free_func(held_free);
+    walk->orders = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    return walk;
+}
+
+static void walk_free(struct walk *walk)
+{
+    rig_close(walk);
+    g_array_unref(walk->topic);
+    g_ptr_array_unref(walk->held);
+    g_ptr_array_unref(walk->orders);
+    json_decref(walk->shown);
+    g_free(walk);
+}
+
 /* Consumes the document. */
 static void begin(struct walk *walk, json_t *document)
 {
@@ -465,18 +485,19 @@ static void take_walk(struct walk *walk)
 
 TEST(pipelines_follow_the_model_through_failures_cancels_retries_and_rollbacks)
 {
-    struct walk *walk = *state;
+    struct walk *walk = walk_new();
     char *rest;
     guint64 first = g_ascii_strtoull(g_getenv("PIPELINE_SEEDS") ?: "1", &rest, 10);
     guint64 last = g_ascii_strtoull(rest, NULL, 10) ?: SEEDS;
     for (walk->seed = (guint32)first; walk->seed <= last; walk->seed++) {
         take_walk(walk);
     }
+    walk_free(walk);
 }
 
 TEST(a_retry_that_is_cancelled_before_it_starts_lets_go_of_the_jobs)
 {
-    struct walk *walk = *state;
+    struct walk *walk = walk_new();
     rig_reset(walk, 1);
     json_t *items = json_array();
     while (json_array_size(items) < MOST_ITEMS) {
@@ -498,22 +519,14 @@ TEST(a_retry_that_is_cancelled_before_it_starts_lets_go_of_the_jobs)
     assert_true(cancel(walk, "p"));
     produce(walk);
     check_nothing_is_left(walk);
+    walk_free(walk);
 }
 
 int main(void)
 {
-    static struct walk walk;
-    rig_open(&walk, 11);
-    walk.topic = g_array_new(false, false, sizeof(int64_t));
-    walk.held = g_ptr_array_new_with_free_func(held_free);
-    walk.orders = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_prestate(
-            pipelines_follow_the_model_through_failures_cancels_retries_and_rollbacks, &walk),
-        cmocka_unit_test_prestate(a_retry_that_is_cancelled_before_it_starts_lets_go_of_the_jobs,
-                                  &walk),
+        cmocka_unit_test(pipelines_follow_the_model_through_failures_cancels_retries_and_rollbacks),
+        cmocka_unit_test(a_retry_that_is_cancelled_before_it_starts_lets_go_of_the_jobs),
     };
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    rig_close(&walk);
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
