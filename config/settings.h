@@ -46,7 +46,7 @@ struct s3_settings {
 
 struct egress_settings {
     struct pem_files pem;
-    int64_t timeout_ms, webhook_retry_ms;
+    int64_t timeout_ms, transfer_ms, webhook_retry_ms;
 };
 
 struct worker_settings {

@@ -172,7 +172,7 @@ static void on_project(void *context, const struct catalog_entry *entry, const s
     }
     parcel->egress = (struct http_egress){
         surroundings_guard(services->surroundings, entry->project->allow_private), settings->pem.ca,
-        settings->timeout_ms, &parcel->until_ms};
+        settings->timeout_ms, &parcel->until_ms, NULL};
     webhook_keys_find(services, parcel->try.project, on_keys, parcel);
 }
 

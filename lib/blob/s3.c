@@ -259,6 +259,7 @@ static void abort_upload(const struct s3_writer *writer)
     const _Atomic int64_t until_ms = clock_boot_ms() + ABORT_MS;
     struct http_egress egress = call.s3->egress ? *call.s3->egress : (struct http_egress){0};
     egress.until_ms = &until_ms;
+    egress.due_ms = NULL;
     call.egress = call.s3->egress ? &egress : NULL;
     AUTO_REPLY struct s3_reply reply = {0};
     s3_call(&call, &reply, &(struct error){0});

@@ -153,7 +153,8 @@ static bool attempt(const struct s3_call *call, struct digest payload, const str
     }
     reply->document = http_client_read_all(reply->client, LARGEST_DOCUMENT, err);
     if (!reply->document) {
-        err->kind = err->errnum == ECANCELED ? err->kind : ERROR_UNAVAILABLE;
+        err->kind =
+            err->errnum == ECANCELED || err->kind == ERROR_INVALID ? err->kind : ERROR_UNAVAILABLE;
         return error_wrap(err, "read S3's answer");
     }
     /* Completing an upload can fail after its 200 has been sent. */

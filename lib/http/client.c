@@ -323,6 +323,10 @@ static void perform(struct http_client *client)
         client->failure.errnum = ECANCELED;
         return;
     }
+    if (egress && egress->due_ms && clock_boot_ms() >= *egress->due_ms) {
+        fail(client, ERROR_INVALID, "the job's transfers took too long; raise limits.timeout");
+        return;
+    }
     int count;
     CURLMcode code = curl_multi_perform(client->multi, &count);
     if (code != CURLM_OK) {

@@ -29,6 +29,8 @@ struct http_egress {
     int64_t patience_ms;
     /* On clock_boot_ms(). After it nothing is sent, and a call fails with the errnum ECANCELED. */
     const _Atomic int64_t *until_ms;
+    /* The same for a job whose transfers have had their time, but as ERROR_INVALID. May be NULL. */
+    const _Atomic int64_t *due_ms;
 };
 
 struct http_call {

@@ -8,6 +8,9 @@
 #include "lib/base/units.h"
 
 #define CHUNK_BYTES (128 * KIB)
+/* What an archive may hold besides its files: so much in all, and so much more for each member. */
+#define SPARE_BYTES (16 * MIB)
+#define MEMBER_BYTES (8 * KIB)
 
 static bool read_fd(void *fd, void *buffer, size_t size, size_t *got, struct error *err)
 {
@@ -34,7 +37,9 @@ struct tar_reader {
     struct byte_source source;
     bool is_open;
     int64_t left;         /* of the present member's bytes */
+    int64_t accounted;    /* how far the members so far explain the decompressed stream */
     struct error failure; /* the source's; of kind 0 for none */
+    size_t unread;        /* of the chunk, which libarchive has not had yet */
     char chunk[CHUNK_BYTES];
 };
 
@@ -44,8 +49,7 @@ struct tar_reader *tar_reader_new(struct byte_source source)
     reader->source = source;
     reader->archive = archive_read_new();
     archive_read_support_format_tar(reader->archive);
-    archive_read_support_filter_gzip(reader->archive);
-    archive_read_support_filter_zstd(reader->archive);
+    reader->accounted = SPARE_BYTES;
     return reader;
 }
 
@@ -57,18 +61,58 @@ void tar_reader_drop(struct tar_reader **reader)
     g_clear_pointer(reader, g_free);
 }
 
+/* Headers take no room on any disk, and a few compressed bytes make gigabytes of them. */
+static bool is_accounted_for(struct tar_reader *reader)
+{
+    return !reader->is_open || archive_filter_bytes(reader->archive, 0) <= reader->accounted ||
+           error_set(&reader->failure, ERROR_INVALID,
+                     "the archive's headers take more than %s for each member",
+                     units_format_size(MEMBER_BYTES).text);
+}
+
+static bool refill(struct tar_reader *reader)
+{
+    struct error err;
+    if (!reader->source.read(reader->source.context, reader->chunk, CHUNK_BYTES, &reader->unread,
+                             &err)) {
+        reader->failure = err;
+        return false;
+    }
+    return true;
+}
+
 static la_ssize_t pull(struct archive *archive, void *context, const void **data)
 {
     (void)archive;
     struct tar_reader *reader = context;
-    struct error err;
-    size_t got = 0;
-    *data = reader->chunk;
-    if (!reader->source.read(reader->source.context, reader->chunk, CHUNK_BYTES, &got, &err)) {
-        reader->failure = err;
+    if (!is_accounted_for(reader) || (reader->unread == 0 && !refill(reader))) {
         return ARCHIVE_FATAL;
     }
-    return (la_ssize_t)got;
+    la_ssize_t size = (la_ssize_t)reader->unread;
+    reader->unread = 0;
+    *data = reader->chunk;
+    return size;
+}
+
+/*
+ * Left to choose, libarchive undoes up to 25 compressions within each other. A kilobyte of those
+ * keeps a thread busy for ever, with no call to the source that could stop it.
+ */
+static bool open_archive(struct tar_reader *reader)
+{
+    if (!refill(reader)) {
+        return false;
+    }
+    uint32_t magic;
+    memcpy(&magic, reader->chunk, sizeof magic);
+    magic = GUINT32_FROM_LE(magic);
+    if ((magic & 0xffff) == 0x8b1f) {
+        archive_read_append_filter(reader->archive, ARCHIVE_FILTER_GZIP);
+    } else if (magic == 0xfd2fb528 || magic >> 4 == 0x184d2a5) { /* a frame, or one to skip */
+        archive_read_append_filter(reader->archive, ARCHIVE_FILTER_ZSTD);
+    }
+    reader->is_open = archive_read_open(reader->archive, reader, NULL, pull, NULL) == ARCHIVE_OK;
+    return reader->is_open;
 }
 
 static bool fail_to_read(const struct tar_reader *reader, struct error *err)
@@ -83,21 +127,21 @@ static bool fail_to_read(const struct tar_reader *reader, struct error *err)
 
 bool tar_reader_next(struct tar_reader *reader, struct archive_entry **member, struct error *err)
 {
-    if (!reader->is_open &&
-        archive_read_open(reader->archive, reader, NULL, pull, NULL) != ARCHIVE_OK) {
+    if (!reader->is_open && !open_archive(reader)) {
         return fail_to_read(reader, err);
     }
-    reader->is_open = true;
     int status = archive_read_next_header(reader->archive, member);
     if (status == ARCHIVE_EOF && reader->failure.kind == 0) {
         *member = NULL;
         return true;
     }
     /* A name that is not ASCII gives a warning, and comes through as it is. */
-    if (status != ARCHIVE_OK && status != ARCHIVE_WARN) {
+    if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) || !is_accounted_for(reader)) {
         return fail_to_read(reader, err);
     }
     reader->left = MAX(archive_entry_size(*member), 0);
+    int64_t contents = archive_entry_filetype(*member) == AE_IFREG ? reader->left : 0;
+    reader->accounted += MIN(contents, INT64_MAX / 2 - reader->accounted) + MEMBER_BYTES;
     return true;
 }
 

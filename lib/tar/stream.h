@@ -21,7 +21,7 @@ struct byte_sink {
 struct byte_source byte_source_of(const int *fd);
 struct byte_sink byte_sink_of(const int *fd);
 
-/* Reads an archive that is plain, or compressed with gzip or zstd. */
+/* Reads an archive that is plain, or compressed once with gzip or zstd. */
 struct tar_reader;
 
 struct tar_reader *tar_reader_new(struct byte_source source);

@@ -1,5 +1,7 @@
 #include "worker/run/feed.h"
 
+#include <errno.h>
+
 #include "lib/base/fd.h"
 
 #define CHUNK_BYTES (256 * KIB)
@@ -49,4 +51,15 @@ bool feed_send(const struct feed *feed, struct entry entry, int fd, struct error
     entry.size = feed->size;
     return feed->size < 0 ? send_pieces(feed, entry, fd, err)
                           : entry_write(fd, &entry, err) && feed_copy(feed, fd, &(int64_t){0}, err);
+}
+
+bool feed_take_room(int64_t *room_bytes, int64_t bytes, struct error *err)
+{
+    if (bytes > *room_bytes) {
+        error_record(err, ERROR_TOO_LARGE, "it is larger than limits.disk");
+        err->errnum = ENOSPC;
+        return false;
+    }
+    *room_bytes -= MAX(bytes, 0);
+    return true;
 }

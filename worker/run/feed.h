@@ -18,3 +18,7 @@ bool feed_copy(const struct feed *feed, int fd, int64_t *copied, struct error *e
 
 /* Writes them to an entry stream, as the file that `entry` names. */
 bool feed_send(const struct feed *feed, struct entry entry, int fd, struct error *err);
+
+/* Takes `bytes` from what is left of limits.disk. Past it: ERROR_TOO_LARGE, with the errnum ENOSPC.
+ */
+bool feed_take_room(int64_t *room_bytes, int64_t bytes, struct error *err);

@@ -102,7 +102,7 @@ static bool send_stored(const struct inputs *inputs, const struct input *input, 
     }
     struct feed feed = feed_of_blob(reader, input->length == BLOB_TO_END ? blob_reader_size(reader)
                                                                          : input->length);
-    return input->source.unpack ? untar(&feed, input->path, fd, err)
+    return input->source.unpack ? untar(&feed, input->path, inputs->job->limits.disk_bytes, fd, err)
                                 : feed_send(&feed, entry, fd, err);
 }
 

@@ -1,8 +1,7 @@
 #include "worker/run/remote.h"
 
-#include <errno.h>
-
 #include "lib/base/cleanup.h"
+#include "lib/base/clock.h"
 #include "lib/blob/listing.h"
 #include "lib/http/fetch.h"
 #include "worker/run/untar.h"
@@ -13,6 +12,8 @@ struct remote {
     const struct project *project;
     const json_t *secrets;
     struct http_egress egress;
+    int64_t least_time_ms;
+    _Atomic int64_t due_ms;
     /* Kept from one input to the next, for their connections. */
     struct http_client *client;
     struct blob_store *store;
@@ -40,7 +41,8 @@ struct remote *remote_new(const struct worker_services *services, const struct p
         .project = project,
         .secrets = secrets,
         .egress = {surroundings_guard(services->surroundings, project->allow_private),
-                   settings->pem.ca, settings->timeout_ms, until_ms},
+                   settings->pem.ca, settings->timeout_ms, until_ms, &remote->due_ms},
+        .least_time_ms = settings->transfer_ms,
     };
     return remote;
 }
@@ -53,6 +55,16 @@ void remote_free(struct remote *remote)
         g_free((void *)remote->egress.guard);
         g_free(remote);
     }
+}
+
+void remote_grant_time(struct remote *remote, int64_t timeout_ms)
+{
+    remote->due_ms = clock_boot_ms() + MAX(timeout_ms, remote->least_time_ms);
+}
+
+void remote_end_time(struct remote *remote)
+{
+    remote->due_ms = 0;
 }
 
 static bool blame(const char *url, struct error *err)
@@ -106,25 +118,12 @@ struct blob_store *remote_bucket(struct remote *remote, const char *url, enum bu
     return remote->store;
 }
 
-static bool check_room(const struct arrival *arrival, int64_t bytes, struct error *err)
-{
-    if (bytes > arrival->room_bytes) {
-        error_record(err, ERROR_TOO_LARGE, "it is larger than limits.disk");
-        err->errnum = ENOSPC;
-    }
-    return bytes <= arrival->room_bytes;
-}
-
 /* The sandbox's disk is no bound by itself: an archive can go on for ever and unpack to nothing. */
 static bool read_bounded(void *context, void *buffer, size_t size, size_t *got, struct error *err)
 {
     struct arrival *arrival = context;
-    if (!arrival->inner.read(arrival->inner.context, buffer, size, got, err) ||
-        !check_room(arrival, (int64_t)*got, err)) {
-        return false;
-    }
-    arrival->room_bytes -= (int64_t)*got;
-    return true;
+    return arrival->inner.read(arrival->inner.context, buffer, size, got, err) &&
+           feed_take_room(&arrival->room_bytes, (int64_t)*got, err);
 }
 
 /* A server's word on the size only serves to refuse early: the file is what really comes. */
@@ -133,9 +132,10 @@ static bool pass_on(struct arrival *arrival, struct feed inner, struct entry ent
 {
     struct feed feed = {read_bounded, arrival, -1};
     arrival->inner = inner;
-    return check_room(arrival, inner.size, err) &&
-           (arrival->source->unpack ? untar(&feed, entry.path, arrival->fd, err)
-                                    : feed_send(&feed, entry, arrival->fd, err));
+    return feed_take_room(&(int64_t){arrival->room_bytes}, inner.size, err) &&
+           (arrival->source->unpack
+                ? untar(&feed, entry.path, arrival->room_bytes, arrival->fd, err)
+                : feed_send(&feed, entry, arrival->fd, err));
 }
 
 static bool send_object(struct arrival *arrival, const char *key, struct entry entry,

@@ -18,6 +18,13 @@ struct remote *remote_new(const struct worker_services *services, const struct p
 /* Accepts NULL. */
 void remote_free(struct remote *remote);
 
+/*
+ * Transfers fail once their time is over: the longer of `timeout_ms` and egress.transfer from now.
+ * It starts out over. Both may be called while a thread transfers.
+ */
+void remote_grant_time(struct remote *remote, int64_t timeout_ms);
+void remote_end_time(struct remote *remote);
+
 /* Blocks. Writes the input's entries. Past `disk_bytes` it is ERROR_TOO_LARGE, with ENOSPC. */
 bool remote_send_input(struct remote *remote, const struct source *source, struct entry entry,
                        int64_t disk_bytes, int fd, struct error *err);

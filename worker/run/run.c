@@ -269,6 +269,8 @@ void run_cancel(struct run *run)
         run->is_timed = false;
         sandbox_terminate(run->sandbox);
         run_after(run, run->services->settings->worker.cancel_grace_ms, kill_command);
+    } else if (run->remote) {
+        remote_end_time(run->remote);
     }
 }
 

@@ -23,7 +23,6 @@ struct transfer {
 
 /* How far deliver.c has come. */
 struct deliveries {
-    struct remote *remote;
     size_t done;
     int rounds;        /* that the next file has failed */
     bool is_our_fault; /* it was the fleet's own store that failed */

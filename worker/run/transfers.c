@@ -149,6 +149,7 @@ void run_send_inputs(struct run *run)
     if (fd < 0) {
         run_break_off(run, err.message);
     } else {
+        remote_grant_time(run->remote, run->job->limits.timeout_ms);
         transfer_start(run, fd, send_inputs, on_inputs);
     }
 }

@@ -39,7 +39,8 @@ static bool send_member(struct tar_reader *reader, struct archive_entry *member,
                             : entry_write(fd, &entry, err);
 }
 
-bool untar(const struct feed *feed, const char *folder, int fd, struct error *err)
+bool untar(const struct feed *feed, const char *folder, int64_t disk_bytes, int fd,
+           struct error *err)
 {
     CLEANUP(tar_reader_drop)
     struct tar_reader *reader = tar_reader_new((struct byte_source){feed->read, feed->context});
@@ -51,7 +52,9 @@ bool untar(const struct feed *feed, const char *folder, int fd, struct error *er
         if (!member) {
             return true;
         }
-        if (!send_member(reader, member, folder, fd, err)) {
+        /* The disk itself never fills if each member replaces the one before. */
+        if (!feed_take_room(&disk_bytes, archive_entry_size(member), err) ||
+            !send_member(reader, member, folder, fd, err)) {
             return false;
         }
     }
