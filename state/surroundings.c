@@ -35,35 +35,71 @@ struct surroundings {
 
     /* The thread's, during a look. */
     GArray *found;
+    GArray *host; /* every destination that leads to this host, private ones too */
     int64_t services_due_ms;
     bool has_gaps; /* the last look for the services missed one, so nothing is forgotten */
 };
 
-static void add_socket(struct surroundings *self, const struct sockaddr *socket, int port,
-                       bool is_service)
+static void add_place(struct surroundings *self, struct destination where, int port,
+                      bool is_service)
 {
-    struct place place = {.is_service = is_service, .seen_ms = clock_boot_ms()};
-    if (!socket || !destination_from_socket(socket, &place.destination)) {
-        return;
-    }
+    struct place place = {where, is_service, clock_boot_ms()};
     place.destination.port = (uint16_t)port;
-    /* Or each sandbox's link would count as a change. */
-    bool is_private =
-        !guard_check(&(struct guard){0}, NULL, &place.destination.address, 0, &(struct error){0});
-    if (is_service || !is_private) {
+    /* A private address is closed as it is. */
+    if (is_service ||
+        guard_check(&(struct guard){0}, NULL, &where.address, 0, &(struct error){0})) {
         g_array_append_val(self->found, place);
     }
 }
 
+static bool is_of_host(const struct surroundings *self, const struct destination *where)
+{
+    for (guint i = 0; i < self->host->len; i++) {
+        if (destination_covers(&g_array_index(self->host, struct destination, i), where)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A service that the settings name by one address of this host may listen on all of them. */
+static void add_socket(struct surroundings *self, const struct sockaddr *socket, int port,
+                       bool is_service)
+{
+    struct destination where;
+    if (!destination_from_socket(socket, &where)) {
+        return;
+    }
+    guint aliases = is_service && is_of_host(self, &where) ? self->host->len : 0;
+    for (guint i = 0; i < aliases; i++) {
+        add_place(self, g_array_index(self->host, struct destination, i), port, true);
+    }
+    add_place(self, where, port, is_service);
+}
+
 static void find_host(struct surroundings *self)
 {
-    struct ifaddrs *all;
-    if (getifaddrs(&all) == 0) {
-        for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
-            add_socket(self, one->ifa_addr, 0, false);
-        }
-        freeifaddrs(all);
+    static const char *const always[] = {"127.0.0.0/8", "0.0.0.0", "::/127"};
+    struct destination where;
+    g_array_set_size(self->host, 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(always); i++) {
+        destination_parse(always[i], &where, &(struct error){0});
+        g_array_append_val(self->host, where);
     }
+    struct destination link_local; /* each container's link has one */
+    destination_parse("fe80::/10", &link_local, &(struct error){0});
+    struct ifaddrs *all;
+    if (getifaddrs(&all) < 0) {
+        return;
+    }
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
+        if (one->ifa_addr && destination_from_socket(one->ifa_addr, &where) &&
+            !destination_covers(&link_local, &where)) {
+            g_array_append_val(self->host, where);
+            add_place(self, where, 0, false);
+        }
+    }
+    freeifaddrs(all);
 }
 
 static void find_name(struct surroundings *self, const char *name, int port, bool is_service)
@@ -206,7 +242,8 @@ struct surroundings *surroundings_new(struct event_base *base, const struct sett
                                   .pool = pool,
                                   .alarm = alarm_new(base, on_alarm, self),
                                   .places = g_array_new(false, false, sizeof(struct place)),
-                                  .found = g_array_new(false, false, sizeof(struct place))};
+                                  .found = g_array_new(false, false, sizeof(struct place)),
+                                  .host = g_array_new(false, false, sizeof(struct destination))};
     look(self);
     on_looked(self);
     return self;
@@ -220,6 +257,7 @@ void surroundings_free(struct surroundings *self)
         alarm_free(self->alarm);
         g_array_unref(self->places);
         g_array_unref(self->found);
+        g_array_unref(self->host);
         g_free(self);
     }
 }
