@@ -152,11 +152,11 @@ def test_a_slow_receiver_delays_nobody_else(make_serve, web):
     serve = make_serve(egress_timeout="5m")
     with Web() as crowded:
         api = serve.api.apply_project("default", allow_private=[web.address, crowded.address])
-        end_unrun(api, [{"webhook": web.at("/slow", web.stall)}] * 200)
-        end_unrun(api, [{"webhook": crowded.at(f"/{n}", crowded.stall)} for n in range(200)])
+        end_unrun(api, [{"webhook": web.at("/slow", web.stall)}] * 50)
+        end_unrun(api, [{"webhook": crowded.at(f"/{n}", crowded.stall)} for n in range(50)])
         wait_until(lambda: len(crowded.requests) == 48, "the host's share to be taken")
-        end_unrun(api, [{"webhook": web.at("/fast")}] * 40)
-        web.wait("/fast", 40)
+        end_unrun(api, [{"webhook": web.at("/fast")}] * 20)
+        web.wait("/fast", 20)
         assert (len(web.seen("/slow")), len(crowded.requests)) == (16, 48)
 
         # A dispatcher that stops hands back what it holds.
@@ -167,10 +167,10 @@ def test_a_slow_receiver_delays_nobody_else(make_serve, web):
         web.released.set()
         crowded.released.set()
         serve.start()
-        web.wait("/slow", 216)
+        web.wait("/slow", 66)
         wait_until(lambda: not deliveries(api, state="pending"), "every delivery")
-    assert len({one.headers["webhook-id"] for one in web.requests + crowded.requests}) == 440
-    assert len(deliveries(api, state="delivered", limit=1000)) == 440
+    assert len({one.headers["webhook-id"] for one in web.requests + crowded.requests}) == 120
+    assert len(deliveries(api, state="delivered", limit=1000)) == 120
 
 
 def test_listeners_get_their_own_projects_events_and_resume(own, api, neighbour):

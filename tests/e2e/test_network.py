@@ -128,6 +128,12 @@ def test_internet_reaches_public_hosts_by_name_and_address(island):
     assert expect(island.api, both("ok", *hosts)) is None
 
 
+def test_on_a_host_without_ipv6_names_are_reached_by_ipv4(island):
+    outcomes = {("tcp", "www.example.com", PORT): "ok", ("udp", PUBLIC_V6, PORT): REFUSED}
+    with island.ground.without_ipv6():
+        expect(island.api, outcomes | both("ok", PUBLIC_V4))
+
+
 def test_failures_are_those_that_the_host_would_see(island):
     outcomes = both(REFUSED, PUBLIC_V4, PUBLIC_V6, port=CLOSED_PORT)
     outcomes |= both("no name", "nowhere.example.com")

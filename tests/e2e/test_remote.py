@@ -1,5 +1,6 @@
 """Inputs by URL, projects' buckets and signed links. Every server here is the test's own."""
 
+import gzip
 import hashlib
 import io
 import itertools
@@ -36,7 +37,9 @@ def forbidden():
 
 @pytest.fixture(scope="module")
 def own(make_module_fleet, authority, forbidden):
-    fleet = make_module_fleet(start=False, egress_ca_file=authority.cert, egress_timeout="1s")
+    fleet = make_module_fleet(
+        start=False, egress_ca_file=authority.cert, egress_timeout="1s", egress_transfer="1s"
+    )
     fleet.workers[0].env["https_proxy"] = forbidden.url
     fleet.start()
     return fleet
@@ -149,6 +152,35 @@ def test_an_input_is_bounded_by_the_disk_limit(api, web):
         assert "limits.disk" in result["message"]
 
 
+def test_an_archive_cannot_make_work_without_end(api, web):
+    def repeated(count, size=0, **pax):
+        member = tarfile.TarInfo("same")
+        member.size, member.pax_headers = size, pax
+        return gzip.compress(member.tobuf() + bytes(size), 1) * count
+
+    causes = {
+        gzip.compress(archive(), 1): "not a readable tar archive",
+        repeated(40, comment="x" * 900_000): "headers",
+        repeated(20, 1 << 20): "limits.disk",
+    }
+    jobs = [
+        reading(web.at(f"/{n}", Answer(body=body)), "true", unpack=True)
+        for n, body in enumerate(causes)
+    ]
+    results = api.run_all({**job, "limits": {"disk": "16MiB"}} for job in jobs)
+    assert [
+        cause in (one["message"] or "") for cause, one in zip(causes.values(), results, strict=True)
+    ] == [True] * 3
+
+
+def test_a_service_of_this_host_is_closed_at_its_other_addresses(own, api):
+    port = urllib.parse.urlsplit(own.env["MAYFLY_REDIS_URL"]).port
+    with Web(at=("127.0.0.77", port)) as twin:
+        api.apply_project("default", allow_private=["127.0.0.77"])
+        assert "a fleet service's" in failure(api.run(**reading(twin.at("/f"))))
+        assert twin.connections == 0
+
+
 def test_the_guard_holds_by_address_by_name_and_after_a_redirect(api, web, forbidden):
     port = forbidden.server_port
     urls = [
@@ -250,7 +282,7 @@ def test_prefix_and_access_are_enforced_at_submit(api, bucket, tag):
 def test_success_means_delivered(api, bucket, web, forbidden, tag):
     job = {"command": "echo hi >out/f.txt", "deliver_to": f"s3://{tag}/out/"}
     refusal = b"<Error><Code>AccessDenied</Code><Message>your key hunter2</Message></Error>"
-    web.at(f"/{tag}/out/f.txt", *[Answer(503)] * 4, Answer(), Answer(403, refusal))
+    web.at(f"/{tag}/out/f.txt", Answer(503), Answer(), Answer(403, refusal))
     grant(api, tag, web.url)
     assert ending(api.run(**job)) == ("succeeded", None, 1)
     assert web.requests[-1].body == b"hi\n"
@@ -264,6 +296,45 @@ def test_success_means_delivered(api, bucket, web, forbidden, tag):
     grant(api, tag, forbidden.url, is_allowed=False)
     assert "`allow_private`" in api.run(**job)["message"]
     assert "`allow_private`" in failure(api.run(**reading(f"s3://{tag}/in/f")))
+
+
+def test_a_bucket_cannot_hold_a_job_past_its_time(api, bucket, web, tag):
+    def dawdle(body=b""):
+        return lambda: time.sleep(0.3) or Answer(body=body)
+
+    more = b"<R><IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken></R>"
+    web.at(f"/{tag}", dawdle(more))
+    for number in range(300):
+        web.at(f"/{tag}/out/{number}", dawdle())
+    grant(api, tag, web.url)
+    many = {"command": "cd out; touch $(seq 0 299)", "deliver_to": f"s3://{tag}/out/"}
+    jobs = [reading(f"s3://{tag}/in/"), many]
+    results = api.run_all({**job, "limits": {"timeout": "1500ms"}} for job in jobs)
+    assert [result["reason"] for result in results] == ["input_failed", "output_failed"]
+    assert all("limits.timeout" in result["message"] for result in results)
+
+    web.requests.clear()
+    job_id = api.submit(**many)
+    web.wait(f"/{tag}/out/0")
+    assert api.cancel(job_id, wait="20s")["state"] == "cancelled"
+    assert len(web.requests) < 200
+
+
+def test_small_files_are_delivered_side_by_side(api, bucket, web, tag):
+    paths = [f"/{tag}/out/{number}" for number in range(10)]
+    web.at(paths[0])
+    for path in paths[1:9]:
+        web.at(path, web.stall)
+    web.at(paths[9], *[Answer(503)] * 4, Answer())
+    grant(api, tag, web.url)
+    job_id = api.submit(
+        "for n in $(seq 0 9); do echo $n >out/$n; done", deliver_to=f"s3://{tag}/out/"
+    )
+    wait_until(lambda: all(map(web.seen, paths[:9])), "eight files at once")
+    web.released.set()
+    assert ending(api.wait(job_id)) == ("succeeded", None, 1)
+    assert [int(web.seen(path)[-1].body) for path in paths] == list(range(10))
+    assert (len(web.seen(paths[0])), len(web.seen(paths[9]))) == (1, 5)
 
 
 def test_a_worker_that_has_lost_its_lease_delivers_no_more(own, api, bucket, web, tag):

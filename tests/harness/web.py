@@ -58,13 +58,15 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 class Web(http.server.ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, identity: Identity | None = None) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(
+        self, identity: Identity | None = None, at: tuple[str, int] = ("127.0.0.1", 0)
+    ) -> None:
+        super().__init__(at, _Handler)
         if identity:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(identity.cert, identity.key)
             self.socket = context.wrap_socket(self.socket, server_side=True)
-        self.address = f"127.0.0.1:{self.server_port}"
+        self.address = f"{at[0]}:{self.server_port}"
         self.url = f"{'https' if identity else 'http'}://{self.address}"
         self.connections = 0
         self.requests: list[Request] = []

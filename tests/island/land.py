@@ -96,6 +96,20 @@ class Land:
             *("sh", "-c", script, servers),
         ]
 
+    @contextlib.contextmanager
+    def without_ipv6(self) -> Iterator[None]:
+        """On the host."""
+        switch = Path("/proc/sys/net/ipv6/conf/all/disable_ipv6")
+        with self.host.entered():
+            switch.write_text("1")
+        try:
+            yield
+        finally:
+            with self.host.entered():
+                switch.write_text("0")
+            again = [line for line in _bring_up(HOST_V4, HOST_V6) if HOST_V4 not in line]
+            self.host.ip(*again, f"route add ::/0 via {_ROUTER_V6}")
+
 
 def _bring_up(ipv4: str, ipv6: str) -> list[str]:
     return [

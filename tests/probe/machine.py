@@ -73,7 +73,11 @@ class Machine:
     def _is_ready(self) -> bool:
         self.sh("test ! -s status || ! cat log")
         with contextlib.suppress(OSError):
-            return answers_ok(self.address, "/readyz")
+            # After a restart, keys are answered with a 503 until Redis has them again.
+            return (
+                answers_ok(self.address, "/readyz")
+                and self.api.get("/v1/projects/default").status == 200
+            )
         return False
 
     def descendants(self) -> dict[int, str]:
