@@ -29,13 +29,23 @@ struct kafka_consumer {
     struct event *timer;
     struct pool *admin;
     GPtrArray *partitions;
+    GHashTable *known_topics; /* the names of those in earlier assignments */
 };
+
+/*
+ * The library's look-up of the beginning often comes before it has connected a new topic to its
+ * broker, and is then repeated half a second later. An offset that was trimmed away is reset.
+ */
+static int64_t beginning_of(const struct kafka_consumer *consumer, const char *topic)
+{
+    return g_hash_table_contains(consumer->known_topics, topic) ? RD_KAFKA_OFFSET_BEGINNING : 0;
+}
 
 static void assign(struct kafka_consumer *consumer, rd_kafka_topic_partition_list_t *list)
 {
     for (int i = 0; i < list->cnt; i++) {
         rd_kafka_topic_partition_t *item = &list->elems[i];
-        item->offset = RD_KAFKA_OFFSET_BEGINNING;
+        item->offset = beginning_of(consumer, item->topic);
         struct kafka_partition *partition = g_new0(struct kafka_partition, 1);
         partition->topic = rd_kafka_topic_new(consumer->client, item->topic, NULL);
         partition->number = item->partition;
@@ -49,6 +59,9 @@ static void assign(struct kafka_consumer *consumer, rd_kafka_topic_partition_lis
         g_ptr_array_add(consumer->partitions, partition);
     }
     rd_kafka_assign(consumer->client, list);
+    for (int i = 0; i < list->cnt; i++) {
+        g_hash_table_add(consumer->known_topics, g_strdup(list->elems[i].topic));
+    }
 }
 
 static void revoke_all(struct kafka_consumer *consumer)
@@ -149,6 +162,7 @@ struct kafka_consumer *kafka_consumer_new(struct event_base *base,
     struct kafka_consumer *consumer = g_new0(struct kafka_consumer, 1);
     consumer->options = *options;
     consumer->partitions = g_ptr_array_new_with_free_func(g_free);
+    consumer->known_topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     consumer->timer = event_new(base, -1, EV_PERSIST, on_timer, consumer);
     struct timeval interval = clock_interval(POLL_MS);
     evtimer_add(consumer->timer, &interval);
@@ -185,6 +199,7 @@ void kafka_consumer_free(struct kafka_consumer *consumer)
     kafka_client_free(consumer->client, consumer->bell);
     event_free(consumer->timer);
     g_ptr_array_unref(consumer->partitions);
+    g_hash_table_unref(consumer->known_topics);
     g_free(consumer);
 }
 
