@@ -1,9 +1,10 @@
 -- Moves pipelines on. It runs at the end of a script that has news for it, so a step is released in
 -- the same change that ends the last job before it. What is too much for one script is left to a
 -- timer.
-local effort_left = 150 -- jobs to make, cancel or let go
+local effort_left = 40 -- jobs to make, cancel or let go
 
-local LET_GO_AT_ONCE = 200
+local FILES_PER_EFFORT = 10
+local LET_GO_AT_ONCE = 100
 
 -- Those that this script has touched: {record, steps by name, names of steps to look at}.
 local flows = {}
@@ -83,7 +84,7 @@ local function note_cause(flow, reason, message)
 end
 
 local function note_failure(flow, step, record)
-    local outcome = cmsgpack.unpack(records.ending(record)[1])
+    local outcome = parts.outcome(record)
     local where = step.kind == 'one' and '' or ', item ' .. record.id:match('%d+$') .. ','
     note_cause(flow, record.stage == 'cancelled' and 'dependency_failed' or record.reason,
         string.format('step "%s"%s %s', step.name, where, record.stage == 'cancelled'
@@ -126,13 +127,14 @@ end
 local function gather(flow, step)
     local source = step_of(flow, step.source)
     while step.gathered < source.span and effort_left > 0 do
-        local count = parts.gather_files(flow.record, step, source, step.gathered)
+        local most = math.ceil(effort_left * FILES_PER_EFFORT)
+        local count = parts.gather_files(flow.record, step, source, most)
         if not count then
             step.blocks, step.reason = true, 'invalid'
             note_cause(flow, 'invalid', 'step "' .. step.name .. '" has more than 100000 files')
             return set_total(flow, step, 0)
         end
-        step.gathered, effort_left = step.gathered + 1, effort_left - 1 - count / 10
+        effort_left = effort_left - 1 - count / FILES_PER_EFFORT
     end
     if step.gathered == source.span then
         set_total(flow, step, redis.call('LLEN', keys.items(steps.label(flow.record, step.name))))
@@ -171,7 +173,7 @@ local function cancel_jobs(flow, step)
     local key = keys.open_parts(steps.label(flow.record, step.name))
     while step.cursor ~= '0' and effort_left > 0 do
         local names
-        step.cursor, names = unpack(redis.call('SSCAN', key, step.cursor or '0', 'COUNT', 50))
+        step.cursor, names = unpack(redis.call('SSCAN', key, step.cursor or '0', 'COUNT', 20))
         for _, name in ipairs(names) do
             local record = records.load(name)
             if not records.is_final(record) and not record.is_cancelled

@@ -4,6 +4,7 @@ local parts = {}
 
 local MAX_ITEMS = 100000
 local NO_PAGE = '\192' -- nil, as msgpack
+local ARRAY_16 = 0xdc -- starts a list of 16 or more, before its length in two bytes
 
 local recipes = {}
 
@@ -79,22 +80,46 @@ function parts.release(pipeline, step, index, blocker)
     end
 end
 
--- Makes items of the files that one of `source`'s jobs wrote. Returns their count, or nothing if
--- that is too many.
-function parts.gather_files(pipeline, step, source, index)
-    local record = records.load(parts.name(pipeline, source, index))
+-- A final job's outcome as far as its outputs, which are too many to unpack at once; then the
+-- packed outcome, and the offset in it of the first output. Relies on outcome_pack()'s order.
+function parts.outcome(record)
     local ending = record and records.ending(record)
-    local outcome = ending and cmsgpack.unpack(ending[1]) or {}
-    local outputs, key = outcome.outputs or {}, keys.items(steps.label(pipeline, step.name))
-    if redis.call('LLEN', key) + #outputs > MAX_ITEMS then
+    local packed, fields, offset = ending and ending[1] or '', {}, 1
+    for _ = 1, (packed:byte() or 0) % 16 do
+        local key
+        offset, key = cmsgpack.unpack_one(packed, offset)
+        if key == 'outputs' then
+            return fields, packed, offset + (packed:byte(offset + 1) == ARRAY_16 and 3 or 1)
+        end
+        offset, fields[key] = cmsgpack.unpack_one(packed, offset)
+    end
+    return fields
+end
+
+-- Makes items of up to `most` more of the files that `source`'s job number `step.gathered` wrote,
+-- and moves on to the next job after the last. Returns their count, or nothing if there are too many.
+function parts.gather_files(pipeline, step, source, most)
+    local record = records.load(parts.name(pipeline, source, step.gathered))
+    local outcome, packed, start = parts.outcome(record)
+    local offsets, key = outcome.offsets or {}, keys.items(steps.label(pipeline, step.name))
+    local taken, at = unpack(step.bookmark or {0, start})
+    if redis.call('LLEN', key) + #offsets - taken > MAX_ITEMS then
         return nil
     end
-    for position, file in ipairs(outputs) do
-        file.job, file.token, file.offset = record.id, record.token, outcome.offsets[position]
-        file.path = (source.kind == 'one' and '' or index .. '/') .. file.path
-        redis.call('RPUSH', key, cmsgpack.pack(file))
+    local files, folder = {}, source.kind == 'one' and '' or step.gathered .. '/'
+    for position = taken + 1, math.min(taken + most, #offsets) do
+        local file
+        at, file = cmsgpack.unpack_one(packed, at)
+        file.job, file.token, file.offset = record.id, record.token, offsets[position]
+        file.path = folder .. file.path
+        table.insert(files, cmsgpack.pack(file))
     end
-    return #outputs
+    if #files > 0 then
+        redis.call('RPUSH', key, unpack(files))
+    end
+    step.bookmark = taken + #files < #offsets and {taken + #files, at} or nil
+    step.gathered = step.gathered + (step.bookmark and 0 or 1)
+    return #files
 end
 
 -- Lets up to `most` of a final pipeline's jobs expire with it. Returns how many there were.

@@ -107,6 +107,15 @@ def test_a_fan_out_over_files_gives_each_job_its_own_file(api):
     assert printed(api, pipeline, "next") == ["1/1 1\n", "1/2 2\n", "2/1 1\n"]
 
 
+def test_files_that_take_redis_several_scripts_to_gather_keep_their_order_and_contents(api):
+    check = 'read n < "$MAYFLY_ITEM_PATH"; [ $n = $((1000 + MAYFLY_INDEX)) ]'
+    steps = {
+        "make": {"command": "for n in $(seq 1000 1419); do echo $n > out/$n; done"},
+        "each": {"for_each": {"files": "make"}, "command": check},
+    }
+    assert run(api, steps)["steps"]["each"]["counts"]["succeeded"] == 420
+
+
 def test_an_empty_fan_out_succeeds(api):
     steps = {
         "none": {"for_each": [], "command": "false"},
