@@ -16,7 +16,7 @@ static bool malformed(const char *what, struct error *err)
 static void put_list(struct buffer *out, const char *const *list)
 {
     uint32_t count = 0;
-    while (list[count]) {
+    while (list && list[count]) {
         count++;
     }
     buffer_put_u32(out, count);
@@ -51,6 +51,7 @@ bool exec_message_encode(const struct exec_message *message, struct buffer *out,
     buffer_put_string(out, message->user);
     buffer_put_string(out, message->folder);
     buffer_put_string(out, message->lane ?: "");
+    put_list(out, message->new_folders);
     size_t limit = buffer_size(out) + 2 * sizeof(uint32_t) + EXEC_TEXT_MAX;
     put_list(out, message->argv);
     put_list(out, message->env);
@@ -63,6 +64,7 @@ bool exec_message_decode(struct cursor in, struct exec_message *message, struct 
     message->user = cursor_string(&in);
     message->folder = cursor_string(&in);
     message->lane = cursor_string(&in);
+    message->new_folders = take_list(&in);
     message->argv = take_list(&in);
     message->env = take_list(&in);
     if (!cursor_finished(&in) || !message->argv[0]) {
@@ -74,6 +76,7 @@ bool exec_message_decode(struct cursor in, struct exec_message *message, struct 
 
 void exec_message_clear(struct exec_message *message)
 {
+    free((void *)message->new_folders);
     free((void *)message->argv);
     free((void *)message->env);
     *message = (struct exec_message){0};

@@ -38,12 +38,13 @@ struct exec_message {
     const char *const *argv; /* ends with NULL, and has at least one word */
     const char *const *env;  /* ends with NULL */
     const char *lane;        /* the name of a new lane to run in, as its user; or "" or NULL */
+    const char *const *new_folders; /* to make below /job first; ends with NULL, or is NULL */
 };
 
 /* ERROR_TOO_LARGE past EXEC_TEXT_MAX, ERROR_INVALID if there is no word. */
 bool exec_message_encode(const struct exec_message *message, struct buffer *out, struct error *err);
 
-/* The strings are borrowed from the cursor's bytes; the two lists are the message's own. */
+/* The strings are borrowed from the cursor's bytes; the lists are the message's own. */
 bool exec_message_decode(struct cursor in, struct exec_message *message, struct error *err);
 
 /* Only for a decoded message. */

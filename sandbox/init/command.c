@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -74,6 +75,34 @@ static _Noreturn void run_built_in(const char *const *argv)
     _exit(EXIT_SUCCESS);
 }
 
+/* With the folders above it, and as the job's user, who could do as much. Sets errno. */
+static bool make_folder(const char *below_job)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "/job/%s/", below_job);
+    for (char *end = path + strlen("/job"); (end = strchr(end + 1, '/')); *end = '/') {
+        *end = '\0';
+        if (mkdir(path, 0755) < 0 && errno != EEXIST) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool enter_folder(const struct exec_message *message)
+{
+    for (const char *const *folder = message->new_folders; *folder; folder++) {
+        if (!make_folder(*folder)) {
+            return false;
+        }
+    }
+    if (chdir(message->folder) < 0) {
+        errno = START_NO_FOLDER;
+        return false;
+    }
+    return true;
+}
+
 static bool execute(const struct exec_message *message, struct error *err)
 {
     struct account account;
@@ -83,11 +112,10 @@ static bool execute(const struct exec_message *message, struct error *err)
     if (!adopt_environment(message, &account)) {
         return error_from_errno(err, "set HOME");
     }
-    if (chdir(message->folder) < 0) {
-        errno = START_NO_FOLDER;
-    } else if (strcmp(message->argv[0], PLACE_COMMAND) == 0) {
-        run_built_in(message->argv);
-    } else {
+    if (enter_folder(message)) {
+        if (strcmp(message->argv[0], PLACE_COMMAND) == 0) {
+            run_built_in(message->argv);
+        }
         execvp(message->argv[0], (char *const *)message->argv);
     }
     error_record_errno(err, "execute %s", message->argv[0]);

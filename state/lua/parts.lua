@@ -97,7 +97,7 @@ function parts.outcome(record)
 end
 
 -- Makes items of up to `most` more of the files that `source`'s job number `step.gathered` wrote,
--- and moves on to the next job after the last. Returns their count, or nothing if there are too many.
+-- and moves on to the next job after the last. Returns their count, or nothing if too many.
 function parts.gather_files(pipeline, step, source, most)
     local record = records.load(parts.name(pipeline, source, step.gathered))
     local outcome, packed, start = parts.outcome(record)

@@ -116,6 +116,18 @@ def test_files_that_take_redis_several_scripts_to_gather_keep_their_order_and_co
     assert run(api, steps)["steps"]["each"]["counts"]["succeeded"] == 420
 
 
+@pytest.mark.parametrize("fields", [{}, {"user": "root"}, {"workdir": "/job/in/one"}])
+def test_steps_that_wrote_nothing_leave_empty_folders_of_the_jobs_own(api, fields):
+    listing = "find /job/in -user $(id -u) -perm 755 -type d | sort"
+    steps = {
+        "one": {"command": "true"},
+        "two": {"for_each": [1, 2], "command": "true"},
+        "join": {"needs": ["one", "two"], "command": listing, **fields},
+    }
+    [folders] = printed(api, run(api, steps), "join")
+    assert folders.split() == [f"/job/in{end}" for end in ("", "/one", "/two", "/two/0", "/two/1")]
+
+
 def test_an_empty_fan_out_succeeds(api):
     steps = {
         "none": {"for_each": [], "command": "false"},

@@ -267,8 +267,9 @@ TEST(each_message_has_one_encoding_and_damage_is_refused)
         struct error err;
         g_auto(GStrv) argv = random_words(1);
         g_auto(GStrv) env = random_words(0);
-        struct exec_message exec = {below(2) ? "app:5" : "", "/job", (const char **)argv,
-                                    (const char **)env, below(2) ? "video" : ""};
+        struct exec_message exec = {below(2) ? "app:5" : "", "/job",
+                                    (const char **)argv,     (const char **)env,
+                                    below(2) ? "video" : "", below(2) ? (const char **)argv : NULL};
         assert_ok(exec_message_encode(&exec, &bytes, &err));
         assert_canonical(&bytes, recode_exec);
 

@@ -163,6 +163,7 @@ static bool start(struct run *run, const struct job *job, const char *lane, stru
         .input_size = json_string_length(input->text),
         .input_fd = input->blob ? &run->transfer.fd : NULL,
         .lane = lane,
+        .new_folders = run->inputs ? inputs_bare_folders(run->inputs) : NULL,
     };
     struct run_command *own = &run->commands[run->commands_left++];
     *own = (struct run_command){run, .fraction = PROGRESS_UNKNOWN, .lane = lane};

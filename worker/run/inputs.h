@@ -29,6 +29,12 @@ void inputs_free(struct inputs *inputs);
 bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const struct error *err),
                    void *context);
 
+/*
+ * Once they are located: their paths, ending with NULL, if all are empty folders and so few that
+ * the command's own process may as well make them. Otherwise NULL, and they have to be sent.
+ */
+const char *const *inputs_bare_folders(struct inputs *inputs);
+
 /* These two block, and fail with EPIPE if the sandbox stops reading. */
 
 /* Writes the files as an entry stream, and opens the blob of stdin if there is one. */

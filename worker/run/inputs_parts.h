@@ -5,6 +5,8 @@
 
 #include "worker/run/inputs.h"
 
+#define BARE_FOLDERS_MAX 16
+
 struct input {
     const char *path;
     struct source source;
@@ -23,6 +25,7 @@ struct inputs {
     GArray *all;          /* of struct input */
     GStringChunk *texts;  /* of those that the job does not name itself */
     GPtrArray *unlocated; /* while it locates: inputs from other jobs, sorted by job */
+    const char *bare_folders[BARE_FOLDERS_MAX + 1];
     struct blob_reader *standard_input;
     atomic_bool was_held_up;
     void (*done)(void *context, const struct error *err);

@@ -107,3 +107,20 @@ bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const stru
     g_ptr_array_sort(inputs->unlocated, by_job);
     return ask(inputs);
 }
+
+const char *const *inputs_bare_folders(struct inputs *inputs)
+{
+    /* A lane cannot write to /job. */
+    if (inputs->all->len > BARE_FOLDERS_MAX || inputs->job->lanes ||
+        inputs->job->standard_input.blob) {
+        return NULL;
+    }
+    for (size_t i = 0; i < inputs->all->len; i++) {
+        const struct input *input = input_at(inputs, i);
+        if (!input->may_be_missing || input->key) {
+            return NULL;
+        }
+        inputs->bare_folders[i] = input->path;
+    }
+    return inputs->bare_folders;
+}

@@ -144,6 +144,10 @@ static bool has_inputs(const struct run *run)
 
 void run_send_inputs(struct run *run)
 {
+    if (inputs_bare_folders(run->inputs)) {
+        run_start_command(run);
+        return;
+    }
     struct error err;
     int fd = sandbox_unpack(run->sandbox, transfer_task_done, run, &err);
     if (fd < 0) {

@@ -142,8 +142,11 @@ struct task *task_exec_reading(struct sandbox *sandbox, const struct command *co
 {
     AUTO_CLOSE int input = input_fd;
     struct exec_message message = {command->as_root ? "0:0" : sandbox->user,
-                                   command->folder ?: "/job", command->argv, command->env,
-                                   command->lane};
+                                   command->folder ?: "/job",
+                                   command->argv,
+                                   command->env,
+                                   command->lane,
+                                   command->new_folders};
     CLEANUP(buffer_clear) struct buffer payload = {0};
     struct task *task = exec_message_encode(&message, &payload, err)
                             ? task_new(sandbox, FRAME_EXEC, command->lane, context, err)

@@ -30,6 +30,7 @@ struct command {
     size_t input_size;
     int *input_fd;    /* if not NULL, gets a descriptor to write stdin to, in place of `input` */
     const char *lane; /* in a sandbox that `has_lanes`: the name of a new one to run in; or NULL */
+    const char *const *new_folders; /* to make below /job first; ends with NULL, or is NULL */
 };
 
 struct command_exit {
