@@ -113,7 +113,7 @@ static void check_one_version_each(struct walk *walk)
 {
     struct error err;
     CLEANUP(blocking_drop)
-    struct blocking *redis = blocking_new(&walk->settings, &(atomic_bool){false}, &err);
+    struct blocking *redis = blocking_new(&walk->settings, &walk->catalog->is_stopping, &err);
     int count = 0;
     assert_ok(redis && catalog_refill(redis, walk->store, &err) &&
               blob_list(walk->store, CATALOG_FOLDER, count_version, &count, &err));

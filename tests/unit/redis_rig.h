@@ -1,9 +1,10 @@
 /*
  * A database of the tests' Redis that can be put back to an earlier copy. Include it after walk.h,
- * with a struct walk that also has `settings`, `state`, `redis`, `random` and `run`.
+ * with a struct walk that also has `settings`, `state`, `redis`, `random`, `run` and `has_chores`.
  */
 #pragma once
 
+#include "lib/base/embed.h"
 #include "state/attempts.h"
 #include "state/keeping.h"
 
@@ -30,25 +31,17 @@ static inline void command_words(struct walk *walk, char **words,
 #define COMMAND(walk, check, ...) \
     command_words(walk, g_strdupv((char **)(const char *[]){__VA_ARGS__, NULL}), check)
 
-static inline void copy_keys(struct walk *walk, const char *from, const char *to)
-{
-    COMMAND(
-        walk, NULL, "EVAL",
-        "for _, key in ipairs(redis.call('KEYS', ARGV[2] .. '*')) do redis.call('DEL', key) end "
-        "for _, key in ipairs(redis.call('KEYS', ARGV[1] .. '*')) do "
-        "redis.call('COPY', key, ARGV[2] .. key:sub(#ARGV[1] + 1)) end return 0",
-        "0", from, to);
-}
+EMBED_TEXT(copy_keys, "tests/unit/copy_keys.lua");
 
 static inline void rig_copy(struct walk *walk)
 {
-    copy_keys(walk, "mf:", "copy:");
+    COMMAND(walk, NULL, "EVAL", copy_keys, "0", "mf:", "copy:");
 }
 
 /* Redis is then another run, which starts to settle at the next script. */
 static inline void rig_roll_back(struct walk *walk)
 {
-    copy_keys(walk, "copy:", "mf:");
+    COMMAND(walk, NULL, "EVAL", copy_keys, "0", "copy:", "mf:");
     COMMAND(walk, NULL, "DEL", "mf:run", "mf:catalog-run", "mf:catalog-turn");
 }
 
