@@ -11,6 +11,7 @@
 #include "tests/unit/pipeline_model.h"
 
 #define SEEDS 40
+#define STRAY_SEED 93 /* a rollback leaves ready jobs that a later cancel does not know of */
 #define MOST_MOVES 3000
 #define MOST_RETRIES 2
 
@@ -492,6 +493,8 @@ TEST(pipelines_follow_the_model_through_failures_cancels_retries_and_rollbacks)
     for (walk->seed = (guint32)first; walk->seed <= last; walk->seed++) {
         take_walk(walk);
     }
+    walk->seed = STRAY_SEED;
+    take_walk(walk);
     walk_free(walk);
 }
 
