@@ -28,7 +28,7 @@ struct rewriting {
     struct tar_reader *reader;
     struct tar_writer *writer;
     GHashTable *seen; /* of struct sighting */
-    int64_t bytes, most_bytes;
+    int64_t files, bytes, most_bytes;
 };
 
 /* Paths can be long, and an unkeyed hash of them could be made to collide. */
@@ -62,14 +62,20 @@ static struct archive_entry *member_new(const char *path, struct sighting sighti
     return member;
 }
 
-static bool emit(struct rewriting *rewriting, struct archive_entry *member, struct error *err)
+/* For one file with so many bytes. */
+static bool charge(struct rewriting *rewriting, int64_t size, struct error *err)
 {
-    int64_t size = archive_entry_size(member);
     if (size < 0 || size > rewriting->most_bytes - rewriting->bytes - BLOCK_BYTES) {
         return error_set(err, ERROR_TOO_LARGE, "the files are larger than %s",
                          units_round_size(rewriting->most_bytes).text);
     }
     rewriting->bytes += (size / BLOCK_BYTES + 1) * BLOCK_BYTES;
+    return ++rewriting->files <= LAYER_MAX_MEMBERS ||
+           error_set(err, ERROR_TOO_LARGE, "there are more than %d files", LAYER_MAX_MEMBERS);
+}
+
+static bool emit(struct rewriting *rewriting, struct archive_entry *member, struct error *err)
+{
     return tar_writer_add(rewriting->writer, member, tar_reader_contents(rewriting->reader), err);
 }
 
@@ -89,10 +95,8 @@ static void mark_opaque(struct archive_entry *member)
 /* The folder comes once more, since its attribute can only travel with its owner and mode. */
 static bool emit_opaque(struct rewriting *rewriting, const char *folder, struct error *err)
 {
-    const struct sighting *seen = recall(rewriting, folder);
-    bool is_known = seen && S_ISDIR(seen->mode);
-    struct sighting sighting = is_known ? *seen : (struct sighting){.mode = S_IFDIR | 0755};
-    CLEANUP(tar_member_drop) struct archive_entry *member = member_new(folder, sighting);
+    CLEANUP(tar_member_drop)
+    struct archive_entry *member = member_new(folder, *recall(rewriting, folder));
     mark_opaque(member);
     return emit(rewriting, member, err);
 }
@@ -191,6 +195,9 @@ static bool take_file(struct rewriting *rewriting, struct archive_entry *from, c
     CLEANUP(tar_member_drop) struct archive_entry *member = member_new(path, sighting);
     bool is_opaque = copy_attributes(from, member) && rewriting->change == LAYER_FROM_OVERLAY;
     const struct sighting *earlier = recall(rewriting, path);
+    if (earlier && S_ISDIR(earlier->mode) && !S_ISDIR(sighting.mode)) {
+        return error_set(err, ERROR_INVALID, "it comes both as a folder and as a file");
+    }
     if (twin) {
         archive_entry_copy_hardlink(member, twin);
     } else if (S_ISLNK(sighting.mode)) {
@@ -228,13 +235,45 @@ static bool take_member(struct rewriting *rewriting, struct archive_entry *from,
     return !is_kept || take_file(rewriting, from, path, twin, err);
 }
 
-static bool take_members(struct rewriting *rewriting, struct error *err)
+/*
+ * The folders above `path` that the archive does not list take room like any other. None may be a
+ * link, through which a tree could grow deeper than any path, and too deep to be removed.
+ */
+static bool take_parents(struct rewriting *rewriting, const char *path, struct error *err)
 {
-    for (int count = 0; count <= LAYER_MAX_MEMBERS; count++) {
-        struct archive_entry *member;
-        if (!tar_reader_next(rewriting->reader, &member, err)) {
+    g_autofree char *folder = g_strdup(path);
+    for (char *slash; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        const struct sighting *seen = recall(rewriting, folder);
+        if (seen && seen->mode != 0) {
+            return S_ISDIR(seen->mode) ||
+                   error_set(err, ERROR_INVALID, "\"%.200s\" is no folder", folder);
+        }
+        bool was_hidden = seen != NULL;
+        note(rewriting, folder, (struct sighting){.mode = S_IFDIR | 0755});
+        if (!charge(rewriting, 0, err) || (was_hidden && !emit_opaque(rewriting, folder, err))) {
             return false;
         }
+    }
+    return true;
+}
+
+/* Also of a member that is left out, since it takes as long to read. */
+static int64_t weight_of(struct archive_entry *member)
+{
+    int64_t weight = MIN(archive_entry_size(member), LAYER_MAX_BYTES);
+    const char *name;
+    size_t size;
+    archive_entry_xattr_reset(member);
+    while (archive_entry_xattr_next(member, &name, &(const void *){0}, &size) == ARCHIVE_OK) {
+        weight += (int64_t)(strlen(name) + size);
+    }
+    return weight;
+}
+
+static bool take_members(struct rewriting *rewriting, struct error *err)
+{
+    for (struct archive_entry *member; tar_reader_next(rewriting->reader, &member, err);) {
         if (!member) {
             return tar_writer_finish(rewriting->writer, err);
         }
@@ -246,11 +285,12 @@ static bool take_members(struct rewriting *rewriting, struct error *err)
         if (!path) {
             return false;
         }
-        if (*path && !take_member(rewriting, member, path, err)) {
-            return error_wrap(err, "%.200s", path);
+        if (!charge(rewriting, weight_of(member), err) || !take_parents(rewriting, path, err) ||
+            (*path && !take_member(rewriting, member, path, err))) {
+            return error_wrap(err, "%.200s", *path ? path : ".");
         }
     }
-    return error_set(err, ERROR_TOO_LARGE, "there are more than %d files", LAYER_MAX_MEMBERS);
+    return false;
 }
 
 bool layer_rewrite(struct byte_source source, struct byte_sink sink, enum layer_change change,

@@ -8,9 +8,13 @@
 #include "lib/base/units.h"
 
 #define CHUNK_BYTES (128 * KIB)
-/* What an archive may hold besides its files: so much in all, and so much more for each member. */
-#define SPARE_BYTES (16 * MIB)
-#define MEMBER_BYTES (8 * KIB)
+
+/*
+ * libarchive keeps a member's headers in memory, and a few compressed bytes can make any number.
+ * Each member adds its share to an allowance, which cannot be saved up beyond the most.
+ */
+#define HEADERS_MOST_BYTES (4 * MIB)
+#define HEADERS_SHARE_BYTES (16 * KIB)
 
 static bool read_fd(void *fd, void *buffer, size_t size, size_t *got, struct error *err)
 {
@@ -33,13 +37,15 @@ struct byte_sink byte_sink_of(const int *fd)
 }
 
 struct tar_reader {
-    struct archive *archive;
+    struct archive *expander; /* only undoes the compression; NULL before the first member */
+    struct archive *archive;  /* reads from `expander` */
     struct byte_source source;
-    bool is_open;
+    bool is_file;         /* the present member; what follows any other kind counts as headers */
     int64_t left;         /* of the present member's bytes */
-    int64_t accounted;    /* how far the members so far explain the decompressed stream */
-    struct error failure; /* the source's; of kind 0 for none */
-    size_t unread;        /* of the chunk, which libarchive has not had yet */
+    int64_t allowance;    /* for the next member's headers */
+    int64_t stop;         /* the place in the archive that may not be passed */
+    struct error failure; /* of kind 0 for none */
+    size_t unused;        /* of `chunk` */
     char chunk[CHUNK_BYTES];
 };
 
@@ -47,9 +53,9 @@ struct tar_reader *tar_reader_new(struct byte_source source)
 {
     struct tar_reader *reader = g_new0(struct tar_reader, 1);
     reader->source = source;
+    reader->allowance = HEADERS_MOST_BYTES;
     reader->archive = archive_read_new();
     archive_read_support_format_tar(reader->archive);
-    reader->accounted = SPARE_BYTES;
     return reader;
 }
 
@@ -57,91 +63,106 @@ void tar_reader_drop(struct tar_reader **reader)
 {
     if (*reader) {
         archive_read_free((*reader)->archive);
+        archive_read_free((*reader)->expander);
     }
     g_clear_pointer(reader, g_free);
 }
 
-/* Headers take no room on any disk, and a few compressed bytes make gigabytes of them. */
-static bool is_accounted_for(struct tar_reader *reader)
-{
-    return !reader->is_open || archive_filter_bytes(reader->archive, 0) <= reader->accounted ||
-           error_set(&reader->failure, ERROR_INVALID,
-                     "the archive's headers take more than %s for each member",
-                     units_format_size(MEMBER_BYTES).text);
-}
-
-static bool refill(struct tar_reader *reader)
+static bool fill_chunk(struct tar_reader *reader)
 {
     struct error err;
-    if (!reader->source.read(reader->source.context, reader->chunk, CHUNK_BYTES, &reader->unread,
-                             &err)) {
+    struct byte_source source = reader->source;
+    if (reader->unused == 0 &&
+        !source.read(source.context, reader->chunk, CHUNK_BYTES, &reader->unused, &err)) {
         reader->failure = err;
-        return false;
     }
-    return true;
+    return reader->failure.kind == 0;
 }
 
-static la_ssize_t pull(struct archive *archive, void *context, const void **data)
+static la_ssize_t pull_stored(struct archive *expander, void *context, const void **data)
 {
-    (void)archive;
+    (void)expander;
     struct tar_reader *reader = context;
-    if (!is_accounted_for(reader) || (reader->unread == 0 && !refill(reader))) {
-        return ARCHIVE_FATAL;
-    }
-    la_ssize_t size = (la_ssize_t)reader->unread;
-    reader->unread = 0;
+    la_ssize_t size = fill_chunk(reader) ? (la_ssize_t)reader->unused : ARCHIVE_FATAL;
     *data = reader->chunk;
+    reader->unused = 0;
     return size;
 }
 
-/*
- * Left to choose, libarchive undoes up to 25 compressions within each other. A kilobyte of those
- * keeps a thread busy for ever, with no call to the source that could stop it.
- */
-static bool open_archive(struct tar_reader *reader)
+static bool fail_to_read(struct tar_reader *reader, struct archive *archive, struct error *err)
 {
-    if (!refill(reader)) {
-        return false;
+    if (reader->failure.kind == 0) {
+        error_record(&reader->failure, ERROR_INVALID, "not a readable tar archive: %s",
+                     archive_error_string(archive) ?: "it is cut short");
     }
-    uint32_t magic;
-    memcpy(&magic, reader->chunk, sizeof magic);
-    magic = GUINT32_FROM_LE(magic);
-    if ((magic & 0xffff) == 0x8b1f) {
-        archive_read_append_filter(reader->archive, ARCHIVE_FILTER_GZIP);
-    } else if (magic == 0xfd2fb528 || magic >> 4 == 0x184d2a5) { /* a frame, or one to skip */
-        archive_read_append_filter(reader->archive, ARCHIVE_FILTER_ZSTD);
-    }
-    reader->is_open = archive_read_open(reader->archive, reader, NULL, pull, NULL) == ARCHIVE_OK;
-    return reader->is_open;
+    *err = reader->failure;
+    return false;
 }
 
-static bool fail_to_read(const struct tar_reader *reader, struct error *err)
+static la_ssize_t pull_plain(struct archive *archive, void *context, const void **data)
 {
-    if (reader->failure.kind != 0) {
-        *err = reader->failure;
-        return false;
+    struct tar_reader *reader = context;
+    size_t size = 0;
+    if (archive_filter_bytes(archive, 0) > reader->stop) {
+        error_record(&reader->failure, ERROR_INVALID,
+                     "the archive's headers take more than %s for a member, or %s on average",
+                     units_format_size(HEADERS_MOST_BYTES).text,
+                     units_format_size(HEADERS_SHARE_BYTES).text);
+    } else if (archive_read_data_block(reader->expander, data, &size, &(la_int64_t){0}) < 0) {
+        fail_to_read(reader, reader->expander, &(struct error){0});
     }
-    return error_set(err, ERROR_INVALID, "not a readable tar archive: %s",
-                     archive_error_string(reader->archive) ?: "it is cut short");
+    return reader->failure.kind == 0 ? (la_ssize_t)size : ARCHIVE_FATAL;
+}
+
+/* Left to choose, libarchive would undo one compression inside another, and each multiplies. */
+static int filter_for(const char *start)
+{
+    bool is_skippable_frame = (*start & 0xF0) == 0x50 && memcmp(start + 1, "\x2A\x4D\x18", 3) == 0;
+    if (is_skippable_frame || memcmp(start, "\x28\xB5\x2F\xFD", 4) == 0) {
+        return ARCHIVE_FILTER_ZSTD;
+    }
+    return memcmp(start, "\x1F\x8B\x08", 3) == 0 ? ARCHIVE_FILTER_GZIP : ARCHIVE_FILTER_NONE;
+}
+
+static bool open_archive(struct tar_reader *reader, struct error *err)
+{
+    struct archive *expander = reader->expander = archive_read_new();
+    archive_read_support_format_raw(expander);
+    if (!fill_chunk(reader) ||
+        archive_read_append_filter(expander, filter_for(reader->chunk)) != ARCHIVE_OK ||
+        archive_read_open(expander, reader, NULL, pull_stored, NULL) != ARCHIVE_OK ||
+        archive_read_next_header(expander, &(struct archive_entry *){NULL}) != ARCHIVE_OK) {
+        return fail_to_read(reader, expander, err);
+    }
+    reader->stop = INT64_MAX;
+    return archive_read_open(reader->archive, reader, NULL, pull_plain, NULL) == ARCHIVE_OK ||
+           fail_to_read(reader, reader->archive, err);
 }
 
 bool tar_reader_next(struct tar_reader *reader, struct archive_entry **member, struct error *err)
 {
-    if (!reader->is_open && !open_archive(reader)) {
-        return fail_to_read(reader, err);
+    struct archive *archive = reader->archive;
+    if (!reader->expander && !open_archive(reader, err)) {
+        return false;
     }
-    int status = archive_read_next_header(reader->archive, member);
+    if (reader->is_file && archive_read_data_skip(archive) != ARCHIVE_OK) {
+        return fail_to_read(reader, archive, err);
+    }
+    reader->stop = archive_filter_bytes(archive, 0) + reader->allowance;
+    int status = archive_read_next_header(archive, member);
+    reader->allowance = MIN(reader->stop - archive_filter_bytes(archive, 0) + HEADERS_SHARE_BYTES,
+                            HEADERS_MOST_BYTES);
+    reader->stop = INT64_MAX;
     if (status == ARCHIVE_EOF && reader->failure.kind == 0) {
         *member = NULL;
         return true;
     }
     /* A name that is not ASCII gives a warning, and comes through as it is. */
-    if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) || !is_accounted_for(reader)) {
-        return fail_to_read(reader, err);
+    if (reader->failure.kind != 0 || (status != ARCHIVE_OK && status != ARCHIVE_WARN)) {
+        return fail_to_read(reader, archive, err);
     }
+    reader->is_file = archive_entry_filetype(*member) == AE_IFREG;
     reader->left = MAX(archive_entry_size(*member), 0);
-    int64_t contents = archive_entry_filetype(*member) == AE_IFREG ? reader->left : 0;
-    reader->accounted += MIN(contents, INT64_MAX / 2 - reader->accounted) + MEMBER_BYTES;
     return true;
 }
 
@@ -151,7 +172,7 @@ static bool read_contents(void *context, void *buffer, size_t size, size_t *got,
     *got = (size_t)MIN((int64_t)size, reader->left);
     la_ssize_t count = archive_read_data(reader->archive, buffer, *got);
     if (count < 0) {
-        return fail_to_read(reader, err);
+        return fail_to_read(reader, reader->archive, err);
     }
     /* libarchive leaves out the hole at the end of a sparse file. */
     memset((char *)buffer + count, 0, *got - (size_t)count);

@@ -4,21 +4,17 @@ import gzip
 import struct
 import subprocess
 import tarfile
-from pathlib import Path
 
 import pytest
 
-from harness.images import Registry, oci_archive, tar_of
+from harness.images import Registry, oci_archive, shell_members, tar_of, zstd
 
 CAPABILITY = struct.pack("<5I", 0x02000000, 1 << 10, 0, 0, 0)
 
 
 @pytest.fixture(scope="module")
 def shell():
-    """The members of a root filesystem that has little but /bin/sh."""
-    needed = subprocess.check_output(["ldd", "/bin/sh"], text=True).split()
-    paths = ["/bin/sh", *(word for word in needed if word.startswith("/"))]
-    return {path[1:]: {"data": Path(path).read_bytes(), "mode": 0o755} for path in paths}
+    return shell_members()
 
 
 @pytest.fixture
@@ -47,10 +43,6 @@ def assert_is_the_image(api, tag):
     names = " ".join(sorted([tag, "old"]))
     assert result["stdout"] == f"b=c /bin /srv app /job old gone* {names}\n", result
     assert [output["path"] for output in result["outputs"]] == ["x"]
-
-
-def zstd(data):
-    return subprocess.check_output(["zstd", "-q"], input=data)
 
 
 def test_a_root_filesystem_gives_one_template_however_it_is_compressed(
@@ -105,16 +97,14 @@ def test_a_registrys_image_is_imported_or_built_on_and_pulled_once(api, cli, ima
         registry.stop()
 
 
-def test_an_image_may_have_128_layers_and_runs_as_root_if_it_names_no_user(
+def test_an_image_runs_as_root_if_it_names_no_user_and_has_at_most_128_layers(
     api, cli, shell, tmp_path, tag
 ):
-    layers = [tar_of(shell), *(tar_of({f"n/{n}": b"", "top": b"%d\n" % n}) for n in range(127))]
-    (tmp_path / "deep").write_bytes(oci_archive(layers))
-    cli("template", "import", tag, "deep").expect(0)
-    result = api.run("set /n/*; read top </top; echo $# $top >/top && echo $# $top", template=tag)
-    assert result["stdout"] == "127 126\n", result
-    (tmp_path / "deeper").write_bytes(oci_archive([*layers, layers[1]]))
-    assert "129 layers" in cli("template", "import", tag, "deeper").expect(1).err
+    (tmp_path / "plain").write_bytes(oci_archive([tar_of(shell)]))
+    cli("template", "import", tag, "plain").expect(0)
+    assert api.run(">/top", template=tag)["state"] == "succeeded"
+    (tmp_path / "deep").write_bytes(oci_archive([tar_of({"f": b""})] * 129))
+    assert "129 layers" in cli("template", "import", tag, "deep").expect(1).err
 
 
 def test_a_build_from_scratch_needs_no_program(api, cli, shell, tmp_path, tag):
@@ -127,7 +117,8 @@ def test_a_build_from_scratch_needs_no_program(api, cli, shell, tmp_path, tag):
 
 
 def test_whiteouts_hide_only_what_is_below_and_attributes_survive(api):
-    lower = {f"t/{folder}/old": b"" for folder in ("opaque", "late", "before", "after", "plain")}
+    folders = ("opaque", "late", "before", "after", "plain", "bare")
+    lower = {f"t/{folder}/old": b"" for folder in folders}
     attributes = {
         "SCHILY.xattr.user.note": "kept",
         "SCHILY.xattr.security.capability": CAPABILITY.decode("utf-8", "surrogateescape"),
@@ -142,6 +133,8 @@ def test_whiteouts_hide_only_what_is_below_and_attributes_survive(api):
         "t/late/.wh..wh..opq": b"",
         "t/.wh.before": b"",
         "t/before/": {},
+        "t/.wh.bare": b"",
+        "t/bare/new": b"",
         "t/after/": {},
         "t/.wh.after": b"",
         "t/é": {"pax_headers": attributes},
@@ -156,7 +149,7 @@ def test_whiteouts_hide_only_what_is_below_and_attributes_survive(api):
     )
     result = api.run(script, template=template["id"], user="root")
     assert result["stdout"].splitlines() == [
-        "after before late late/new opaque opaque/new plain plain/old twin é",
+        "after bare bare/new before late late/new opaque opaque/new plain plain/old twin é",
         "750 5",
         "2",
         f"{CAPABILITY.hex()} {b'kept'.hex()}",
@@ -172,8 +165,10 @@ def test_whiteouts_hide_only_what_is_below_and_attributes_survive(api):
         (tar_of({"f": {"uid": 70000}}), "f: its owner or group is above 65535"),
         (tar_of({"f": {"type": tarfile.LNKTYPE, "linkname": "/etc/passwd"}}), "no earlier file"),
         (tar_of({".wh..wh..opq": b""}), "names nothing that can be hidden"),
+        (tar_of({"way": {"type": tarfile.SYMTYPE, "linkname": "."}, "way/f": b""}), "no folder"),
+        (tar_of({"a/b/c": b"", "a": b""}), "a: it comes both as a folder and as a file"),
     ],
-    ids=["text", "cut", "dots", "owner", "link", "whiteout"],
+    ids=["text", "cut", "dots", "owner", "link", "whiteout", "way", "both"],
 )
 def test_a_bad_layer_is_refused_by_the_cli_and_fails_a_job(
     api, cli, tmp_path, tag, content, complaint

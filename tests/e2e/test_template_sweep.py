@@ -3,12 +3,18 @@
 import os
 import time
 
-from harness.images import tar_of
+from harness.images import shell_members, tar_of, zstd
 from harness.waiting import wait_until
 
+SHOW = "read name </name; printf $name"
 
-def test_a_layer_stays_while_a_name_a_waiting_job_or_a_retry_needs_it(make_serve):
-    serve = make_serve(retention="1h", blob_retention="1m", sweep="1s", worker_lease="2s")
+
+def test_a_layer_stays_while_a_name_a_waiting_job_or_a_retry_needs_it(make_serve, tmp_path):
+    base = tmp_path / "base.tar.zst"
+    base.write_bytes(zstd(tar_of(shell_members())))
+    serve = make_serve(
+        retention="1h", blob_retention="1m", sweep="1s", worker_lease="2s", worker_base_tar=base
+    )
     api, folder = serve.api, serve.data / "private/objects/v1/projects/default"
 
     def make(name):
@@ -31,7 +37,7 @@ def test_a_layer_stays_while_a_name_a_waiting_job_or_a_retry_needs_it(make_serve
 
     named, queued, unused = make("named"), make("queued"), make("unused")
     api.post("/v1/queues/held/pause").expect(200)
-    job = api.submit("cat /name; false", template="queued", queue="held")
+    job = api.submit(f"{SHOW}; false", template="queued", queue="held")
     api.delete("/v1/templates/unused").expect(200)
     age(600)
     api.delete("/v1/templates/queued").expect(200)
@@ -52,6 +58,6 @@ def test_a_layer_stays_while_a_name_a_waiting_job_or_a_retry_needs_it(make_serve
     wait_until(lambda: len(files(marks)) == 2, "the ended job's marks to go")
     assert is_stored(queued)
     api.post("/v1/templates", {"from": named["id"]}).expect(201)
-    assert api.run("cat /name", template="named")["stdout"] == "named"
+    assert api.run(SHOW, template="named")["stdout"] == "named"
     age(61, marks)
     wait_until(lambda: not is_stored(queued), "the layer to go after the retention")

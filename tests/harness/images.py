@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import json
+import subprocess
 import tarfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,6 +32,17 @@ def tar_of(members: Mapping[str, bytes | Mapping[str, Any]]) -> bytes:
                 setattr(info, attribute, value)
             archive.addfile(info, io.BytesIO(data))
     return made.getvalue()
+
+
+def shell_members() -> dict[str, dict[str, Any]]:
+    """Those of a root filesystem that has little but /bin/sh."""
+    needed = subprocess.check_output(["ldd", "/bin/sh"], text=True).split()
+    paths = ["/bin/sh", *(word for word in needed if word.startswith("/"))]
+    return {path[1:]: {"data": Path(path).read_bytes(), "mode": 0o755} for path in paths}
+
+
+def zstd(data: bytes) -> bytes:
+    return subprocess.check_output(["zstd", "-q"], input=data)
 
 
 def oci_archive(layers: Sequence[bytes], **settings: object) -> bytes:

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/stat.h>
+#include <zstd.h>
 
 #include "lib/base/cleanup.h"
 #include "tests/unit/expect.h"
@@ -127,9 +128,84 @@ TEST(an_upper_layer_comes_back_the_same_from_the_store)
     }
 }
 
+/* One file of zeros. */
+static GString *archive_of(const char *path, int64_t size)
+{
+    struct error err;
+    GString *bytes = g_string_new("");
+    g_autoptr(GString) zeros = g_string_set_size(g_string_new(""), (size_t)size);
+    memset(zeros->str, 0, zeros->len);
+    CLEANUP(tar_writer_drop)
+    struct tar_writer *writer = tar_writer_new((struct byte_sink){append, bytes}, false);
+    CLEANUP(tar_member_drop) struct archive_entry *member = archive_entry_new();
+    archive_entry_copy_pathname(member, path);
+    archive_entry_set_mode(member, S_IFREG | 0755);
+    archive_entry_set_size(member, size);
+    assert_ok(tar_writer_add(writer, member,
+                             (struct byte_source){read_stream, &(struct stream){zeros, 0}}, &err));
+    assert_ok(tar_writer_finish(writer, &err));
+    return bytes;
+}
+
+TEST(implied_folders_and_bytes_that_are_left_out_count_against_the_limit)
+{
+    struct error err;
+    g_autoptr(GString) path = g_string_new("f");
+    while (path->len < 2000) {
+        g_string_prepend(path, "d/");
+    }
+    g_autoptr(GString) deep = archive_of(path->str, 0), heavy = archive_of(".wh.f", 2 * MIB);
+    assert_fails(rewrite(deep, LAYER_TO_OVERLAY, MIB, &err), ERROR_TOO_LARGE, "larger than");
+    assert_fails(rewrite(heavy, LAYER_TO_OVERLAY, MIB, &err), ERROR_TOO_LARGE, "larger than");
+}
+
+TEST(only_one_compression_is_undone)
+{
+    struct error err;
+    g_autoptr(GString) plain = archive_of("f", 1);
+    g_autoptr(GString) once = rewrite(plain, LAYER_REPACK, MIB, &err);
+    g_autoptr(GString) twice = g_string_set_size(g_string_new(""), ZSTD_compressBound(once->len));
+    g_string_truncate(twice, ZSTD_compress(twice->str, twice->len, once->str, once->len, 1));
+    assert_fails(rewrite(twice, LAYER_REPACK, MIB, &err), ERROR_INVALID, "not a readable tar");
+}
+
+static void add_header(GString *archive, char type, size_t size)
+{
+    char block[512] = "f";
+    unsigned sum = 8 * ' ';
+    g_snprintf(block + 124, 12, "%011zo", size);
+    block[156] = type;
+    g_strlcpy(block + 257, "ustar", 6);
+    block[263] = block[264] = '0';
+    for (size_t i = 0; i < sizeof block; i++) {
+        sum += (unsigned char)block[i];
+    }
+    g_snprintf(block + 148, 8, "%06o", sum);
+    g_string_append_len(archive, block, sizeof block);
+}
+
+/* libarchive keeps all of it in memory. */
+TEST(the_map_of_a_sparse_file_has_a_bound)
+{
+    static const char marks[512] = "22 GNU.sparse.major=1\n22 GNU.sparse.minor=0\n";
+    struct error err;
+    g_autoptr(GString) archive = g_string_new("");
+    add_header(archive, 'x', strlen(marks));
+    g_string_append_len(archive, marks, sizeof marks);
+    add_header(archive, '0', GIB);
+    for (g_string_append(archive, "100000000\n"); archive->len < 5 * MIB;) {
+        g_string_append(archive, "000000000000001\n000000000000000\n");
+    }
+    assert_fails(rewrite(archive, LAYER_REPACK, GIB, &err), ERROR_INVALID, "headers");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_upper_layer_comes_back_the_same_from_the_store)};
+        cmocka_unit_test(an_upper_layer_comes_back_the_same_from_the_store),
+        cmocka_unit_test(implied_folders_and_bytes_that_are_left_out_count_against_the_limit),
+        cmocka_unit_test(only_one_compression_is_undone),
+        cmocka_unit_test(the_map_of_a_sparse_file_has_a_bound),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
