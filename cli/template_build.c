@@ -60,19 +60,27 @@ static bool explain_failure(const json_t *job, const json_t *result, const struc
                      lacked_network ? " (it had no network: see --network)" : "");
 }
 
+/*
+ * These go into the step's key, as limits do not: `apt-get update` succeeds with no network, and
+ * its layer must not stand in for one that had it.
+ */
+static void grant_access(const struct build *build, struct build_step *step)
+{
+    const json_t *fields = build->options->job_fields;
+    json_object_update_new(
+        step->job, json_pack("{sO* sO*}", "secrets", json_object_get(fields, "secrets"), "network",
+                             step->may_use_network ? json_object_get(fields, "network") : NULL));
+}
+
 static json_t *describe_job(const struct build *build, const struct build_step *step,
                             struct error *err)
 {
+    const json_t *fields = build->options->job_fields;
     json_auto_t *job = json_deep_copy(step->job);
-    json_object_set_new(job, "id", json_sprintf("build-%s", id_new().text));
-    json_object_set_new(job, "template", json_string(parent_of(build)));
-    json_object_update_new(job, json_deep_copy(build->options->job_fields));
-    if (!step->may_use_network) {
-        json_object_del(job, "network");
-    }
-    if (step->instruction->kind != INSTRUCTION_RUN) {
-        json_object_del(job, "secrets");
-    }
+    json_object_update_new(job, json_pack("{ss+ ss so sO*}", "id", "build-", id_new().text,
+                                          "template", parent_of(build), "limits",
+                                          json_deep_copy(json_object_get(fields, "limits")),
+                                          "queue", json_object_get(fields, "queue")));
     json_t *checked = submission_check(job, TYPING_LOOSE, err);
     if (!checked) {
         document_name_field(err);
@@ -116,35 +124,36 @@ static bool gather_files(const struct build *build, struct build_step *step, int
            build_step_give_files(step, (struct build_files){blob, files.matches, lone_file}, err);
 }
 
+static bool add_layer(const struct build *build, struct build_step *step, int files,
+                      struct error *err)
+{
+    json_auto_t *uploaded = step->sources ? template_upload(build->api, files, "files", err) : NULL;
+    json_t *layer = uploaded || !step->sources ? run_job(build, step, err) : NULL;
+    return layer && json_object_set_new(step->order, "layers", json_pack("[o]", layer)) == 0;
+}
+
 static bool take_step(struct build *build, struct build_step *step, struct error *err)
 {
     AUTO_CLOSE int files = step->sources ? template_scratch_file(err) : -1;
     if (step->sources && !gather_files(build, step, files, err)) {
         return false;
     }
+    if (step->instruction->kind == INSTRUCTION_RUN) {
+        grant_access(build, step);
+    }
     struct digest_hex key = build_step_key(step, parent_of(build));
-    json_t *cached = NULL;
+    json_auto_t *cached = NULL;
     if (step->job && !build->options->import.no_cache &&
         !template_find_step(build->api, key.text, &cached, err)) {
         return false;
     }
+    json_object_set_new(step->order, "from",
+                        json_string(cached ? member_text(cached, "id") : parent_of(build)));
+    json_object_set_new(step->order, "step", step->job ? json_string(key.text) : NULL);
     if (cached) {
         cli_note("  cached");
-        json_object_update_new(
-            step->order, json_pack("{ss ss}", "from", member_text(cached, "id"), "step", key.text));
-        json_decref(cached);
-        return advance(build, template_make(build->api, step->order, err));
-    }
-    json_auto_t *uploaded = step->sources ? template_upload(build->api, files, "files", err) : NULL;
-    json_auto_t *layer =
-        step->job && (uploaded || !step->sources) ? run_job(build, step, err) : NULL;
-    if (step->job && !layer) {
+    } else if (step->job && !add_layer(build, step, files, err)) {
         return false;
-    }
-    json_object_set_new(step->order, "from", json_string(parent_of(build)));
-    if (layer) {
-        json_object_update_new(step->order,
-                               json_pack("{s[O] ss}", "layers", layer, "step", key.text));
     }
     return advance(build, template_make(build->api, step->order, err));
 }

@@ -304,8 +304,7 @@ bool build_plan_next(struct build_plan *plan, const struct manifest *parent,
 
 struct digest_hex build_step_key(const struct build_step *step, const char *parent)
 {
-    json_auto_t *all =
-        json_pack("[s? O? O? b]", parent, step->order, step->job, step->may_use_network);
+    json_auto_t *all = json_pack("[s? O? O?]", parent, step->order, step->job);
     g_autoptr(GBytes) packed = document_to_msgpack(all);
     return digest_to_hex(digest_of(g_bytes_get_data(packed, NULL), g_bytes_get_size(packed)));
 }

@@ -41,7 +41,10 @@ struct build_files {
 
 bool build_step_give_files(struct build_step *step, struct build_files files, struct error *err);
 
-/* Equal for steps that may stand in for each other. `parent` is "sha256:...", or NULL. */
+/*
+ * Equal for steps that may stand in for each other, once the job has been given its network and
+ * secrets. `parent` is "sha256:...", or NULL.
+ */
 struct digest_hex build_step_key(const struct build_step *step, const char *parent);
 
 /* After the last step: one of the `arguments` that no ARG has asked for, or NULL. */

@@ -83,7 +83,8 @@ static char *read_logical_line(struct parser *parser)
         char *line = g_strchomp(parser->lines[parser->next++]);
         if (!is_remark(line)) {
             size_t length = strlen(line);
-            goes_on = line[length - 1] == parser->dockerfile->escape;
+            char escape = parser->dockerfile->escape;
+            goes_on = line[length - 1] == escape && (length == 1 || line[length - 2] != escape);
             g_string_append_len(whole, line, (gssize)length - goes_on);
         }
     }

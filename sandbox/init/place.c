@@ -22,14 +22,30 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+static bool give_folder(const struct placing *placing, mode_t mode, struct error *err)
+{
+    return (lchown(placing->to, placing->owner.uid, placing->owner.gid) == 0 &&
+            chmod(placing->to, mode) == 0) ||
+           error_from_errno(err, "make the folder %s", placing->to);
+}
+
 /* A folder that is there, or a link to one, is used as it is. */
 static bool ensure_folder(const struct placing *placing, mode_t mode, struct error *err)
 {
-    const char *path = placing->to;
-    return is_folder(path) ||
-           (mkdir(path, 0700) == 0 && lchown(path, placing->owner.uid, placing->owner.gid) == 0 &&
-            chmod(path, mode) == 0) ||
-           error_from_errno(err, "make the folder %s", path);
+    if (is_folder(placing->to)) {
+        return true;
+    }
+    return mkdir(placing->to, 0700) == 0 ? give_folder(placing, mode, err)
+                                         : error_from_errno(err, "make the folder %s", placing->to);
+}
+
+/* As in Docker, a copied folder's owner and mode replace those of one that is there. */
+static bool copy_folder(const struct placing *placing, mode_t mode, struct error *err)
+{
+    struct stat status;
+    return lstat(placing->to, &status) == 0 && S_ISDIR(status.st_mode)
+               ? give_folder(placing, mode, err)
+               : ensure_folder(placing, mode, err);
 }
 
 /* Makes each folder of `to` that has a slash after it. */
@@ -96,7 +112,7 @@ static bool move_member(struct placing *placing, const char *name, struct error 
     }
     mode_t mode = placing->mode < 0 ? status.st_mode & ALLPERMS : (mode_t)placing->mode;
     bool moved = S_ISDIR(status.st_mode)
-                     ? ensure_folder(placing, mode, err) && move_members(placing, err)
+                     ? copy_folder(placing, mode, err) && move_members(placing, err)
                      : move_file(placing, status.st_mode, err);
     placing->from[from_length] = placing->to[to_length] = '\0';
     return moved;

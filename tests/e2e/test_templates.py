@@ -89,6 +89,7 @@ def test_copy_follows_dockers_rules(api, build, tag):
         """FROM base
         WORKDIR /app
         COPY *.txt missing* texts/
+        COPY --chmod=700 src/cache code/cache
         COPY --chown=user src ./code
         COPY ["two words", "renamed"]
         COPY a.txt /tmp
@@ -99,7 +100,7 @@ def test_copy_follows_dockers_rules(api, build, tag):
     listing = "find /app /tmp /usr/bin/tool /bin -printf '%p %y %U:%G %m\\n' | LC_ALL=C sort"
     assert output_of(api, listing, tag).splitlines() == [
         "/app d 0:0 755",
-        "/app/code d 1000:1000 755",
+        "/app/code d 0:0 755",
         "/app/code/cache d 1000:1000 755",
         "/app/code/cache/keep f 1000:1000 644",
         "/app/code/main.py f 1000:1000 644",
@@ -127,6 +128,17 @@ def test_a_step_runs_again_only_if_it_or_one_before_it_has_changed(build, tag):
     assert steps_run("one") == ([], first[1])
     assert steps_run("two")[0] == ["RAN2"]
     assert steps_run("two", "--no-cache")[0] == ["RAN1", "RAN2"]
+
+
+def test_a_step_is_not_taken_from_a_build_with_another_network_or_other_secrets(api, build, tag):
+    name = f"S{tag.replace('-', '_')}"
+    api.set_secret(name, "hush")
+    dockerfile = f"FROM base\nRUN echo length=${{#{name}}}\n"
+    assert "length=0" in build(dockerfile).expect(0).err
+    assert "length=0" in build(dockerfile, "--network", "example.test").expect(0).err
+    assert "length=4" in build(dockerfile, "--secret", name).expect(0).err
+    assert "hush" not in api.get(f"/v1/templates/{tag}").body.decode()
+    assert output_of(api, f"echo ${{{name}-unset}}", tag) == "unset\n"
 
 
 def test_a_steps_output_shows_while_it_runs_and_an_interrupt_cancels_it(api, cli, tmp_path, tag):

@@ -53,6 +53,7 @@ TEST(lines_join_as_in_docker_however_the_file_was_saved)
                  wanted);
     assert_plans("FROM base\rRUN a \\\r  b # c \\\r", wanted);
     assert_plans("# syntax=x\n# Escape = `\nFROM base\nRUN a `\n  b # c\n", wanted);
+    assert_plans("FROM base\nRUN a \\\\\nRUN b", "['/bin/sh','-c','b']");
     assert_plans("# a remark\n# escape=`\nFROM base\nRUN a \\\n  b # c\n", wanted);
 }
 
