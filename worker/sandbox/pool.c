@@ -70,12 +70,20 @@ bool pool_make_order(struct layer_list layers, const struct limits *limits,
     return keeper_root_check(&order->root, err) && keeper_limits_check(&order->limits, err);
 }
 
+/* Most of a root is unused, and every job compares several. */
+static bool is_same_root(const struct keeper_root *one, const struct keeper_root *other)
+{
+    size_t used = offsetof(struct keeper_root, layers) + one->layer_count * sizeof *one->layers;
+    return memcmp(one, other, used) == 0 &&
+           memcmp(one->mounts, other->mounts, one->mount_count * sizeof *one->mounts) == 0;
+}
+
 /* Every other limit can be changed when a sandbox is taken. */
 static bool suits(const struct keeper_open *order, const struct keeper_root *root,
                   const struct keeper_limits *limits)
 {
     return disk_size_class(limits->disk_bytes) == disk_size_class(order->limits.disk_bytes) &&
-           memcmp(root, &order->root, sizeof *root) == 0;
+           is_same_root(root, &order->root);
 }
 
 static struct warm_stock *find_stock(const struct sandbox_pool *pool,
@@ -316,8 +324,9 @@ void pool_give_back(struct sandbox_pool *pool, struct keeper *keeper)
     if (!keeper->preparing) {
         const struct keeper *spare = g_queue_peek_head(&pool->idle);
         bool can_wait = spare && !spare->preparing &&
-                        suits(&(struct keeper_open){.root = spare->root, .limits = spare->limits},
-                              &keeper->root, &keeper->limits);
+                        disk_size_class(spare->limits.disk_bytes) ==
+                            disk_size_class(keeper->limits.disk_bytes) &&
+                        is_same_root(&spare->root, &keeper->root);
         keeper_request(keeper, KEEPER_RECYCLE, can_wait ? clock_boot_ms() + COURTESY_MS : 0);
     }
     shelve(pool, keeper);
