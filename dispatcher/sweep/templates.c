@@ -46,8 +46,7 @@ bool sweep_templates(struct sweep *sweep, const char *project, GHashTable *layer
     struct template_sweep templates = {sweep,    {sweep->store, project},
                                        named,    layers,
                                        ended_ms, ended_ms - sweep->settings->retention_ms};
-    /* Names first: a template is marked before it loses its name, so it shows in one or the other.
-     */
+    /* Names first: a template is marked before it loses its name, so one of the two shows it. */
     return templates_named(templates.shelf, named, err) &&
            templates_survey(templates.shelf, NULL, visit, &templates, err) &&
            steps_expire(templates.shelf, templates.expired_ms, err);

@@ -1,8 +1,11 @@
 """What a worker keeps of templates and mounted inputs, and the sandboxes that it keeps warm."""
 
 import contextlib
+import gzip
 import hashlib
+import json
 import os
+import shutil
 import threading
 import types
 import urllib.parse
@@ -10,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from chaos.disk import Disk
 from harness.bucket import Bucket
 from harness.images import tar_of
 from harness.switchboard import Switchboard
@@ -19,29 +23,34 @@ MIB = 1 << 20
 
 
 @pytest.fixture(scope="module")
-def rig(make_module_fleet):
-    """One worker with a small cache. Its requests for what is in `stalled` wait for that event."""
+def rig(make_module_fleet, tmp_path_factory):
+    """One worker with a small cache. Each of `hooks` sees all that passes between it and S3."""
     fleet = make_module_fleet(start=False, worker_cache="24MiB", worker_warm=0, worker_drain="0s")
-    worker, stalled = fleet.workers[0], {}
-
-    def stall(data):
-        for word, release in list(stalled.items()):
-            if f"/{word}/".encode() in data:
-                release.wait(60)
-
-    with Switchboard(urllib.parse.urlsplit(fleet.env["MAYFLY_S3_ENDPOINT"]).port) as proxy:
-        proxy.before_passing = stall
+    worker, hooks = fleet.workers[0], []
+    disk = Disk(tmp_path_factory.mktemp("cache"))
+    worker.data = disk.point / "data"
+    with contextlib.ExitStack() as stack:
+        stack.callback(disk.unmount)
+        s3_port = urllib.parse.urlsplit(fleet.env["MAYFLY_S3_ENDPOINT"]).port
+        proxy = stack.enter_context(Switchboard(s3_port))
+        proxy.before_passing = lambda data: [hook(data) for hook in list(hooks)]
         worker.env["MAYFLY_S3_ENDPOINT"] = f"http://127.0.0.1:{proxy.port}"
+        worker.env["MAYFLY_WORKER_DATA"] = str(worker.data)
         fleet.start()
         yield types.SimpleNamespace(
-            api=fleet.api, worker=worker, stalled=stalled, bucket=Bucket(fleet.env)
+            fleet=fleet,
+            api=fleet.api,
+            worker=worker,
+            disk=disk,
+            hooks=hooks,
+            bucket=Bucket(fleet.env),
         )
         fleet.stop()
 
 
 def make_template(api, *layers, **fields):
     """Returns its id, and the hex digests of its layers."""
-    blobs = [api.put_blob(tar_of(members)) for members in layers]
+    blobs = [api.put_blob(gzip.compress(tar_of(members), 1)) for members in layers]
     made = api.post("/v1/templates", {"from": "base", "layers": blobs, **fields}).expect(201)
     return made.json()["id"], [blob.removeprefix("sha256:") for blob in blobs]
 
@@ -51,12 +60,30 @@ def on_disk(worker, name):
 
 
 @contextlib.contextmanager
-def stalling(rig, digest):
-    rig.stalled[digest] = threading.Event()
+def hooking(rig, word, action):
+    def hook(data):
+        if word.encode() in data:
+            action()
+
+    rig.hooks.append(hook)
     try:
         yield
     finally:
-        rig.stalled.pop(digest).set()
+        rig.hooks.remove(hook)
+
+
+@contextlib.contextmanager
+def stalling(rig, digest):
+    release = threading.Event()
+    try:
+        with hooking(rig, f"/{digest}/", lambda: release.wait(60)):
+            yield
+    finally:
+        release.set()
+
+
+def hang_up():
+    raise ConnectionResetError
 
 
 def test_a_slow_layer_is_fetched_once_and_holds_up_only_its_own_jobs(rig, tag):
@@ -84,6 +111,34 @@ def test_a_fetch_that_no_job_waits_for_is_given_up_and_can_start_again(rig, tag)
         wait_until(lambda: not list(imports.iterdir()), "its folder to go")
         rig.api.retry(job)
     assert rig.api.wait(job)["stdout"] == tag
+
+
+def test_an_outage_in_a_fetch_or_an_export_costs_no_attempt_and_no_second_run(rig, tag):
+    api, log = rig.api, rig.worker.log
+    layer = api.put_blob(tar_of({"start": bytes(MIB), "end": f"cut {tag}".encode()}))
+    template = api.post("/v1/templates", {"from": "base", "layers": [layer]}).json()["id"]
+    upload = f"PUT /{rig.fleet.env['MAYFLY_S3_BUCKET']}/v1/projects/default/blobs/"
+    with hooking(rig, upload, hang_up):
+        with hooking(rig, f"cut {tag}", hang_up):
+            job = api.submit("cp /end copy", template=template, save_layer=True)
+            wait_until(lambda: f"job {job} goes back to the queue" in log(), "the fetch to fail")
+        wait_until(lambda: f"job {job}: store its layer" in log(), "the export to fail")
+    result = api.wait(job)
+    assert (result["state"], result["attempt"]) == ("succeeded", 1)
+    inputs = {"saved": {"blob": result["layer"], "unpack": True}}
+    assert api.run("cat saved/job/copy", inputs=inputs)["stdout"] == f"cut {tag}"
+
+
+def test_a_kafka_header_cannot_pass_off_another_projects_layer_as_the_base(rig, tag):
+    template, [layer] = make_template(rig.api, {tag: b""})
+    rig.api.run("true", template=template)
+    [path] = rig.worker.data.glob(f"sandbox/layers/*/root/{tag}")
+    other = rig.api.apply_project(tag)
+    for name in (path.parts[-3], layer):
+        job = json.dumps({"id": name, "command": "true"}).encode()
+        rig.fleet.topics_of(tag).produce(job, headers={"mayfly-template": name})
+        wait_until(lambda id=name: other.get(f"/v1/jobs/{id}").status == 200, "its admission")
+        assert other.wait(name)["message"].startswith("template base: ")
 
 
 def test_the_least_recently_used_layers_go_but_never_one_in_use(rig, tag):
@@ -188,3 +243,41 @@ def test_a_projects_warm_pool_follows_its_templates_name(rig, tag):
     assert api.run(f"test -e /{tag}-2", template="mine")["state"] == "succeeded"
     rig.api.apply_project(tag)
     wait_until(lambda: sandboxes_with(f"{tag}-2") == 0, "the pool to go")
+
+
+def test_a_warm_pool_does_not_fetch_again_what_can_never_fit(rig, tag):
+    api = rig.api.apply_project(tag, warm=[{"template": "huge"}, {"template": "small"}])
+    make_template(api, {"huge": bytes(25 * MIB)}, name="huge")
+    wait_until(lambda: "cannot keep template huge" in rig.worker.log(), "the first try")
+    for turn in range(3):
+        make_template(api, {f"{tag}-{turn}": b""}, name="small")
+        wait_until(lambda name=f"{tag}-{turn}": sandboxes_with(name), "the other pool")
+    rig.api.apply_project(tag)
+    assert rig.worker.log().count("cannot keep template huge") == 1
+
+
+def test_unused_layers_go_when_the_disk_is_full_or_too_full_for_a_new_one(rig):
+    api, worker = rig.api, rig.worker
+    worker.stop()
+    worker.env["MAYFLY_WORKER_CACHE"] = "1GiB"
+    worker.start()
+    old, _ = make_template(api, {"old": bytes(40 * MIB)})
+    new, _ = make_template(api, {"new": bytes(90 * MIB)})
+    small = {"disk": "1MiB"}
+    assert api.run("true", template=old, limits=small)["state"] == "succeeded"
+    with (rig.disk.point / "ballast").open("wb") as ballast:
+        os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(worker.data).free - 80 * MIB)
+    assert api.run("true", "20s", template=new, limits=small)["state"] == "succeeded"
+    assert not on_disk(worker, "old")
+    os.unlink(ballast.name)
+    with rig.disk.full():
+        wait_until(lambda: not on_disk(worker, "new"), "an eviction")
+        assert api.run("true", limits=small)["state"] == "succeeded"
+
+
+def test_a_template_may_have_128_layers(rig):
+    layers = ({f"n/{n}": b"", "top": b"%d\n" % n} for n in range(127))
+    result = rig.api.run(
+        "set /n/*; echo $# $(cat /top)", template=make_template(rig.api, *layers)[0]
+    )
+    assert result["stdout"] == "127 126\n", result

@@ -32,7 +32,11 @@ class Topics:
         return f"{self.prefix}.jobs.{self.project}.{queue}"
 
     def produce(
-        self, *values: bytes | None, queue: str = "default", key: str | None = None
+        self,
+        *values: bytes | None,
+        queue: str = "default",
+        key: str | None = None,
+        headers: dict[str, str | bytes | None] | None = None,
     ) -> list[Json]:
         """Writes the messages, in order, to one partition. Returns each one's `origin`."""
         topic = self.jobs_topic(queue)
@@ -40,7 +44,9 @@ class Topics:
         partition = min(self._partitions(producer, topic)) if key is None else -1
         reports = []
         for value in values:
-            producer.produce(topic, value, key, partition, lambda *report: reports.append(report))
+            producer.produce(
+                topic, value, key, partition, lambda *it: reports.append(it), headers=headers or {}
+            )
         assert producer.flush(_TIMEOUT_S) == 0, f"Kafka did not take the messages for {topic}"
         for error, _ in reports:
             if error:

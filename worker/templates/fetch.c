@@ -32,9 +32,6 @@ struct fetch {
 
 struct digest_hex layer_name(const struct layer_origin *origin)
 {
-    if (origin->form == FORM_BASE) {
-        return origin->digest;
-    }
     g_autofree char *text =
         g_strdup_printf("%s %d %s", origin->project, origin->form, origin->digest.text);
     return digest_to_hex(digest_of(text, strlen(text)));

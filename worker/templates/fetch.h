@@ -20,10 +20,13 @@ struct layer_origin {
     struct digest_hex digest;
 };
 
-/* Its name on the worker. It depends on the project, so a digest is no key to another's layer. */
+/*
+ * Its name on the worker. It depends on the project, so a digest is no key to another's layer. Not
+ * even the base's name is its digest, which whoever produces to Kafka can choose.
+ */
 struct digest_hex layer_name(const struct layer_origin *origin);
 
-/* `bytes` is the room that it takes. With no `err` and no bytes, the fetch was cancelled. */
+/* `bytes` is the room that it takes, or had taken. With no `err` and none, it was cancelled. */
 typedef void fetch_done(void *context, int64_t bytes, const struct error *err);
 
 struct fetch;

@@ -41,6 +41,7 @@ struct layers {
     GQueue waiting;  /* of holds */
     int64_t bytes, most_bytes;
     int64_t exempt_bytes; /* of `bytes` */
+    int64_t wanted_bytes; /* free on the disk, for a fetch that may have failed for want of them */
     size_t fetches, evictions;
     bool may_evict;
 };
@@ -91,6 +92,14 @@ static bool is_overfull(const struct layers *layers)
     return layers->bytes - layers->exempt_bytes > layers->most_bytes;
 }
 
+static int64_t free_bytes(const struct layers *layers)
+{
+    struct statvfs disk;
+    return fstatvfs(dirfd(layers->services->host->data), &disk) == 0
+               ? (int64_t)(disk.f_bavail * disk.f_frsize)
+               : 0;
+}
+
 void layers_review(struct layers *layers)
 {
     alarm_set(layers->review, 0);
@@ -104,6 +113,9 @@ static void on_fetched(void *context, int64_t bytes, const struct error *err)
     layer->failure = err ? *err : (struct error){0};
     if (err && err->kind == ERROR_TOO_LARGE && layer->layers->most_bytes < LAYER_MAX_BYTES) {
         error_record_context(&layer->failure, "too large for worker.cache");
+    } else if (err && err->kind == ERROR_SYSTEM) {
+        /* What it wrote is removed, and then the disk no longer looks full. */
+        layer->layers->wanted_bytes = MAX(layer->layers->wanted_bytes, 2 * bytes);
     } else if (!err && bytes > 0) {
         log_info("fetched layer sha256:%s, %s", layer->origin.digest.text,
                  units_round_size(bytes).text);
@@ -223,19 +235,20 @@ static void review(void *context)
     while (tell_one(layers)) {
     }
     g_queue_foreach(&layers->waiting, fetch_for, layers);
-    if (layers->may_evict && layers->evictions == 0 && layers->unused.length > 0 &&
-        (is_overfull(layers) || host_disk_is_full(layers->services->host))) {
+    if (!layers->may_evict || layers->evictions > 0) {
+        return;
+    }
+    if (layers->unused.length > 0 &&
+        (is_overfull(layers) || free_bytes(layers) < layers->wanted_bytes ||
+         host_disk_is_full(layers->services->host))) {
         evict_one(layers);
+    } else {
+        layers->wanted_bytes = 0;
     }
 }
 
 struct layers *layers_new(const struct worker_services *services, struct error *err)
 {
-    struct statvfs disk;
-    if (fstatvfs(dirfd(services->host->data), &disk) < 0) {
-        error_record_errno(err, "measure the data folder");
-        return NULL;
-    }
     struct pool *threads = pool_new(services->base, FETCHES_MAX, err);
     if (!threads) {
         return NULL;
@@ -250,7 +263,7 @@ struct layers *layers_new(const struct worker_services *services, struct error *
         layer->bytes = row->bytes;
         become(layer, PRESENT);
     }
-    int64_t room = (int64_t)(disk.f_bavail * disk.f_frsize) + layers->bytes;
+    int64_t room = free_bytes(layers) + layers->bytes;
     layers->most_bytes = services->settings->worker.cache_bytes ?: room / USUAL_PARTS_OF_DISK;
     return layers;
 }

@@ -13,7 +13,7 @@ struct layers *layers_new(const struct worker_services *services, struct error *
 /* Release every hold first. Runs the loop until the last fetch has ended. Accepts NULL. */
 void layers_free(struct layers *layers);
 
-/* Evicts all that is not held, if the host's disk is full. */
+/* Evicts what is not held, for as long as the host's disk is full. */
 void layers_review(struct layers *layers);
 
 struct layer_hold;
@@ -32,8 +32,7 @@ bool layer_hold_is_ready(const struct layer_hold *hold);
 /* Their names, in the order that was given. Borrowed. */
 const char *const *layer_hold_names(const struct layer_hold *hold);
 
-/* For the ready hold of the base layer, which is then beside worker.cache. Eviction starts with it.
- */
+/* For the base layer's ready hold, which is then beside worker.cache. Eviction starts with it. */
 void layer_hold_exempt(const struct layer_hold *hold);
 
 /* After a failure: the place of the layer that is to blame. */

@@ -1,5 +1,7 @@
 #include "worker/templates/warm.h"
 
+#include <string.h>
+
 #include "lib/base/cleanup.h"
 #include "lib/loop/alarm.h"
 
@@ -14,6 +16,7 @@ struct stock {
     struct digest_hex digest; /* empty while it is not known */
     struct root *root;
     bool is_kept;
+    bool may_retry; /* it failed, but not for a fault of the template's */
 };
 
 struct warm {
@@ -53,22 +56,35 @@ static void on_root(void *context, const struct error *err)
         return;
     }
     log_warning("cannot keep template %s warm: %s", stock->pool.template, err->message);
-    if (!alarm_is_set(stock->warm->alarm)) {
+    stock->may_retry = err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_SYSTEM;
+    if (stock->may_retry && !alarm_is_set(stock->warm->alarm)) {
         alarm_set(stock->warm->alarm, RETRY_MS);
     }
 }
 
-static void start_stock(void *element, void *warm)
+static const char *project_of(const struct stock *stock)
 {
-    struct stock *stock = element;
-    struct root_order order = {stock->project ? stock->project->name : "",
-                               .hex = stock->digest.text};
+    return stock->project ? stock->project->name : "";
+}
+
+static void start_stock(struct stock *stock)
+{
+    struct root_order order = {project_of(stock), .hex = stock->digest.text};
     if (*order.hex && stock->pool.size > 0) {
-        stock->root = root_take(((struct warm *)warm)->services->roots, order, on_root, stock);
+        stock->root = root_take(stock->warm->services->roots, order, on_root, stock);
     }
     if (stock->root && root_is_ready(stock->root)) {
         on_root(stock, NULL);
     }
+}
+
+static gboolean can_stand_for(const void *present, const void *coming)
+{
+    const struct stock *one = present, *other = coming;
+    return !one->may_retry && g_str_equal(project_of(one), project_of(other)) &&
+           g_str_equal(one->digest.text, other->digest.text) &&
+           one->pool.size == other->pool.size && one->pool.network == other->pool.network &&
+           memcmp(&one->pool.limits, &other->pool.limits, sizeof one->pool.limits) == 0;
 }
 
 static void add_stock(struct warm *warm, struct project *project, struct warm_pool pool)
@@ -90,10 +106,19 @@ static void begin_stocks(struct warm *warm)
                                  .limits = limits_usual()});
 }
 
-/* The new ones first, so that what is in both is never let go. */
+/* A stock that has not changed goes on as it is: warm, on its way, or failed for good. */
 static void adopt_stocks(struct warm *warm)
 {
-    g_ptr_array_foreach(warm->coming, start_stock, warm);
+    for (guint i = 0; i < warm->coming->len; i++) {
+        guint index;
+        if (g_ptr_array_find_with_equal_func(warm->stocks, warm->coming->pdata[i], can_stand_for,
+                                             &index)) {
+            stock_free(warm->coming->pdata[i]);
+            warm->coming->pdata[i] = g_ptr_array_steal_index(warm->stocks, index);
+        } else {
+            start_stock(warm->coming->pdata[i]);
+        }
+    }
     g_ptr_array_unref(warm->stocks);
     warm->stocks = g_steal_pointer(&warm->coming);
     if (warm->is_outdated) {
