@@ -109,6 +109,15 @@ def test_a_failed_pipeline_names_its_cause_and_is_resumed(cli):
     assert cli("logs", pipeline).expect(0).out == "1\ndone\n"
 
 
+def test_a_steps_own_progress_is_shown(cli):
+    command = "printf '0.29 mixing\\n' > /dev/progress; sleep 600"
+    pipeline = submit(cli, {"steps": {"music": {"command": command}}}).expect(0).out.strip()
+    with cli.start("wait", pipeline) as waiting:
+        assert b"music: running, 29% mixing\n" in iter(waiting.stderr.readline, b"")
+    assert "progress   29% mixing\n" in cli("status", f"{pipeline}~music").expect(0).out
+    cli("cancel", pipeline).expect(0)
+
+
 def test_a_running_pipeline_is_drawn_followed_and_cancelled(cli):
     steps = {
         "items": {

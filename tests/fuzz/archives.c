@@ -98,16 +98,6 @@ void fuzz_layer(struct cursor in)
     }
 }
 
-WRAPPER(feed_send);
-
-/* A sparse member of a few bytes may be terabytes long, and only a job's disk bounds that. */
-bool wrapped_feed_send(const struct feed *feed, struct entry entry, int fd, struct error *err)
-{
-    (void)feed;
-    entry.size = MIN(entry.size, 0);
-    return entry_write(fd, &entry, err);
-}
-
 /* What comes out is an entry stream, and all of it is below the input's folder. */
 void fuzz_untar(struct cursor in)
 {
@@ -115,8 +105,9 @@ void fuzz_untar(struct cursor in)
     struct cursor source = cursor_of(archive);
     AUTO_CLOSE int fd = fuzz_file("", 0);
     struct error err;
-    if (!untar(&(struct feed){read_cursor, &source, -1}, "in", fd, &err)) {
+    if (!untar(&(struct feed){read_cursor, &source, -1}, "in", MOST_BYTES, fd, &err)) {
         fuzz_check_error(&err);
+        return;
     }
     REQUIRE(entry_write_end(fd, &err) && lseek(fd, 0, SEEK_SET) == 0);
     struct entry entry;
@@ -125,5 +116,6 @@ void fuzz_untar(struct cursor in)
         REQUIRE(entry_read(fd, &entry, &text, &err));
         REQUIRE(entry.kind == ENTRY_END || g_str_equal(entry.path, "in") ||
                 g_str_has_prefix(entry.path, "in/"));
+        REQUIRE(entry.size <= MOST_BYTES && lseek(fd, entry.size, SEEK_CUR) >= 0);
     } while (entry.kind != ENTRY_END);
 }

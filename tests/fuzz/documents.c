@@ -200,6 +200,9 @@ void fuzz_outcome(struct cursor in)
         return;
     }
     outcome_find_output(&outcome, "b", &(struct output){0}, &(int64_t){0});
+    struct result result = {.summary = {.id = "j", .queue = "q"}, .outcome = outcome};
+    g_autoptr(GString) shown = result_format(&result, NULL);
+    REQUIRE(g_utf8_validate_len(shown->str, shown->len, NULL));
     g_autoptr(GBytes) once = outcome_pack(&outcome);
     struct outcome again = {0};
     json_auto_t *second =

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+#include "lib/wire/message.h"
 #include "tests/fuzz/fuzz.h"
 #include "worker/sandbox/internal.h"
 
@@ -16,6 +17,7 @@ static const uint8_t zeroes[FLOW_WINDOW + FRAME_DATA_MAX];
 
 struct watched_task {
     struct stage *stage;
+    struct task *command; /* NULL for a transfer */
     bool is_running;
     int pipe_fd;
 };
@@ -113,6 +115,13 @@ static void on_output(void *task, enum output_stream stream, const void *data, s
     note_task_callback(task, false);
 }
 
+static void on_progress(void *task, const char *line, size_t size)
+{
+    REQUIRE(size <= PROGRESS_LINE_MAX);
+    g_free(g_memdup2(line, size));
+    note_task_callback(task, false);
+}
+
 static void on_exited(void *task, const struct command_exit *exit)
 {
     REQUIRE((exit->signal != 0) == (exit->code == -1));
@@ -127,7 +136,7 @@ static void on_done(void *task, const struct error *err)
 
 static void start_task(struct stage *stage, uint8_t kind)
 {
-    static const struct command_events events = {.output = on_output, .exited = on_exited};
+    static const struct command_events events = {on_output, on_exited, on_progress};
     if (stage->task_count == MAX_TASKS) {
         return;
     }
@@ -146,8 +155,10 @@ static void start_task(struct stage *stage, uint8_t kind)
             .input = kind % 8 == 2 ? zeroes : NULL,
             .input_size = sizeof zeroes,
             .input_fd = kind % 8 == 3 ? &task->pipe_fd : NULL,
+            .lane = kind & 8 ? "lane" : NULL,
         };
-        task->is_running = sandbox_exec(stage->sandbox, &command, &events, task, &err);
+        task->command = sandbox_exec(stage->sandbox, &command, &events, task, &err);
+        task->is_running = task->command != NULL;
     }
     if (task->pipe_fd >= 0) {
         fcntl(task->pipe_fd, F_SETFL, O_NONBLOCK);
@@ -163,6 +174,20 @@ static void use_pipe(struct stage *stage, bool closes)
     if (closes || (read(*fd, piece, sizeof piece) < 0 && errno == EBADF &&
                    write(*fd, zeroes, FRAME_DATA_MAX) < 0 && errno == EPIPE)) {
         fd_close(fd);
+    }
+}
+
+static void steer_command(struct stage *stage, uint8_t order)
+{
+    const struct watched_task *task = &stage->tasks[order % MAX_TASKS];
+    int verb = order / MAX_TASKS % 4;
+    if (!task->is_running || !task->command) {
+        return;
+    }
+    if (verb < 2) {
+        task_pause_output(task->command, verb == 0);
+    } else {
+        (verb == 2 ? task_ask_progress : task_kill)(task->command);
     }
 }
 
@@ -204,6 +229,9 @@ static void make_move(struct stage *stage, struct cursor *in)
         break;
     case 'K':
         (detail & 1 ? sandbox_kill : sandbox_terminate)(stage->sandbox);
+        break;
+    case 'C':
+        steer_command(stage, detail);
         break;
     case 'X':
         stage->releases_in_callback = true;
