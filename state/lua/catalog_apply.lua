@@ -26,6 +26,7 @@ if earlier >= stamp or catalog.was_deleted(kind == 'project' and name or project
 end
 
 catalog.set(shelf, name, stamp, json)
+redis.call('DEL', keys.creating(shelf .. ':' .. name))
 if kind == 'project' and json ~= '' then
     local document = cjson.decode(json)
     set_quotas(document.quotas)

@@ -3,6 +3,8 @@
 -- ARGV: kind, project, name, "create", "put" or "delete", the most names of that kind.
 -- Reply: {"ok", the stamp, 1 if the name exists}, {error's kind, message}, or that of
 --        catalog.stale_reply().
+local CREATING_MS = 15000
+
 local kind, project, name = args.text(), args.text(), args.text()
 local change, most = args.text(), args.number()
 local shelf, subject = kind .. ':' .. project, kind .. ' "' .. name .. '"'
@@ -23,5 +25,8 @@ elseif not json and redis.call('ZCARD', keys.catalog_names(shelf)) >= most then
     return {'invalid', 'there are ' .. most .. ' ' .. kind .. 's already, which is the limit'}
 elseif not json and kind ~= 'key' and server.is_full() then
     return {'unavailable', 'Redis is nearly full; try later, or give it more memory'}
+elseif change == 'create'
+    and not redis.call('SET', keys.creating(shelf .. ':' .. name), 1, 'NX', 'PX', CREATING_MS) then
+    return {'conflict', 'another request has just set about making ' .. subject}
 end
 return {'ok', math.max(args.now_us, stamp + 1), json and 1 or 0}

@@ -51,6 +51,7 @@ for kind, prefix in pairs({
     counts = 'mf:counts:', -- by project or "PROJECT:QUEUE": hash of its unfinished jobs' counts
     reserved = 'mf:reserved:', -- by project with a quota: sorted set of reservations, by expiry
     catalog = 'mf:catalog:', -- by "KIND:PROJECT": see catalog.lua
+    creating = 'mf:creating:', -- by "KIND:PROJECT:NAME": there while a request makes that entry
     catalog_names = 'mf:catalog-names:', -- the same: sorted set of the names that are not deleted
     schedules = 'mf:schedules:', -- by project: hash of each schedule's state; see schedules.lua
     schedules_due = 'mf:schedules-due:', -- by project: sorted set of them, by when each is due

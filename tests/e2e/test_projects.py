@@ -84,6 +84,13 @@ def test_a_key_is_stored_as_a_hash_and_stops_working_once_revoked(own, acme, tag
     client.get("/v1/jobs").expect(401)
 
 
+def test_of_keys_that_are_made_at_once_under_one_name_only_one_is_given_out(own, acme, tag):
+    with ThreadPoolExecutor(8) as threads:
+        answers = list(threads.map(lambda _: acme.post("/v1/keys", {"name": tag}), range(8)))
+    (made,) = [answer for answer in answers if answer.expect(201, 409).status == 201]
+    Api(own.url, made.json()["key"]).get("/v1/jobs").expect(200)
+
+
 def stored_bytes(fleet):
     """All that Redis and the catalog's objects hold."""
     bucket = Bucket(fleet.env)

@@ -7,10 +7,18 @@ import subprocess
 import pytest
 
 from harness.api import Api
+from harness.web import Answer, Web
 
 THING = "thing"  # The name of each of the owner's things, whatever its kind.
 MARK = "owners-own-words"
 SCOPES = ["read", "submit", "admin", "operator"]
+
+# For the routes that need a filter: one that finds the owner's things.
+QUERIES = {
+    "/v1/jobs/cancel": {"queue": THING},
+    "/v1/jobs/retry": {"queue": THING},
+    "/v1/batches": {"source": "0" * 64},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +31,7 @@ class Route:
         name = {"projects": "owner", "pipelines": "flow"}.get(self.path.split("/")[2], THING)
         path = self.path.replace("{id}", name).replace("{path}", "file")
         body = {} if self.method in ("POST", "PUT") else None
-        # Bulk routes need a filter, which here is one that finds the owner's jobs.
-        query = {"queue": THING} if path in ("/v1/jobs/cancel", "/v1/jobs/retry") else {}
+        query = QUERIES.get(path, {})
         with api.stream(self.method, path, body, **query) as response:
             is_endless = response.headers.get_content_type() == "text/event-stream"
             return response.status, b"" if is_endless else response.read()
@@ -45,11 +52,18 @@ def serve(site):
 
 
 @pytest.fixture(scope="module")
-def owner(serve):
-    api = serve.api.apply_project("owner", allow_private=[MARK]).with_new_key(name=THING)
+def receiver():
+    with Web() as web:
+        yield web
+
+
+@pytest.fixture(scope="module")
+def owner(serve, receiver):
+    settings = {"allow_private": [MARK, "127.0.0.1"], "webhook": receiver.at(f"/{MARK}", Answer())}
+    api = serve.api.apply_project("owner", **settings).with_new_key(name=THING)
     api.set_secret(THING, MARK)
     job = {"command": f"echo {MARK} | tee out/file; false", "labels": {"l": MARK}, "queue": THING}
-    api.submit_batch([{"id": THING, "webhook": "http://127.0.0.1:1/", **job}], id=THING)
+    api.submit_batch([{"id": THING,  **job}], id=THING)
     api.wait(THING)
     api.submit(**job, delay="1h")
     api.post(
