@@ -196,21 +196,23 @@ def test_nothing_is_left_for_the_next_job_on_the_same_volume(api, tag, litter):
 
 
 def test_lanes_are_held_in_as_a_job_is_and_kept_apart(api):
-    calls = "probe calls; probe descriptors; grep -E '^(Cap|Sig[BI])' /proc/self/status"
+    calls = "probe calls; probe descriptors; grep -E '^(Cap|Sig[BI])' /proc/self/status; :"
     marks = "for place in /job /tmp /dev/shm; do echo > $place/mark-$MAYFLY_LANE; done; sleep 0.5"
     look = "echo /job/mark* /tmp/mark* /dev/shm/mark*; set /proc/[0-9]*; echo $#"
     script = f"{calls}; echo 0.5 > $MAYFLY_PROGRESS; {marks}; {look}"
     lanes = api.run(None, lanes={name: {"command": script} for name in "ab"})["lanes"]
     usual = printed(api, calls)
     for name, lane in lanes.items():
-        assert lane["stdout"] == f"{usual}/job/mark-{name} /tmp/mark-{name} /dev/shm/mark-{name}\n1\n"
+        assert (
+            lane["stdout"] == f"{usual}/job/mark-{name} /tmp/mark-{name} /dev/shm/mark-{name}\n1\n"
+        )
     assert len(lanes) == 2
 
 
 @USERS
 def test_refused_system_calls_fail_with_their_errno(api, user):
     answers = pairs(printed(api, "probe calls", user=user))
-    assert len(answers) == 46
+    assert len(answers) == 47
     assert {name: errno for name, errno in answers.items() if errno != "ENOSYS"} == {
         "socket:audit": "EPROTONOSUPPORT",
         "ioctl:type": "EPERM",

@@ -67,8 +67,9 @@ def test_inputs_are_shared_and_read_only(api):
         "model": {"blob": api.put_blob(b"weights"), "mount": True},
     }
     script = """
-        for try in 'echo >> run.sh' 'rm run.sh' 'mv tree other' 'echo >> tree/open' 'touch tree/new' \\
-            'chmod 777 tree' 'echo >> model'; do sh -c "$try" 2>/dev/null && echo "could $try"; done
+        for try in 'echo >> run.sh' 'rm run.sh' 'mv tree other' 'echo >> tree/open' \\
+            'touch tree/new' 'chmod 777 tree' 'echo >> model'
+        do sh -c "$try" 2>/dev/null && echo "could $try"; done
         ./run.sh; cat tree/private tree/open model"""
     seen = printed(api, {"a": script, "b": script}, inputs=inputs)
     assert seen == dict.fromkeys("ab", "ran\nprivateopenweights")
@@ -130,10 +131,10 @@ tries = {
 succeeds(os.kill, -1, signal.SIGKILL)
 print(json.dumps({
     "reached": [(name, pid) for name in tries for pid in pids if succeeds(tries[name], pid)],
-    "processes": [name for name in os.listdir("/proc") if name.isdigit() and int(name) != os.getpid()],
+    "processes": [pid for pid in os.listdir("/proc") if pid.isdigit() and int(pid) != os.getpid()],
     "files": [top for top, folders, files in os.walk("/") if "host-mark" in files
               or any(name.startswith(".lane") for name in folders)],
-    "ipc": [kind for kind in ("shm", "msg", "sem") if len(open("/proc/sysvipc/" + kind).readlines()) > 1],
+    "ipc": [kind for kind in ("shm", "msg", "sem") if list(open("/proc/sysvipc/" + kind))[1:]],
     "queue": libc.mq_open(b"/host-mark", os.O_RDONLY) >= 0,
     "terminals": [name for name in os.listdir("/dev/pts") if name != "ptmx"],
 }))
@@ -213,7 +214,9 @@ def test_a_bad_result_names_its_lane(api):
 
 
 def test_a_step_may_have_lanes_that_read_what_it_needs_and_are_cached(api, tag):
-    lanes = {name: {"command": f"tr a {name} < in/make/x > out/x; seq 2000 # {tag}"} for name in "bc"}
+    lanes = {
+        name: {"command": f"tr a {name} < in/make/x > out/x; seq 2000 # {tag}"} for name in "bc"
+    }
     steps = {
         "make": {"command": "echo a > out/x"},
         "both": {"lanes": lanes, "needs": ["make"], "cache": True},
@@ -280,7 +283,10 @@ ONE = {"a": {"command": "true"}}
         ({"lanes": {"a/b": ONE["a"]}}, "lanes.a/b"),
         ({"lanes": {"a": {}}}, "lanes.a.command"),
         ({"lanes": {"a": {"command": "true", "user": "root"}}}, "lanes.a.user"),
-        ({"lanes": {"a": {"command": "x", "secrets": ["A"]}}, "env": {"A": ""}}, "lanes.a.secrets[0]"),
+        (
+            {"lanes": {"a": {"command": "x", "secrets": ["A"]}}, "env": {"A": ""}},
+            "lanes.a.secrets[0]",
+        ),
         ({"lanes": {"a": {"command": "x", "env": {"A": ""}}}, "secrets": ["A"]}, "secrets"),
         ({"lanes": ONE, "user": "root"}, "user"),
         ({"lanes": ONE, "stdin": "x"}, "stdin"),

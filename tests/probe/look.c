@@ -134,6 +134,7 @@ static const struct {
     CALL(syncfs, -1),
     CALL_WITH(unshare, user, CLONE_NEWUSER | 1),
     CALL_WITH(unshare, net, CLONE_NEWNET | 1),
+    CALL_WITH(unshare, lane, CLONE_NEWNS | CLONE_NEWIPC),
     CALL_WITH(clone, user, CLONE_NEWUSER | CLONE_FS),
     CALL_WITH(personality, exec, READ_IMPLIES_EXEC),
     CALL_WITH(socket, vsock, AF_VSOCK, -1),

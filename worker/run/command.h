@@ -41,7 +41,7 @@ void run_clear_commands(struct run *run);
 /* lanes.c */
 
 /* The job as if the lane were its one command. It has new references to `env` and `secrets`. */
-struct job lane_as_job(const struct job *job, const char *lane);
+struct job lane_as_job(const struct job *job, const char *name);
 
 /* Logs the bytes as the lane's, and each line of them as the job's, behind the lane's name. */
 void lane_log(struct run_command *lane, enum log_stream stream, const char *data, size_t size);
@@ -58,7 +58,7 @@ json_t *lanes_describe(const struct run *run);
 /* progress.c */
 
 /* As `progress` of command_events, for a struct run_command. */
-void progress_note_line(void *command, const char *line, size_t size);
+void progress_note_line(void *context, const char *line, size_t size);
 
 /* Once it is counted off. */
 void progress_note_exit(struct run_command *command);
