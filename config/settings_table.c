@@ -127,7 +127,7 @@ static const struct field worker_fields[] = {
      .help = "Sandboxes that are kept ready."},
     {FIELD_AS("cache", size, worker_settings, cache_bytes), .max = 1024 * TIB,
      .help =
-         "Disk for templates and mounted inputs. By default, a sixth of what is free at start."},
+         "Disk for templates and mounted inputs. By default, a tenth of what is free at start."},
     {FIELD_AS("lease", duration, worker_settings, lease_ms), .fallback = 30 * SECOND_MS,
      .min = SECOND_MS, .max = HOUR_MS,
      .help = "How long a silent worker keeps its jobs before they start elsewhere."},

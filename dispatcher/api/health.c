@@ -6,6 +6,19 @@ void health_live(struct call *call)
     call_reply(call, json_pack("{ss}", "status", "ok"));
 }
 
+static void on_catalog_read(void *context, const struct catalog_entry *entry,
+                            const struct error *err)
+{
+    (void)entry;
+    if (err) {
+        call_fail(context,
+                  &(struct error){ERROR_UNAVAILABLE,
+                                  .message = "Redis is being refilled from the object store"});
+    } else {
+        health_live(context);
+    }
+}
+
 static void on_probed(void *context, const struct redis_reply *reply, const struct error *failure)
 {
     struct error err;
@@ -18,7 +31,8 @@ static void on_probed(void *context, const struct redis_reply *reply, const stru
             "no worker has joined Redis yet, or it was emptied; if so, run `mayfly recover`");
     } else if (state_probe_keeps_jobs(reply, &((struct call *)context)->services->settings->redis,
                                       &err)) {
-        health_live(context);
+        catalog_read(((struct call *)context)->services->catalog,
+                     catalog_project_name(DEFAULT_PROJECT), on_catalog_read, context);
         return;
     }
     err.kind = ERROR_UNAVAILABLE;

@@ -8,7 +8,11 @@
 #define IPV4_AT 12
 
 /* The ranges kept for documentation lead nowhere, and stay open so that tests can use them. */
-const struct private_range guard_private_ranges[] = {
+/* All that is not the public Internet. */
+static const struct private_range {
+    const char *range;
+    const char *kind; /* "a loopback" */
+} private_ranges[] = {
     {"0.0.0.0/8", "a reserved"},
     {"10.0.0.0/8", "a private"},
     {"100.64.0.0/10", "a carrier's private"},
@@ -78,7 +82,7 @@ static bool any_meets(struct destinations list, const struct destination *target
 /* NULL for a public address. */
 static const char *private_kind(const struct guard *guard, const struct destination *target)
 {
-    for (const struct private_range *row = guard_private_ranges; row->range; row++) {
+    for (const struct private_range *row = private_ranges; row->range; row++) {
         struct destination range;
         if (destination_parse(row->range, &range, &(struct error){0}) &&
             destination_covers(&range, target)) {

@@ -25,14 +25,6 @@ struct guard {
     struct destinations services;
 };
 
-struct private_range {
-    const char *range; /* as destination_parse() and nftables take it */
-    const char *kind;  /* "a loopback" */
-};
-
-/* All that is not the public Internet, ending with {0}. No two ranges of a family overlap. */
-extern const struct private_range guard_private_ranges[];
-
 /*
  * ERROR_FORBIDDEN, naming allow_private, unless the address may be reached at that port. `name` is
  * what was resolved to give the address, or NULL. With port 0, it asks about every port at once.

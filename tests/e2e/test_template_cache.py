@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from chaos.disk import Disk
+from harness.api import ending
 from harness.bucket import Bucket
 from harness.images import tar_of
 from harness.switchboard import Switchboard
@@ -160,6 +161,20 @@ def test_the_least_recently_used_layers_go_but_never_one_in_use(rig, tag):
     assert "fetched" not in worker.log()
     assert api.run("test -s /b", template=templates["b"])["state"] == "succeeded"
     wait_until(lambda: not on_disk(worker, "busy"), "an eviction of what the last run left")
+
+
+def test_no_layer_is_fetched_while_those_in_use_fill_the_cache(rig):
+    api = rig.api
+    one, two, late = (make_template(api, {name: bytes(13 * MIB)})[0] for name in ("x", "y", "late"))
+    holders = [api.submit("echo up; sleep 600", template=each) for each in (one, two)]
+    for holder in holders:
+        api.wait_log(holder, "up")
+    waiter = api.submit("test -s /late", template=late)
+    wait_until(lambda: f"job {waiter} goes back" in rig.worker.log(), "the job to give way")
+    assert not on_disk(rig.worker, "late")
+    for holder in holders:
+        api.cancel(holder)
+    assert ending(api.wait(waiter)) == ("succeeded", None, 1)
 
 
 def test_what_is_larger_than_the_cache_fails_and_names_the_setting(rig):

@@ -63,7 +63,7 @@ def owner(serve, receiver):
     api = serve.api.apply_project("owner", **settings).with_new_key(name=THING)
     api.set_secret(THING, MARK)
     job = {"command": f"echo {MARK} | tee out/file; false", "labels": {"l": MARK}, "queue": THING}
-    api.submit_batch([{"id": THING,  **job}], id=THING)
+    api.submit_batch([{"id": THING, **job}], id=THING)
     api.wait(THING)
     api.submit(**job, delay="1h")
     api.post(

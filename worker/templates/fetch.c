@@ -21,6 +21,8 @@ struct fetch {
     bool is_sending, is_cancelled;
     struct error unpack_error; /* of kind 0 for none */
 
+    _Atomic int64_t sent_bytes;
+
     /* The thread's, while it sends. */
     int fd;
     struct blob_reader *reader;
@@ -50,6 +52,7 @@ static bool read_stored(void *context, void *buffer, size_t size, size_t *got, s
 static bool write_to_tar(void *context, const void *data, size_t size, struct error *err)
 {
     struct fetch *fetch = context;
+    fetch->sent_bytes += (int64_t)size;
     fetch->was_cut_off = !fd_write_all(fetch->fd, data, size, err);
     return !fetch->was_cut_off;
 }
@@ -168,6 +171,11 @@ struct fetch *fetch_start(const struct worker_services *services, struct pool *t
     }
     pool_run(threads, send_layer, on_sent, fetch);
     return g_steal_pointer(&fetch);
+}
+
+int64_t fetch_bytes_so_far(const struct fetch *fetch)
+{
+    return fetch->sent_bytes;
 }
 
 void fetch_cancel(struct fetch *fetch)

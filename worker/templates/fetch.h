@@ -39,5 +39,7 @@ struct fetch *fetch_start(const struct worker_services *services, struct pool *t
                           const struct layer_origin *origin, int64_t most_bytes, fetch_done *done,
                           void *context, struct error *err);
 
+int64_t fetch_bytes_so_far(const struct fetch *fetch);
+
 /* Ends it soon, unless it is all but done. May be repeated. */
 void fetch_cancel(struct fetch *fetch);

@@ -10,8 +10,11 @@
 #define FETCHES_MAX 8
 #define FETCHES_PER_HOLD 3
 
-/* Jobs get four fifths of the disk by default. */
-#define USUAL_PARTS_OF_DISK 6
+/* Jobs get four fifths of the disk by default, and layers in use at most twice worker.cache. */
+#define USUAL_PARTS_OF_DISK 10
+
+/* How often what is arriving is weighed. */
+#define WEIGH_MS 100
 
 enum presence {
     ABSENT,
@@ -178,6 +181,41 @@ static void evict_one(struct layers *layers)
     }
 }
 
+/* What it takes of worker.cache. */
+static int64_t weight_of(const struct layer *layer)
+{
+    return layer->origin.form == FORM_BASE ? 0
+           : layer->presence == ARRIVING   ? fetch_bytes_so_far(layer->fetch)
+           : layer->presence == PRESENT    ? layer->bytes
+                                           : 0;
+}
+
+/* Of the layers that are held, other than by `except`, which may be NULL. */
+static int64_t weight_in_use(const struct layers *layers, const struct layer_hold *except)
+{
+    int64_t bytes = 0;
+    GHashTableIter at;
+    void *value;
+    for (g_hash_table_iter_init(&at, layers->all); g_hash_table_iter_next(&at, NULL, &value);) {
+        const struct layer *layer = value;
+        bytes += layer->holds > 0 && !(except && g_ptr_array_find(except->held, layer, NULL))
+                     ? weight_of(layer)
+                     : 0;
+    }
+    return bytes;
+}
+
+/*
+ * A layer's size is only known at its end. So once those in use fill the cache, the holds that wait
+ * give way, the latest first; but the earliest goes on while the others' layers fit.
+ */
+static bool must_give_way(const struct layer_hold *hold)
+{
+    const struct layers *layers = hold->layers;
+    return hold == layers->waiting.tail->data &&
+           weight_in_use(layers, layers->waiting.length == 1 ? hold : NULL) > layers->most_bytes;
+}
+
 /* Whether its wait is over. If so, *err is of kind 0 or says why it is in vain. */
 static bool is_decided(struct layer_hold *hold, struct error *err)
 {
@@ -191,7 +229,7 @@ static bool is_decided(struct layer_hold *hold, struct error *err)
             return true;
         }
         is_whole &= layer->presence == PRESENT;
-        bytes += layer->presence == PRESENT && layer->origin.form != FORM_BASE ? layer->bytes : 0;
+        bytes += weight_of(layer);
         if (bytes > most_bytes) {
             error_record(err, ERROR_TOO_LARGE,
                          "the job's layers and mounts are larger than %s; raise worker.cache",
@@ -199,8 +237,12 @@ static bool is_decided(struct layer_hold *hold, struct error *err)
             return true;
         }
     }
-    err->kind = 0;
-    return is_whole;
+    *err = (struct error){0};
+    if (!is_whole && hold->is_waiting && must_give_way(hold)) {
+        hold->culprit = 0;
+        error_record(err, ERROR_UNAVAILABLE, "the layers of other jobs fill worker.cache");
+    }
+    return is_whole || err->kind != 0;
 }
 
 static void let_go(void *element)
@@ -235,6 +277,9 @@ static void review(void *context)
     while (tell_one(layers)) {
     }
     g_queue_foreach(&layers->waiting, fetch_for, layers);
+    if (layers->fetches > 0 && !alarm_is_set(layers->review)) {
+        alarm_set(layers->review, WEIGH_MS);
+    }
     if (!layers->may_evict || layers->evictions > 0) {
         return;
     }
