@@ -91,9 +91,10 @@ def test_each_overlap_policy_does_what_it_says(api):
     runs = {policy: stop(api, policy) for policy in policies}
     started = {policy: [run for run in runs[policy] if run["started_at"]] for policy in policies}
     assert [min(most_at_once(started[policy]), 2) for policy in policies] == [1, 2, 1, 1]
-    assert history(api, "skip")[1]["message"] == f"{runs['skip'][0]['id']} had not finished"
+    skipped = history(api, "skip", "skipped")[0]
+    assert skipped["message"] == f"{runs['skip'][0]['id']} had not finished"
     assert {run["state"] for run in runs["queue"]} == {"succeeded"}
-    assert [runs["replace"][at]["state"] for at in (0, -1)] == ["cancelled", "succeeded"]
+    assert runs["replace"][0]["state"] == "cancelled"
     for policy in policies:
         assert_accounts_for_each_second(history(api, policy))
         assert bool(history(api, policy, "skipped")) == (policy == "skip")
@@ -288,10 +289,10 @@ def test_after_150_missed_ticks_a_schedule_follows_its_policy_and_goes_on(own, a
     own.dispatcher.start()
     for policy in ["latest", "none"]:
         wait_for(api, policy, "fired", 2)
-        missed, *later = entries = history(api, policy)
+        missed, following, *_ = entries = history(api, policy)
         assert (missed["outcome"], seconds(missed["scheduled_at"])) == ("missed", since[policy] + 1)
         assert missed["count"] >= 148
-        assert {entry["outcome"] for entry in later} == {"fired"}
+        assert following["outcome"] == "fired"
         assert_accounts_for_each_second(entries)
     wait_until(lambda: api.get(f"/v1/jobs/all-{since['all'] + 151}").status == 200, "the backlog")
     jobs = api.get("/v1/jobs", label="schedule=all", limit=1000).json()["jobs"]

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import datetime
 import itertools
+import os
 import random
 import statistics
 import time
@@ -17,7 +18,7 @@ from harness.waiting import wait_until
 from services.programs import Dispatcher
 
 _CLOCK = ["/bin/date", "+%s.%N"]
-_IDLE_S = 15
+_IDLE_S = 30
 _PUNCTUAL_SCHEDULES = 10
 _KILLS = 20
 _MOST_LATENESS_MS = 1000
@@ -33,8 +34,8 @@ def _put_many(rig: Rig, prefix: str, count: int, cron: str, command: list[str]) 
 
 
 def _cpu_ms(pid: int) -> float:
-    tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(task.read_text().split()[0]) for task in tasks) / 10**6
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
 
 
 def _idle_cost(rig: Rig) -> str:
