@@ -137,6 +137,9 @@ egress:
   # How long a server may stall. It gets a second more for each 64 KiB that moves.
   #timeout: "30s"
 
+  # Time for a job's inputs by URL, and again for deliver_to, if its timeout is less.
+  #transfer: "15m"
+
   # For how long after its event a webhook is tried again.
   #webhook_retry: "1d"
 
@@ -163,7 +166,7 @@ worker:
   # Sandboxes that are kept ready.
   #warm: 4
 
-  # Disk for templates and mounted inputs. By default, a sixth of what is free at start.
+  # Disk for templates and mounted inputs. By default, a tenth of what is free at start.
   #cache:
 
   # How long a silent worker keeps its jobs before they start elsewhere.

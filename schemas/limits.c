@@ -68,7 +68,7 @@ const struct field_type field_some_limits = {some_read, some_write, some_describ
 
 struct limits limits_usual(void)
 {
-    struct limits limits;
+    struct limits limits = {0};
     for (const struct field *field = limit_fields; field->name; field++) {
         *slot_of(&limits, field) = field->fallback;
     }

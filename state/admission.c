@@ -63,8 +63,8 @@ static GPtrArray *admit_words(struct state *state, const struct partition_positi
 {
     GPtrArray *words = state_words(state);
     redis_add_text(words, position->project);
-    redis_add_text(words, position->lane.queue);
-    redis_add_text(words, priority_names[position->lane.priority]);
+    redis_add_text(words, position->strand.queue);
+    redis_add_text(words, priority_names[position->strand.priority]);
     redis_add_number(words, bound);
     redis_add_text(words, position->topic);
     redis_add_number(words, position->partition);

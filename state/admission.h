@@ -49,7 +49,7 @@ struct arrival {
 
 struct partition_position {
     const char *project, *topic;
-    struct lane lane;
+    struct strand strand;
     int32_t partition;
     int64_t offset; /* the next to admit, as far as the caller knows */
 };

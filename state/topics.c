@@ -55,24 +55,24 @@ void first_topics_clear(struct first_topics *topics)
     }
 }
 
-bool topic_lane(const char *topic, struct lane *lane, struct error *err)
+bool topic_strand(const char *topic, struct strand *strand, struct error *err)
 {
     /* PREFIX.jobs.PROJECT.QUEUE[.PRIORITY], or PREFIX.cancels.PROJECT */
     g_auto(GStrv) words = g_strsplit(topic, ".", 5);
     const char *queue = words[3];
-    *lane = (struct lane){0};
+    *strand = (struct strand){0};
     if (!queue) {
         return true;
     }
-    g_strlcpy(lane->queue, *queue ? queue : "?", sizeof lane->queue);
+    g_strlcpy(strand->queue, *queue ? queue : "?", sizeof strand->queue);
     if (!text_rule_check(&queue_name_rule, queue, strlen(queue), err)) {
         return error_wrap(err, "the topic's name");
     }
     for (enum priority priority = PRIORITY_HIGH; words[4] && priority_names[priority]; priority++) {
-        lane->priority =
-            g_str_equal(words[4], priority_names[priority]) ? priority : lane->priority;
+        strand->priority =
+            g_str_equal(words[4], priority_names[priority]) ? priority : strand->priority;
     }
-    return !words[4] || lane->priority != PRIORITY_NORMAL ||
+    return !words[4] || strand->priority != PRIORITY_NORMAL ||
            error_set(err, ERROR_INVALID,
                      "the topic's name must end with its queue, or with .high or .low after that");
 }
@@ -85,7 +85,7 @@ char *topic_consumer_group(const char *prefix)
 enum topic_kind topic_kind(const char *prefix, const char *topic)
 {
     static const char *const names[] = {NULL, "jobs", "cancels", "events", "rejected"};
-    /* PREFIX.KIND.PROJECT, and for jobs whatever names their lane */
+    /* PREFIX.KIND.PROJECT, and for jobs whatever names their strand */
     g_auto(GStrv) words = g_strsplit(topic, ".", 4);
     for (enum topic_kind kind = TOPIC_OF_JOBS; kind <= TOPIC_OF_REJECTS; kind++) {
         if (g_strv_length(words) == (kind == TOPIC_OF_JOBS ? 4 : 3) &&

@@ -29,14 +29,14 @@ char *topic_pattern_of_intake(const char *prefix);
 /* Of a topic that matches it. */
 char *topic_project(const char *topic);
 
-/* What a topic that matches that pattern feeds. */
-struct lane {
+/* A strand is one queue at one priority: what a topic that matches that pattern feeds. */
+struct strand {
     char queue[64]; /* "" for the topic of cancels */
     enum priority priority;
 };
 
-/* Fills in `lane` as far as it can even if the name has a fault. */
-bool topic_lane(const char *topic, struct lane *lane, struct error *err);
+/* Fills in `strand` as far as it can even if the name has a fault. */
+bool topic_strand(const char *topic, struct strand *strand, struct error *err);
 
 #define FIRST_TOPICS 5
 

@@ -37,7 +37,7 @@ static bool check_envelope(const struct partition_position *position, const char
     if (batch && !is_id(batch, err)) {
         return error_wrap(err, "the header " HEADER_BATCH);
     }
-    return topic_lane(position->topic, &(struct lane){0}, err);
+    return topic_strand(position->topic, &(struct strand){0}, err);
 }
 
 static bool read_generation(const char *header, int64_t *generation, struct error *err)
@@ -115,8 +115,8 @@ static bool read_job(json_t *document, const struct project *project,
     }
     struct id derived = job->id ? (struct id){0} : derive_id(position, record);
     job->id = job->id ?: derived.text;
-    job->queue = position->lane.queue;
-    job->priority = position->lane.priority;
+    job->queue = position->strand.queue;
+    job->priority = position->strand.priority;
     return digest ? submission_init_again(submission, job, digest, err)
                   : submission_init(submission, job, project, err);
 }
@@ -128,7 +128,7 @@ struct arrival arrival_read(const struct project *project,
     struct error err;
     struct arrival arrival = {record->offset, record->timestamp_ms,
                               .batch = g_strdup(kafka_partition_header(partition, HEADER_BATCH))};
-    if (!*position->lane.queue) {
+    if (!*position->strand.queue) {
         arrival.job.document = g_bytes_new(record->value, MIN(record->size, MOST_SET_ASIDE_BYTES));
         return arrival;
     }
@@ -153,7 +153,7 @@ struct arrival arrival_read(const struct project *project,
         g_clear_pointer(&arrival.batch, g_free);
     }
     arrival.job.digest = was_accepted ? g_bytes_new(&digest, sizeof digest) : NULL;
-    arrival.job.queue = g_strdup(position->lane.queue);
+    arrival.job.queue = g_strdup(position->strand.queue);
     arrival.job.document = g_bytes_new(record->value, MIN(record->size, MOST_SET_ASIDE_BYTES));
     return arrival;
 }

@@ -148,7 +148,7 @@ static void *on_assigned(void *context, struct kafka_partition *partition, const
     char *name = g_strdup(topic);
     *feed = (struct feed){
         intake, partition, {topic_project(name), name, .partition = number}, .is_paused = true};
-    topic_lane(name, &feed->position.lane, &(struct error){0});
+    topic_strand(name, &feed->position.strand, &(struct error){0});
     g_queue_push_tail(&intake->feeds, feed);
     ask(feed, NULL, 0);
     return feed;

@@ -10,7 +10,7 @@
 local CANCELS_LEAD_MS = 1500
 
 local project = args.text()
-local lane = {queue = args.text(), priority = args.text()}
+local strand = {queue = args.text(), priority = args.text()}
 local bound, topic, number, expected = args.number(), args.text(), args.number(), args.number()
 local partition = topic .. ':' .. number
 local is_redis_full
@@ -107,7 +107,7 @@ end
 
 -- False if the message has to wait.
 local function take(message, job)
-    if topic ~= '' and lane.queue == '' then
+    if topic ~= '' and strand.queue == '' then
         if server.run() and server.settling_ms() > CANCELS_LEAD_MS then
             return false
         end
@@ -159,6 +159,6 @@ if is_flowing and offset == expected and args.remain() then
         redis.call('HSET', keys.offsets, partition, string.format('%d:%d', offset, stamp))
     end
 end
-local is_full = lane.queue ~= ''
-    and ((places.depth(places.lane(project, lane)) or 0) >= bound or outbox.is_full())
+local is_full = strand.queue ~= ''
+    and ((places.depth(places.strand(project, strand)) or 0) >= bound or outbox.is_full())
 return {offset, stamp, (is_full or not is_flowing) and 1 or 0}

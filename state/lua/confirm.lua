@@ -11,12 +11,12 @@ while args.remain() do
         records.move(record, 'sent')
         records.join(record, batch)
         records.save(record)
-        -- Before a lane's first admission, its topic may be one that the workers have not seen.
-        local lane = places.lane(project, {queue = record.queue, priority = priority})
-        if not checked[lane] and not places.depth(lane) then
+        -- Before a strand's first admission, its topic may be one that the workers have not seen.
+        local strand = places.strand(project, {queue = record.queue, priority = priority})
+        if not checked[strand] and not places.depth(strand) then
             notices.tell_workers('topics')
         end
-        checked[lane] = true
+        checked[strand] = true
     elseif record and record.generation < generation then
         jobs.reopen(record, generation)
     elseif record and records.join(record, batch) then

@@ -224,7 +224,7 @@ function jobs.admit(record, job, template, document, sent_ms)
     local since_ms = record.generation == 0 and job.run_at_ms > 0 and job.run_at_ms or record.due_ms
     record.expires_ms = job.expires_ms > 0 and since_ms + job.expires_ms or 0
     record.at_most_once, record.gate = job.at_most_once, job.gate[1] ~= '' and job.gate
-    record.line = places.lane(record.project, job) .. ':' .. sizes.format(job.size)
+    record.line = places.strand(record.project, job) .. ':' .. sizes.format(job.size)
     record.bytes = #document
     places.put(record)
 end

@@ -1,5 +1,5 @@
 -- Every key. A job's or a batch's `name` is "PROJECT:ID"; a project's name holds no colon.
--- A lane is "PROJECT:QUEUE:PRIORITY", a line "LANE:SIZE", and a gate "PROJECT:CONCURRENCY KEY".
+-- A strand is "PROJECT:QUEUE:PRIORITY", a line "STRAND:SIZE", and a gate "PROJECT:CONCURRENCY KEY".
 local keys = {
     fleet = 'mf:fleet', -- the id of the fleet that this Redis belongs to
     run = 'mf:run', -- which run of Redis last saw this data: see server.lua
@@ -12,7 +12,7 @@ local keys = {
     schedules_turns = 'mf:schedules-turns', -- sorted set: projects, by when to see to their ticks
     schedules_awake = 'mf:schedules-awake', -- since when ticks have been taken without a break
     ready = 'mf:ready', -- sorted set: projects with ready jobs, by their last turn
-    depths = 'mf:depths', -- hash: a lane to the weight of its ready jobs
+    depths = 'mf:depths', -- hash: a strand to the weight of its ready jobs
     parked = 'mf:parked', -- hash: a project to the bytes of its delayed and blocked jobs
     timers = 'mf:timers', -- sorted set: "due JOB", "expiry JOB", "gate GATE", "flow PIPELINE"
     leases = 'mf:leases', -- sorted set: running jobs, by when their lease ends

@@ -1,5 +1,5 @@
 -- Where an admitted job waits: ready in a line, parked until it is due, or blocked at its gate.
--- Jobs of one lane and size share a line, so a line's name says which workers can take its jobs.
+-- Jobs of one strand and size share a line, so a line's name says which workers can take its jobs.
 local places = {}
 
 places.PRIORITIES = {'high', 'normal', 'low'}
@@ -51,11 +51,11 @@ function places.refusal(project, job)
     return field, cause
 end
 
-function places.lane(project, job)
+function places.strand(project, job)
     return project .. ':' .. job.queue .. ':' .. job.priority
 end
 
--- A line's lane, its queue as "PROJECT:QUEUE", and its priority.
+-- A line's strand, its queue as "PROJECT:QUEUE", and its priority.
 function places.parse(line)
     return line:match('^(([^:]*:[^:]*):([^:]*)):')
 end
@@ -82,9 +82,9 @@ function places.is_paused(line)
     return redis.call('SISMEMBER', keys.paused, (select(2, places.parse(line)))) == 1
 end
 
--- The weight of a lane's ready jobs; nil before its first admission.
-function places.depth(lane)
-    return tonumber(redis.call('HGET', keys.depths, lane))
+-- The weight of a strand's ready jobs; nil before its first admission.
+function places.depth(strand)
+    return tonumber(redis.call('HGET', keys.depths, strand))
 end
 
 function places.is_parking_full(project)
@@ -106,7 +106,7 @@ end
 local function weigh(record, sign)
     local weight = 1 + math.floor(record.bytes / BYTES_PER_WEIGHT)
     local depth = redis.call('HINCRBY', keys.depths, (places.parse(record.line)), sign * weight)
-    -- Admission that stopped at a full lane looks again every so often on the way down.
+    -- Admission that stopped at a full strand looks again every so often on the way down.
     if sign < 0 and depth % 64 < weight then
         notices.tell_workers('room')
     end

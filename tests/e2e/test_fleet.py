@@ -54,8 +54,8 @@ def test_a_backlog_stays_in_kafka_and_hides_no_other_queue(make_fleet):
     for job in blockers:
         fleet.api.wait_running(job)
     batch = fleet.api.submit_batch([{"command": "true"}] * 1000)
-    lane = "default:default:normal"
-    depth = wait_until(lambda: int(fleet.redis.hget("mf:depths", lane)), "admission")
+    strand = "default:default:normal"
+    depth = wait_until(lambda: int(fleet.redis.hget("mf:depths", strand)), "admission")
     assert depth <= 10 + 4 * 64
     other = fleet.api.run("true", queue="other")
     assert fleet.api.wait_batch(batch["id"])["counts"]["succeeded"] == 1000

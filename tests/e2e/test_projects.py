@@ -22,7 +22,7 @@ def own(make_module_fleet):
 
 @pytest.fixture
 def acme(own):
-    """The operator in a project with the usual settings. Topics are slow to make, so it is shared."""
+    """The operator in a project with the usual settings. It is shared: topics take time."""
     return own.api.apply_project("acme")
 
 

@@ -36,7 +36,7 @@ void fuzz_arrival(struct cursor in)
     json_auto_t *settings = json_pack("{ss}", "name", "default");
     CLEANUP(project_drop) struct project *project = project_read(settings, TYPING_STRICT, &err);
     struct partition_position position = {"default", "mayfly.jobs.default.q.low",
-                                          .lane = {"q", PRIORITY_LOW}};
+                                          .strand = {"q", PRIORITY_LOW}};
     g_auto(GStrv) headers = take_pairs(&in);
     CLEANUP(arrival_clear)
     struct arrival arrival = arrival_read(project, &position, (struct kafka_partition *)headers,

@@ -118,17 +118,17 @@ void fuzz_names(struct cursor in)
         g_autofree char *folder = attempts_folder(attempt.project);
         REQUIRE(g_str_has_prefix(name, folder) && strstr(name, attempt.token));
     }
-    struct lane lane;
+    struct strand strand;
     struct error err;
     if (topic_kind("mayfly", name) != TOPIC_OF_JOBS) {
         return;
     }
-    if (topic_lane(name, &lane, &err)) {
+    if (topic_strand(name, &strand, &err)) {
         g_autofree char *project = topic_project(name);
-        g_autofree char *again = topic_of_jobs("mayfly", project, lane.queue, lane.priority);
+        g_autofree char *again = topic_of_jobs("mayfly", project, strand.queue, strand.priority);
         REQUIRE(g_str_equal(again, name));
     } else {
         fuzz_check_error(&err);
-        REQUIRE(*lane.queue);
+        REQUIRE(*strand.queue);
     }
 }

@@ -162,7 +162,7 @@ static void end(struct walk *walk)
 static void note_order(struct walk *walk, const struct redis_reply *reply)
 {
     struct preparation preparation;
-    preparation_read(redis_at(reply, 0), "", &preparation, &(struct error){0});
+    preparation_read(redis_at(reply, 0), "job", "", &preparation, &(struct error){0});
     walk->order = preparation.message;
 }
 
@@ -173,7 +173,7 @@ static void cancel(struct walk *walk)
     if (pick(walk, 8) > 0) {
         return;
     }
-    state_prepare(walk->state, DEFAULT_PROJECT, INTERVENTION_CANCEL, &job->submission.id, 1,
+    state_prepare(walk->state, DEFAULT_PROJECT, INTERVENTION_CANCEL, false, &job->submission.id, 1,
                   on_reply, walk);
     await(walk, note_order);
     g_autoptr(GBytes) order = g_steal_pointer(&walk->order);
