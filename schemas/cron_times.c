@@ -114,9 +114,14 @@ int64_t cron_next(const struct cron *cron, GTimeZone *zone, int64_t after_ms)
     }
     int64_t after = after_ms / SECOND_MS;
     int interval = interval_at(zone, after);
+    /* No local time between these two has the fields, so years are not searched once a season. */
+    int64_t searched_from = 0, local = 0;
     while (after < after_ms / SECOND_MS + FURTHEST_S) {
         int64_t offset = g_time_zone_get_offset(zone, interval);
-        int64_t local = next_local(cron, after + offset);
+        if (after + offset < searched_from || after + offset >= local) {
+            searched_from = after + offset;
+            local = next_local(cron, searched_from);
+        }
         if (interval_at(zone, local - offset) == interval) {
             after = local - offset;
             if (!cron->has_fixed_time || !is_repeat(zone, interval, local)) {
