@@ -3,11 +3,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "lib/base/cleanup.h"
 #include "sandbox/init/account.h"
@@ -44,11 +46,20 @@ static bool cover(const char *target, const char *source, struct error *err)
            error_from_errno(err, "mount a lane's %s", target);
 }
 
-/* A template need not have the place. */
+/*
+ * A template need not have the place, and may have a link there. This process still has init's
+ * privileges, so it follows none into another mount: not into /proc, nor into what it has covered.
+ */
+static bool is_in_template(const char *path, uint64_t flags)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags, .resolve = RESOLVE_NO_XDEV};
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    return fd >= 0;
+}
+
 static bool give_scratch(const char *target, const char *name, struct error *err)
 {
-    struct stat status;
-    if (stat(target, &status) < 0 || !S_ISDIR(status.st_mode)) {
+    if (!is_in_template(target, O_DIRECTORY)) {
         return true;
     }
     return (mkdir(name, 0) == 0 && chmod(name, 01777) == 0) ? cover(target, name, err)
@@ -58,7 +69,8 @@ static bool give_scratch(const char *target, const char *name, struct error *err
 /* Shows a copy of /etc/passwd or /etc/group that has one more row. */
 static bool add_row(const char *path, const char *name, const char *row, struct error *err)
 {
-    CLEANUP(account_close_table) FILE *table = account_open_table(path);
+    CLEANUP(account_close_table)
+    FILE *table = is_in_template(path, 0) ? account_open_table(path) : NULL;
     if (!table) {
         return true;
     }

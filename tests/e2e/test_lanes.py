@@ -7,6 +7,8 @@ import tarfile
 
 import pytest
 
+from harness.images import shell_members, tar_of
+
 
 def submit(api, lanes, **fields):
     lanes = {
@@ -147,6 +149,19 @@ def test_no_lane_reaches_anothers_files_or_processes(api):
     assert {kind: found for kind, found in json.loads(seen["guest"]).items() if found} == {}
 
 
+def test_a_templates_links_do_not_lead_a_lanes_set_up_out_of_the_template(api, cli, tag):
+    links = {"etc/passwd": "/proc/self/maps", "etc/group": "/proc/self/exe", "var/tmp": "/job/out"}
+    members = {name: {"type": tarfile.SYMTYPE, "linkname": to} for name, to in links.items()}
+    (cli.folder / "root").write_bytes(tar_of(shell_members() | members))
+    cli("template", "import", tag, "root").expect(0)
+    script = 'while read -r line; do echo "$line"; done </etc/passwd; echo kept >out/x'
+    job = run(api, {"a": script}, template=tag)
+    assert job["state"] == "succeeded", job
+    assert "/bin/sh" in job["stdout"]
+    assert "lane-a" not in job["stdout"]
+    assert [file["path"] for file in job["outputs"]] == ["a/x"]
+
+
 def test_a_lanes_daemons_die_with_it_and_the_others_run_on(api):
     leaver = """
 import os, signal, socket, time
@@ -255,6 +270,11 @@ def test_logs_are_live_and_a_cancel_reaches_each_lane(fleet, api, cli):
     assert "polite | readybye\n" in result["stdout"]
     assert "polite: cancelled" in cli("status", job).expect().out
     assert not fleet.redis.keys(f"mf:std*:{job}")
+
+
+def test_the_jobs_log_breaks_a_long_line_between_characters(api):
+    job = run(api, {"a": python("print('x' * 8191 + 'éy', '', sep='\\n'); print(end='z')")})
+    assert api.logs(job["id"]).decode() == f"a | {'x' * 8191}é\na | y\na | \na | z\n"
 
 
 def test_a_lanes_log_is_exact_and_has_its_share_of_the_limit(api):

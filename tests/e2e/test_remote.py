@@ -264,6 +264,17 @@ def test_a_job_reads_and_delivers_without_seeing_a_credential(own, api, bucket, 
         assert missing in failure(api.run(**reading(f"s3://{tag}/{missing}")))
 
 
+def test_lanes_are_delivered_by_name_and_only_if_all_succeed(api, bucket, tag):
+    def deliver(folder, last):
+        lanes = {"a": {"command": "echo one >out/x"}, "b": {"command": f"echo two >out/x; {last}"}}
+        return api.wait(api.submit(None, lanes=lanes, deliver_to=f"s3://{tag}/out/{folder}/"))
+
+    assert deliver("good", "true")["state"] == "succeeded"
+    assert deliver("bad", "false")["reason"] == "exit"
+    delivered = {key: bucket.get(key) for key in bucket.keys("out/")}
+    assert delivered == {"out/good/a/x": b"one\n", "out/good/b/x": b"two\n"}
+
+
 def test_prefix_and_access_are_enforced_at_submit(api, bucket, tag):
     for job, field, cause in [
         (reading("s3://another/in/f"), "inputs.f.url", "no bucket"),

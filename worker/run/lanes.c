@@ -9,6 +9,7 @@
 
 /* The job's own log breaks a longer line, so that none is held back without bound. */
 #define LINE_BYTES (8 * KIB)
+#define LINE_MARK " | "
 
 /* What a shell exits with when its child was killed. */
 #define KILLED_CHILD_STATUS (128 + SIGKILL)
@@ -29,28 +30,34 @@ struct job lane_as_job(const struct job *job, const char *name)
     return own;
 }
 
-static void close_line(const struct run_command *lane, GString *line, GString *lines)
+/* An open line starts with the lane's name and the mark. */
+static size_t lead_of(const struct run_command *lane)
 {
-    g_string_append(lines, lane->lane);
-    g_string_append(lines, " | ");
+    return strlen(lane->lane) + strlen(LINE_MARK);
+}
+
+static void close_line(GString *line, size_t lead, GString *lines)
+{
+    g_string_append_c(line, '\n');
     g_string_append_len(lines, line->str, (gssize)line->len);
-    g_string_append_c(lines, '\n');
-    g_string_truncate(line, 0);
+    g_string_truncate(line, lead);
 }
 
 /* A line is not broken inside a character. */
-static bool is_full_before(const GString *line, char byte)
+static bool is_full_before(size_t length, char byte)
 {
-    return line->len >= LINE_BYTES + ((byte & 0xc0) == 0x80 ? 3 : 0);
+    return length >= LINE_BYTES + ((byte & 0xc0) == 0x80 ? 3 : 0);
 }
 
 void lane_log(struct run_command *lane, enum log_stream stream, const char *data, size_t size)
 {
-    GString *line = lane->open_lines[stream] = lane->open_lines[stream] ?: g_string_new("");
+    GString *line = lane->open_lines[stream] =
+        lane->open_lines[stream] ?: g_string_append(g_string_new(lane->lane), LINE_MARK);
+    size_t lead = lead_of(lane);
     g_autoptr(GString) lines = g_string_new("");
     for (size_t i = 0; i < size; i++) {
-        if (data[i] == '\n' || is_full_before(line, data[i])) {
-            close_line(lane, line, lines);
+        if (data[i] == '\n' || is_full_before(line->len - lead, data[i])) {
+            close_line(line, lead, lines);
         }
         if (data[i] != '\n') {
             g_string_append_c(line, data[i]);
@@ -74,9 +81,9 @@ void lane_note_exit(struct run_command *lane, const struct command_exit *exit)
         lane->seen.exit = (struct command_exit){.code = 1, .disk_full = true};
     }
     for (enum log_stream stream = 0; stream < LOG_STREAMS; stream++) {
-        if (lane->open_lines[stream] && lane->open_lines[stream]->len > 0) {
+        if (lane->open_lines[stream] && lane->open_lines[stream]->len > lead_of(lane)) {
             g_autoptr(GString) last = g_string_new("");
-            close_line(lane, lane->open_lines[stream], last);
+            close_line(lane->open_lines[stream], lead_of(lane), last);
             run_log(run, NULL, stream, last->str, last->len);
         }
     }
