@@ -28,13 +28,14 @@ static bool heed_cancel(struct batch_sender *sender, const json_t *batch, struct
 bool batch_set_intake(struct batch_sender *sender, const char *intake, bool keeps_bookmark,
                       struct error *err)
 {
-    const struct bookmark *bookmark = &sender->bookmark;
+    struct bookmark *bookmark = &sender->bookmark;
     json_auto_t *change = json_pack("{ss}", "intake", intake);
     if (keeps_bookmark && bookmark->source) {
         g_autofree char *sample =
             g_base64_encode((const guchar *)bookmark->sample->str, bookmark->sample->len);
         json_object_set_new(change, "source", json_string(bookmark->source));
         json_object_set_new(change, "sample", json_string(sample));
+        bookmark->has_changed = false;
     }
     CLEANUP(subject_clear) struct subject batch = {sender->id, .kind = SUBJECT_BATCH};
     return subject_change(sender->api, &batch, change, err) &&
@@ -48,7 +49,8 @@ static bool keep_open(struct batch_sender *sender, struct error *err)
     if (!subject_refresh(sender->api, &batch, 0, err) && err->kind != ERROR_NOT_FOUND) {
         return false;
     }
-    return g_str_equal(member_text(batch.reply.json, "intake"), "open") ||
+    bool is_open = g_str_equal(member_text(batch.reply.json, "intake"), "open");
+    return (is_open && !sender->bookmark.has_changed) ||
            (heed_cancel(sender, batch.reply.json, err) &&
             batch_set_intake(sender, "open", true, err));
 }
@@ -132,9 +134,11 @@ static bool note_refused(struct batch_sender *sender, const struct file_job *job
 {
     job_file_blame(sender->file, job->place, err);
     batch_note_bad_job(sender, err);
+    bookmark_withdraw(&sender->bookmark, job);
     return ++sender->refusals_in_a_row < MAX_REFUSALS_IN_A_ROW ||
-           error_set(err, ERROR_INVALID, "the server has refused %d jobs in a row",
-                     MAX_REFUSALS_IN_A_ROW);
+           (keep_open(sender, err) &&
+            error_set(err, ERROR_INVALID, "the server has refused %d jobs in a row",
+                      MAX_REFUSALS_IN_A_ROW));
 }
 
 static void wait_for_room(struct batch_sender *sender, int64_t *pause_ms, const struct error *err)
@@ -160,6 +164,7 @@ bool batch_send_part(struct batch_sender *sender, const GArray *jobs, struct err
     for (size_t done = 0; done < jobs->len;) {
         const struct file_job *next = &g_array_index(jobs, struct file_job, done);
         size_t count = MIN(sender->window ?: SIZE_MAX, jobs->len - done);
+        bookmark_offer(&sender->bookmark, next, count);
         if (!keep_open(sender, err)) {
             return false;
         }

@@ -27,12 +27,30 @@ void bookmark_clear(struct bookmark *bookmark)
     *bookmark = (struct bookmark){0};
 }
 
-void bookmark_offer(struct bookmark *bookmark, const struct file_job *job)
+static const char *find_in_sample(const struct bookmark *bookmark, const struct file_job *job)
 {
-    const struct fingerprint *fingerprint = &job->sighting.fingerprint;
-    if (bookmark->source && job->sighting.count == 1 &&
-        bookmark->sample->len < SAMPLE_JOBS * sizeof *fingerprint) {
-        g_string_append_len(bookmark->sample, (const char *)fingerprint, sizeof *fingerprint);
+    return memmem(bookmark->sample->str, bookmark->sample->len, &job->sighting.fingerprint,
+                  sizeof(struct fingerprint));
+}
+
+void bookmark_offer(struct bookmark *bookmark, const struct file_job *jobs, size_t count)
+{
+    const size_t size = sizeof(struct fingerprint);
+    GString *sample = bookmark->sample;
+    for (size_t i = 0; sample && sample->len < SAMPLE_JOBS * size && i < count; i++) {
+        if (!find_in_sample(bookmark, &jobs[i])) {
+            g_string_append_len(sample, (const char *)&jobs[i].sighting.fingerprint, (gssize)size);
+            bookmark->has_changed = true;
+        }
+    }
+}
+
+void bookmark_withdraw(struct bookmark *bookmark, const struct file_job *job)
+{
+    const char *found = bookmark->sample ? find_in_sample(bookmark, job) : NULL;
+    if (found) {
+        g_string_erase(bookmark->sample, found - bookmark->sample->str, sizeof(struct fingerprint));
+        bookmark->has_changed = true;
     }
 }
 

@@ -10,14 +10,18 @@
 struct bookmark {
     char *source;
     GString *sample;
+    bool has_changed; /* since the server was told */
 };
 
 /* For the jobs that `path` gives, which is "-" for standard input. */
 void bookmark_init(struct bookmark *bookmark, const char *path);
 void bookmark_clear(struct bookmark *bookmark);
 
-/* Adds the job to the sample, if that has room. */
-void bookmark_offer(struct bookmark *bookmark, const struct file_job *job);
+/* Fills the sample with jobs that are about to be sent. */
+void bookmark_offer(struct bookmark *bookmark, const struct file_job *jobs, size_t count);
+
+/* For a job that the server refused: the next try will have its line mended. */
+void bookmark_withdraw(struct bookmark *bookmark, const struct file_job *job);
 
 /*
  * Looks for a batch from the same source, at least half of whose sample is among the jobs that

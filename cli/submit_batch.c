@@ -69,7 +69,6 @@ static bool read_part(struct batch_sender *sender, int64_t linger_ms, GArray *pa
         }
         deadline_ms = MIN(deadline_ms, clock_boot_ms() + linger_ms);
         bytes += strlen(job.json);
-        bookmark_offer(&sender->bookmark, &job);
         g_array_append_val(part, job);
     }
     return true;
@@ -115,6 +114,7 @@ static bool begin(struct batch_sender *sender, const struct submit_options *opti
     }
     sender->progress = progress_start("submitting", file->name, total);
     sender->progress.counts_jobs = true;
+    bookmark_offer(&sender->bookmark, (const struct file_job *)(void *)part->data, part->len);
     return batch_set_intake(sender, "open", true, err);
 }
 

@@ -161,3 +161,20 @@ def test_a_bookmark_and_an_intake_belong_to_their_project(api, tight, tag):
     tight.put(f"/v1/batches/{tag}", {"intake": "stopped"}).expect(404)
     assert batch_of(api, tag)["intake"] == "open"
     assert api.put(f"/v1/batches/{tag}", {"intake": "ajar"}).error(400)["field"] == "intake"
+
+
+@pytest.mark.parametrize(("before", "refused", "after"), [(1, 3, 0), (0, 70, 2), (2, 101, 0)])
+def test_mending_what_the_server_refused_runs_no_other_job_twice(cli, tag, before, refused, after):
+    def submit(**fields):
+        text = (
+            lines(f"{tag}-a{n}" for n in range(before))
+            + lines((f"{tag}-b{n}" for n in range(refused)), delay="1h", **fields)
+            + lines(f"{tag}-c{n}" for n in range(after))
+        )
+        (cli.folder / "jobs.jsonl").write_bytes(text)
+        return cli("submit", "jobs.jsonl")
+
+    first = submit(template="no-such").expect(1).out
+    again = submit().expect(0).out
+    cli("cancel", again.strip()).expect()
+    assert again == first
