@@ -6,6 +6,7 @@
 #include "cli/terminal.h"
 #include "lib/base/array.h"
 #include "lib/base/nearest.h"
+#include "lib/digest/digest.h"
 
 #define VERSION "0.1.0"
 
@@ -99,6 +100,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    digest_init();
     signal(SIGPIPE, SIG_IGN);
     int status = dispatch(argc, argv);
     struct error err;

@@ -17,6 +17,11 @@ static void must(bool succeeded)
     }
 }
 
+void digest_init(void)
+{
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
+
 struct digest digest_of(const void *data, size_t size)
 {
     struct digest digest;

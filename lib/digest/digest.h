@@ -5,6 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/*
+ * Call it first of all. Otherwise OpenSSL frees its state at exit, under threads that are still
+ * ending.
+ */
+void digest_init(void);
+
 #define DIGEST_BYTES 32
 #define DIGEST_HEX_LENGTH 64
 
