@@ -38,7 +38,7 @@ static const struct dialect {
     short oom_events;
     const char *weight_file;
     int64_t core_weight, most_weight;
-    struct counter cpu_ns, peak_memory_bytes, oom_kills, refused_forks;
+    struct counter cpu_ns, throttled_ns, peak_memory_bytes, oom_kills, refused_forks;
 } dialects[] = {
     [1] =
         {
@@ -50,6 +50,7 @@ static const struct dialect {
             .core_weight = 1024,
             .most_weight = 262144,
             .cpu_ns = {CONTROLLER_CPUACCT, "cpuacct.usage", NULL, 1},
+            .throttled_ns = {CONTROLLER_CPU, "cpu.stat", "throttled_time", 1},
             .peak_memory_bytes = {CONTROLLER_MEMORY, "memory.max_usage_in_bytes", NULL, 1},
             .oom_kills = {CONTROLLER_MEMORY, "memory.oom_control", "oom_kill", 1},
             .refused_forks = {CONTROLLER_PIDS, "pids.events", "max", 1},
@@ -63,6 +64,7 @@ static const struct dialect {
             .core_weight = 100,
             .most_weight = 10000,
             .cpu_ns = {CONTROLLER_CPU, "cpu.stat", "usage_usec", 1000},
+            .throttled_ns = {CONTROLLER_CPU, "cpu.stat", "throttled_usec", 1000},
             .peak_memory_bytes = {CONTROLLER_MEMORY, "memory.peak", NULL, 1},
             .oom_kills = {CONTROLLER_MEMORY, "memory.events", "oom_kill", 1},
             .refused_forks = {CONTROLLER_PIDS, "pids.events", "max", 1},
@@ -176,8 +178,11 @@ static bool limit_processes(const struct cgroup *cgroup, int64_t count, struct e
 }
 
 /* Busy cores are shared in proportion to the limits. A core's worth weighs as one process does. */
-static bool weigh_slot(struct cgroup *cgroup, int64_t millis, struct error *err)
+bool cgroup_weigh(struct cgroup *cgroup, int64_t millis, struct error *err)
 {
+    if (millis == cgroup->weighed_millis) {
+        return true;
+    }
     const struct dialect *dialect = dialect_of(cgroup);
     int64_t weight = MIN(millis * dialect->core_weight / 1000, dialect->most_weight);
     cgroup->weighed_millis = millis;
@@ -314,9 +319,15 @@ bool cgroup_limit(struct cgroup *cgroup, const struct keeper_limits *limits, str
             limit_memory(cgroup->hierarchy->version, work_dir(cgroup, CONTROLLER_MEMORY),
                          was.memory_bytes, limits->memory_bytes, err)) &&
            (limits->cpu_millis == was.cpu_millis || limit_cpu(cgroup, limits->cpu_millis, err)) &&
-           (limits->cpu_millis == cgroup->weighed_millis ||
-            weigh_slot(cgroup, limits->cpu_millis, err)) &&
+           cgroup_weigh(cgroup, limits->cpu_millis, err) &&
            (limits->processes == was.processes || limit_processes(cgroup, limits->processes, err));
+}
+
+bool cgroup_read_cpu(const struct cgroup *cgroup, struct cpu_times *times, struct error *err)
+{
+    const struct dialect *dialect = dialect_of(cgroup);
+    return read_counter(cgroup, &dialect->cpu_ns, 0, &times->used_ns, err) &&
+           read_counter(cgroup, &dialect->throttled_ns, 0, &times->throttled_ns, err);
 }
 
 bool cgroup_measure(const struct cgroup *cgroup, struct keeper_usage *usage, struct error *err)

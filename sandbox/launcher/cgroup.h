@@ -35,6 +35,16 @@ bool cgroup_reset(struct cgroup *cgroup, struct error *err);
 bool cgroup_limit(struct cgroup *cgroup, const struct keeper_limits *limits, struct error *err);
 bool cgroup_measure(const struct cgroup *cgroup, struct keeper_usage *usage, struct error *err);
 
+/* Counters that only grow. The second adds up the time for which each core was withheld. */
+struct cpu_times {
+    int64_t used_ns, throttled_ns;
+};
+
+bool cgroup_read_cpu(const struct cgroup *cgroup, struct cpu_times *times, struct error *err);
+
+/* Gives the slot the share of busy cores that a CPU limit of `millis` has. */
+bool cgroup_weigh(struct cgroup *cgroup, int64_t millis, struct error *err);
+
 enum leaf {
     LEAF_INIT,
     LEAF_WORK,

@@ -11,6 +11,7 @@
 #include "lib/base/clock.h"
 #include "lib/wire/packet.h"
 #include "sandbox/launcher/gateway.h"
+#include "sandbox/launcher/governor.h"
 #include "sandbox/launcher/volume.h"
 
 /*
@@ -40,6 +41,7 @@ struct keeper {
     bool oom_reported;
     int64_t deadline_ms;
     int64_t oom_look_ms;
+    struct governor governor;
 };
 
 bool keeper_reserve_descriptors(struct error *err)
@@ -62,6 +64,11 @@ static bool reply(const struct keeper *keeper, enum keeper_reply_type type, int 
 /* The wait ends only when every process of the pid namespace is gone, and the mounts with them. */
 static void destroy_sandbox(struct keeper *keeper)
 {
+    /* Or its processes could be slow to die. */
+    if (keeper->governor.is_yielding) {
+        cgroup_weigh(&keeper->cgroup, keeper->limits.cpu_millis, &(struct error){0});
+    }
+    keeper->governor = (struct governor){.due_ms = NEVER};
     gateway_kill(&keeper->gateway);
     if (keeper->init > 0) {
         kill(keeper->init, SIGKILL);
@@ -136,6 +143,7 @@ static bool arm(struct keeper *keeper, const struct keeper_request *request, str
     keeper->armed = true;
     keeper->deadline_ms = request->deadline_ms;
     keeper->oom_look_ms = clock_boot_ms() + OOM_LOOK_MS;
+    keeper->governor.due_ms = keeper->oom_look_ms;
     if (keeper_limits_equal(&keeper->limits, &request->limits)) {
         return true;
     }
@@ -232,7 +240,8 @@ static bool expire(struct keeper *keeper, struct error *err)
 static bool await_events(const struct keeper *keeper, struct pollfd *watches, size_t count,
                          struct error *err)
 {
-    int64_t wake_ms = MAX(MIN(keeper->deadline_ms, keeper->oom_look_ms), 1);
+    int64_t wake_ms =
+        MAX(MIN(MIN(keeper->deadline_ms, keeper->oom_look_ms), keeper->governor.due_ms), 1);
     struct itimerspec wake = {0};
     if (wake_ms != NEVER) {
         wake.it_value = (struct timespec){wake_ms / 1000, wake_ms % 1000 * 1000000};
@@ -276,6 +285,13 @@ static bool take_turn(struct keeper *keeper, struct error *err)
     if (now_ms >= keeper->deadline_ms) {
         return expire(keeper, err);
     }
+    if (now_ms >= keeper->governor.due_ms &&
+        !governor_look(&keeper->governor, &keeper->cgroup, now_ms, err)) {
+        return false;
+    }
+    if (!watches[OOM].revents && now_ms < keeper->oom_look_ms) {
+        return true;
+    }
     keeper->oom_look_ms = watches[OOM].revents ? now_ms + OOM_LOOK_MS : NEVER;
     return keeper->oom_reported || look_for_oom(keeper, err);
 }
@@ -313,7 +329,8 @@ void keeper_serve(const struct host *host, int socket)
                             .volume.image_fd = -1,
                             .gateway = GATEWAY_NONE,
                             .deadline_ms = NEVER,
-                            .oom_look_ms = NEVER};
+                            .oom_look_ms = NEVER,
+                            .governor.due_ms = NEVER};
     struct keeper_reply last_words = {.type = KEEPER_FAILED};
     struct error *err = &last_words.failure;
     bool serving = open_slot(&keeper, err) && make_sandbox(&keeper, err);

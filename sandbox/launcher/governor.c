@@ -1,0 +1,26 @@
+#include "sandbox/launcher/governor.h"
+
+#define IDLE_LOOK_MS 1000
+#define YIELDING_DIVISOR 32
+
+bool governor_look(struct governor *governor, struct cgroup *cgroup, int64_t now_ms,
+                   struct error *err)
+{
+    struct governor was = *governor;
+    if (!cgroup_read_cpu(cgroup, &governor->times, err)) {
+        return false;
+    }
+    int64_t elapsed_ms = now_ms - was.looked_ms;
+    int64_t millis = cgroup->limits.cpu_millis;
+    int64_t used_millis = (governor->times.used_ns - was.times.used_ns) / (elapsed_ms * 1000);
+    int64_t throttled_ms = (governor->times.throttled_ns - was.times.throttled_ns) / 1000000;
+
+    /* One thread at a limit of one core is throttled for moments too. */
+    bool wants_more = was.is_yielding || throttled_ms * 20 > elapsed_ms;
+    governor->is_yielding = was.looked_ms > 0 && wants_more && used_millis * 10 >= millis * 8;
+    governor->looked_ms = now_ms;
+    bool is_idle = was.looked_ms > 0 && used_millis * 20 < millis;
+    governor->due_ms = now_ms + (is_idle ? IDLE_LOOK_MS : GOVERNOR_LOOK_MS);
+    return cgroup_weigh(cgroup, governor->is_yielding ? millis / YIELDING_DIVISOR + 1 : millis,
+                        err);
+}
