@@ -62,6 +62,7 @@ class Api:
         address = urllib.parse.urlsplit(self.url).netloc
         connection = http.client.HTTPConnection(address, timeout=_TIMEOUT_S, blocksize=1 << 20)
         with contextlib.closing(connection):
+            connection.connect()
             # A server may refuse a request, and stop reading, before the body has all been sent.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                 connection.request(method, path, data, authorization | dict(headers or {}))
