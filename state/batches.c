@@ -5,9 +5,7 @@
 void state_batch_set(struct state *state, const char *project, const char *id,
                      const struct batch_change *change, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
-    redis_add_text(words, project);
-    redis_add_text(words, id);
+    GPtrArray *words = state_words_about(state, project, id);
     redis_add_number(words, change->intake);
     redis_add_text(words, change->source);
     redis_add_text(words, change->sample);
@@ -17,10 +15,8 @@ void state_batch_set(struct state *state, const char *project, const char *id,
 void state_bookmarks(struct state *state, const char *project, const char *source, redis_done *done,
                      void *context)
 {
-    GPtrArray *words = state_words(state);
-    redis_add_text(words, project);
-    redis_add_text(words, source);
-    state_run(state, SCRIPT_BOOKMARKS_READ, words, done, context);
+    state_run(state, SCRIPT_BOOKMARKS_READ, state_words_about(state, project, source), done,
+              context);
 }
 
 json_t *state_bookmarks_read(const struct redis_reply *reply)

@@ -89,18 +89,10 @@ bool stored_job_check_final(const struct stored_job *job, struct error *err)
                      summary->id, job_state_names[summary->state]);
 }
 
-static GPtrArray *name_words(struct state *state, const char *project, const char *id)
-{
-    GPtrArray *words = state_words(state);
-    redis_add_text(words, project);
-    redis_add_text(words, id);
-    return words;
-}
-
 void state_job(struct state *state, const char *project, const char *id, redis_done *done,
                void *context)
 {
-    state_run(state, SCRIPT_JOB_READ, name_words(state, project, id), done, context);
+    state_run(state, SCRIPT_JOB_READ, state_words_about(state, project, id), done, context);
 }
 
 void state_jobs(struct state *state, const char *project, const char *const *ids, size_t count,
@@ -117,13 +109,13 @@ void state_jobs(struct state *state, const char *project, const char *const *ids
 void state_cache_read(struct state *state, const char *project, const char *work, redis_done *done,
                       void *context)
 {
-    state_run(state, SCRIPT_CACHE_READ, name_words(state, project, work), done, context);
+    state_run(state, SCRIPT_CACHE_READ, state_words_about(state, project, work), done, context);
 }
 
 void state_batch(struct state *state, const char *project, const char *id, redis_done *done,
                  void *context)
 {
-    state_run(state, SCRIPT_BATCH_READ, name_words(state, project, id), done, context);
+    state_run(state, SCRIPT_BATCH_READ, state_words_about(state, project, id), done, context);
 }
 
 bool state_batch_read(const struct redis_reply *reply, const char *id, struct batch *batch,
@@ -159,7 +151,7 @@ bool state_is_cursor(const char *text)
 
 void state_list(struct state *state, const struct job_query *query, redis_done *done, void *context)
 {
-    GPtrArray *words = name_words(state, query->project, query->batch);
+    GPtrArray *words = state_words_about(state, query->project, query->batch);
     redis_add_text(words, query->state);
     redis_add_text(words, query->queue);
     redis_add_text(words, query->cursor);
@@ -181,7 +173,7 @@ struct job_page state_list_read(const struct redis_reply *reply)
 void state_attempts(struct state *state, const char *project, const char *id, int64_t first,
                     redis_done *done, void *context)
 {
-    GPtrArray *words = name_words(state, project, id);
+    GPtrArray *words = state_words_about(state, project, id);
     redis_add_number(words, first);
     state_run(state, SCRIPT_ATTEMPTS_READ, words, done, context);
 }
@@ -194,7 +186,7 @@ struct attempt_page state_attempts_read(const struct redis_reply *reply)
 void state_log(struct state *state, const char *project, const char *id,
                const struct log_query *query, redis_done *done, void *context)
 {
-    GPtrArray *words = name_words(state, project, id);
+    GPtrArray *words = state_words_about(state, project, id);
     redis_add_text(words, log_name(query->lane, query->stream).text);
     redis_add_number(words, query->offset);
     redis_add_number(words, query->attempt);

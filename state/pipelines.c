@@ -5,10 +5,7 @@
 void state_pipeline(struct state *state, const char *project, const char *id, redis_done *done,
                     void *context)
 {
-    GPtrArray *words = state_words(state);
-    redis_add_text(words, project);
-    redis_add_text(words, id);
-    state_run(state, SCRIPT_PIPELINE_READ, words, done, context);
+    state_run(state, SCRIPT_PIPELINE_READ, state_words_about(state, project, id), done, context);
 }
 
 json_t *pipeline_summary_write(const struct summary *summary)

@@ -156,9 +156,7 @@ json_t *schedules_one(const struct redis_reply *reply, bool with_work)
 void state_schedule_note_run(struct state *state, const char *project, const char *name,
                              int64_t tick_ms, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
-    redis_add_text(words, project);
-    redis_add_text(words, name);
+    GPtrArray *words = state_words_about(state, project, name);
     redis_add_number(words, tick_ms);
     state_run(state, SCRIPT_SCHEDULES_NOTE, words, done, context);
 }

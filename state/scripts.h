@@ -16,6 +16,10 @@ char *script_source(enum script script);
 
 /* The words that every script starts with. Add the script's own, then pass them to state_run(). */
 GPtrArray *state_words(const struct state *state);
+
+/* The same, and then a project and a name. */
+GPtrArray *state_words_about(const struct state *state, const char *project, const char *name);
+
 void state_add_size(GPtrArray *words, struct size size);
 void state_add_submission(GPtrArray *words, const struct submission *job);
 void state_add_attempt(GPtrArray *words, struct attempt attempt);

@@ -87,6 +87,14 @@ GPtrArray *state_words(const struct state *state)
     return words;
 }
 
+GPtrArray *state_words_about(const struct state *state, const char *project, const char *name)
+{
+    GPtrArray *words = state_words(state);
+    redis_add_text(words, project);
+    redis_add_text(words, name);
+    return words;
+}
+
 void state_add_size(GPtrArray *words, struct size size)
 {
     redis_add_number(words, size.cpu_millis);

@@ -51,9 +51,7 @@ void state_cancel(struct state *state, const char *project, GBytes *const *order
 void state_pause(struct state *state, const char *project, const char *queue, bool pauses,
                  redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
-    redis_add_text(words, project);
-    redis_add_text(words, queue);
+    GPtrArray *words = state_words_about(state, project, queue);
     redis_add_number(words, pauses);
     state_run(state, SCRIPT_PAUSE, words, done, context);
 }

@@ -32,6 +32,7 @@ static void call_free(struct call *call)
     alarm_free(call->alarm);
     project_drop(&call->policy);
     json_decref(call->grant.secrets);
+    g_free(call->parsing);
     g_free(call->work);
     g_free(call->id);
     g_free(call->path);
@@ -74,15 +75,18 @@ void call_read_body(struct call *call, int64_t limit, http_read_fn *callback)
     }
 }
 
+static json_t *read_document(GBytes *body, struct error *err)
+{
+    return document_from_json(g_bytes_get_data(body, NULL) ?: "", g_bytes_get_size(body), err);
+}
+
 static void on_json_body(struct http_request *request, GBytes *body, const struct error *failure,
                          void *context)
 {
     (void)request;
     struct call *call = context;
     struct error err;
-    json_auto_t *document = failure ? NULL
-                                    : document_from_json(g_bytes_get_data(body, NULL) ?: "",
-                                                         g_bytes_get_size(body), &err);
+    json_auto_t *document = failure ? NULL : read_document(body, &err);
     if (document) {
         call_reserve_only(call, (int64_t)g_bytes_get_size(body) * MEMORY_PER_BODY_BYTE);
         call->body_step(call, document);
@@ -95,6 +99,52 @@ void call_read_json(struct call *call, int64_t limit, call_body_step *step)
 {
     call->body_step = step;
     call_read_body(call, limit, on_json_body);
+}
+
+struct parsing {
+    call_parser *parse;
+    call_step *parsed;
+    GBytes *body;
+    bool is_valid;
+    struct error err;
+};
+
+static void parse_body(void *context)
+{
+    struct parsing *parsing = ((struct call *)context)->parsing;
+    g_autoptr(GBytes) body = g_steal_pointer(&parsing->body);
+    json_auto_t *document = read_document(body, &parsing->err);
+    parsing->is_valid = document && parsing->parse(context, document, &parsing->err);
+}
+
+static void on_parsed(void *context)
+{
+    struct call *call = context;
+    if (call->parsing->is_valid) {
+        call->parsing->parsed(call);
+    } else {
+        call_fail_at_field(call, call->parsing->err);
+    }
+}
+
+static void on_large_body(struct http_request *request, GBytes *body, const struct error *failure,
+                          void *context)
+{
+    (void)request;
+    struct call *call = context;
+    if (failure) {
+        call_fail(call, failure);
+    } else {
+        call->parsing->body = g_bytes_ref(body);
+        pool_run(call->services->pool, parse_body, on_parsed, call);
+    }
+}
+
+void call_parse_json(struct call *call, int64_t limit, call_parser *parse, call_step *parsed)
+{
+    call->parsing = g_new(struct parsing, 1);
+    *call->parsing = (struct parsing){parse, .parsed = parsed};
+    call_read_body(call, limit, on_large_body);
 }
 
 bool call_may_run(const struct call *call, const struct job *job, struct error *err)

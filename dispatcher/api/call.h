@@ -42,6 +42,7 @@ struct call {
     json_t *answer; /* to give once the catalog has a change */
     call_step *resume;
     call_body_step *body_step;
+    struct parsing *parsing;
     bool has_news;
 };
 
@@ -58,6 +59,12 @@ void call_reserve_only(struct call *call, int64_t bytes);
 
 /* Reads a JSON body of up to `limit` bytes, and goes on with `step` or fails the call. */
 void call_read_json(struct call *call, int64_t limit, call_body_step *step);
+
+/* Runs on a thread, and leaves what it makes in call->work. */
+typedef bool call_parser(struct call *call, json_t *document, struct error *err);
+
+/* As call_read_json(), for a body that would hold up the loop. Goes on with `parsed`. */
+void call_parse_json(struct call *call, int64_t limit, call_parser *parse, call_step *parsed);
 
 /* Reads the whole body, with memory set aside for parsing it. Fails the call if there is none. */
 void call_read_body(struct call *call, int64_t limit, http_read_fn *callback);

@@ -43,38 +43,20 @@ void pipelines_show(struct call *call)
     pipelines_answer(call);
 }
 
-struct submit {
-    GBytes *body;
-    struct submission submission;
-    bool is_valid;
-    struct error err;
-};
-
-static void clear_submit(void *work)
+static void clear_submission(void *work)
 {
-    struct submit *submit = work;
-    g_bytes_unref(submit->body);
-    submission_clear(&submit->submission);
+    submission_clear(work);
 }
 
-static void prepare(void *context)
+static bool prepare(struct call *call, json_t *document, struct error *err)
 {
-    const struct call *call = context;
-    struct submit *submit = call->work;
-    struct error *err = &submit->err;
-    g_autoptr(GBytes) body = g_steal_pointer(&submit->body);
-    json_auto_t *document =
-        document_from_json(g_bytes_get_data(body, NULL) ?: "", g_bytes_get_size(body), err);
-    CLEANUP(pipeline_drop)
-    struct pipeline *pipeline = document ? pipeline_read(document, TYPING_STRICT, err) : NULL;
+    CLEANUP(pipeline_drop) struct pipeline *pipeline = pipeline_read(document, TYPING_STRICT, err);
     if (!pipeline || !read_wants_jobs(call, &(int){0}, err) ||
         !call_may_run_pipeline(call, pipeline, err)) {
-        return;
+        return false;
     }
-    struct id made_up = id_new();
-    pipeline->id = pipeline->id ?: made_up.text;
-    submit->is_valid = submission_init_pipeline(&submit->submission, pipeline, call->policy,
-                                                call->services->store, err);
+    pipeline->id = call->id = g_strdup(pipeline->id ?: id_new().text);
+    return submission_init_pipeline(call->work, pipeline, call->policy, call->services->store, err);
 }
 
 static void on_delivered(void *context, const struct delivery_report *report)
@@ -84,42 +66,21 @@ static void on_delivered(void *context, const struct delivery_report *report)
         call_fail_at_field(call, *report->err);
         return;
     }
-    submission_clear(&((struct submit *)call->work)->submission);
+    submission_clear(call->work);
     call_reserve_only(call, 0);
     call->status = report->new_jobs > 0 ? 201 : 200;
     pipelines_answer(call);
 }
 
-static void on_prepared(void *context)
+static void deliver(struct call *call)
 {
-    struct call *call = context;
-    struct submit *submit = call->work;
-    if (!submit->is_valid) {
-        call_fail_at_field(call, submit->err);
-        return;
-    }
-    call->id = g_strdup(submit->submission.id);
     call_watch(call, "job");
-    delivery_start(call->services,
-                   (struct submissions){call->project, NULL, &submit->submission, 1}, on_delivered,
-                   call);
-}
-
-static void on_body(struct http_request *request, GBytes *body, const struct error *failure,
-                    void *context)
-{
-    (void)request;
-    struct call *call = context;
-    if (failure) {
-        call_fail(call, failure);
-        return;
-    }
-    struct submit *submit = call_start_work(call, sizeof *submit, clear_submit);
-    submit->body = g_bytes_ref(body);
-    pool_run(call->services->pool, prepare, on_prepared, call);
+    delivery_start(call->services, (struct submissions){call->project, NULL, call->work, 1},
+                   on_delivered, call);
 }
 
 void pipelines_submit(struct call *call)
 {
-    call_read_body(call, PIPELINE_MAX_BYTES, on_body);
+    call_start_work(call, sizeof(struct submission), clear_submission);
+    call_parse_json(call, PIPELINE_MAX_BYTES, prepare, deliver);
 }

@@ -8,11 +8,8 @@
 #include "schemas/batch.h"
 
 struct submit {
-    GBytes *body;
     struct submission *jobs;
     size_t count;
-    bool is_valid;
-    struct error err;
 };
 
 static void clear_submit(void *work)
@@ -22,7 +19,6 @@ static void clear_submit(void *work)
         submission_clear(&submit->jobs[i]);
     }
     g_free(submit->jobs);
-    g_bytes_unref(submit->body);
 }
 
 static bool prepare(const struct call *call, json_t *document, struct submission *submission,
@@ -58,8 +54,9 @@ static void on_job_body(struct call *call, json_t *document)
 {
     struct submit *submit = call_start_work(call, sizeof *submit, clear_submit);
     submit->jobs = g_new0(struct submission, ++submit->count);
-    if (!prepare(call, document, submit->jobs, &submit->err)) {
-        call_fail_at_field(call, submit->err);
+    struct error err;
+    if (!prepare(call, document, submit->jobs, &err)) {
+        call_fail_at_field(call, err);
         return;
     }
     call->id = g_strdup(submit->jobs->id);
@@ -106,15 +103,6 @@ static bool prepare_batch(struct call *call, json_t *document, struct error *err
     return true;
 }
 
-static void parse_batch(void *context)
-{
-    struct call *call = context;
-    struct submit *submit = call->work;
-    json_auto_t *document = document_from_json(g_bytes_get_data(submit->body, NULL) ?: "",
-                                               g_bytes_get_size(submit->body), &submit->err);
-    submit->is_valid = document && prepare_batch(call, document, &submit->err);
-}
-
 static void on_batch_delivered(void *context, const struct delivery_report *report)
 {
     struct call *call = context;
@@ -135,33 +123,15 @@ static void on_batch_delivered(void *context, const struct delivery_report *repo
     call_reply(call, json_pack("{ss so}", "id", call->id, "jobs", jobs));
 }
 
-static void on_batch_parsed(void *context)
+static void deliver_batch(struct call *call)
 {
-    struct call *call = context;
     struct submit *submit = call->work;
-    if (!submit->is_valid) {
-        call_fail_at_field(call, submit->err);
-        return;
-    }
     struct submissions all = {call->project, call->id, submit->jobs, submit->count};
     delivery_start(call->services, all, on_batch_delivered, call);
 }
 
-static void on_batch_body(struct http_request *request, GBytes *body, const struct error *failure,
-                          void *context)
-{
-    (void)request;
-    struct call *call = context;
-    if (failure) {
-        call_fail(call, failure);
-        return;
-    }
-    struct submit *submit = call_start_work(call, sizeof *submit, clear_submit);
-    submit->body = g_bytes_ref(body);
-    pool_run(call->services->pool, parse_batch, on_batch_parsed, call);
-}
-
 void batches_submit(struct call *call)
 {
-    call_read_body(call, BATCH_MAX_BYTES, on_batch_body);
+    call_start_work(call, sizeof(struct submit), clear_submit);
+    call_parse_json(call, BATCH_MAX_BYTES, prepare_batch, deliver_batch);
 }
