@@ -289,12 +289,25 @@ def test_a_job_gets_its_share_of_processor_time_and_no_more(machine, api):
 
     with running(api, "exec probe spin 4", limits={"cpu": share}) as (job, first_id):
         path, core_weight, most_weight = weight_file(machine, first_id)
+
+        def has_had_its_share():
+            # Only the limit is to hold it back, however busy the machine is.
+            machine.sh(f"echo {most_weight} >{path}")
+            return best_share() >= 0.9 * share
+
+        wait_until(has_had_its_share, "two seconds at its full share")
+        machine.sh(f"echo {int(share * core_weight)} >{path}")
+
+
+def test_a_job_weighs_as_much_as_its_limit_until_it_wants_more(machine, api):
+    share = 0.1
+    with running(api, "exec sleep 999", limits={"cpu": share}) as (_, first_id):
+        path, core_weight, _ = weight_file(machine, first_id)
         weight = int(machine.sh(f"cat {path}"))
         assert weight == int(share * core_weight)
-        # Now only the limit holds it back, however busy the machine is.
-        machine.sh(f"echo {most_weight} >{path}")
-        wait_until(lambda: best_share() >= 0.9 * share, "two seconds at its full share")
-        machine.sh(f"echo {weight} >{path}")
+    with running(api, "exec probe spin 4", limits={"cpu": share}) as (_, first_id):
+        path, _, _ = weight_file(machine, first_id)
+        wait_until(lambda: int(machine.sh(f"cat {path}")) <= weight / 10, "it to give way")
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,8 @@ def test_nothing_of_a_job_outlasts_the_retention(make_fleet):
     batch = fleet.api.submit_batch([{"command": "echo; sleep 0.1", "id": "brief"}])
     fleet.api.wait_batch(batch["id"])
     names = b"""fleet run sweep depths offsets sizes base outbox workers workers:seen
-        catalog-run indexes counts:default index:default queues:default counts:default:default"""
+        catalog-run schedules-run indexes counts:default index:default queues:default
+        counts:default:default"""
     lasting = {b"mf:" + name for name in names.split()}
     wait_until(lambda: set(fleet.redis.keys()) <= lasting, "the job's keys to expire")
     wait_until(lambda: fleet.redis.xlen("mf:index:default") == 0, "the index to be trimmed")
