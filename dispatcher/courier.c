@@ -193,14 +193,10 @@ static void launch(struct courier *courier, const struct redis_reply *item)
     g_queue_push_tail_link(&courier->flying, &parcel->link);
     const struct redis_reply *event = hook_try_read(item, &parcel->try);
     parcel->body = stored_event_format(parcel->try.project, event, true, &parcel->err);
-    struct catalog_name name = catalog_project_name(parcel->try.project);
-    const struct catalog_entry *entry = catalog_peek(catalog, name);
-    if (!parcel->body) {
-        land(parcel);
-    } else if (entry) {
-        on_project(parcel, entry, NULL);
+    if (parcel->body) {
+        catalog_find(catalog, catalog_project_name(parcel->try.project), on_project, parcel);
     } else {
-        catalog_read(catalog, name, on_project, parcel);
+        land(parcel);
     }
 }
 

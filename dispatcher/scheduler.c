@@ -170,12 +170,7 @@ static void on_project(void *context, const struct catalog_entry *entry,
 
 static void launch(void *project, void *volley, void *catalog)
 {
-    const struct catalog_entry *entry = catalog_peek(catalog, catalog_project_name(project));
-    if (entry) {
-        on_project(volley, entry, NULL);
-    } else {
-        catalog_read(catalog, catalog_project_name(project), on_project, volley);
-    }
+    catalog_find(catalog, catalog_project_name(project), on_project, volley);
 }
 
 /* `volleys` is by project. */

@@ -217,6 +217,17 @@ void catalog_read(struct catalog *catalog, struct catalog_name name, catalog_fou
                 reading);
 }
 
+void catalog_find(struct catalog *catalog, struct catalog_name name, catalog_found *found,
+                  void *context)
+{
+    const struct catalog_entry *entry = catalog_peek(catalog, name);
+    if (entry) {
+        found(context, entry, NULL);
+    } else {
+        catalog_read(catalog, name, found, context);
+    }
+}
+
 struct listing {
     catalog_listed *listed;
     void *context;

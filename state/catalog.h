@@ -67,6 +67,10 @@ typedef void catalog_found(void *context, const struct catalog_entry *entry,
 void catalog_read(struct catalog *catalog, struct catalog_name name, catalog_found *found,
                   void *context);
 
+/* Calls `found` before it returns if the entry is at hand, and otherwise asks Redis. */
+void catalog_find(struct catalog *catalog, struct catalog_name name, catalog_found *found,
+                  void *context);
+
 /* Gets an array of documents, borrowed, and the name to go on after or NULL; or else `err`. */
 typedef void catalog_listed(void *context, json_t *documents, const char *cursor,
                             const struct error *err);

@@ -46,13 +46,7 @@ static const struct error wrong_key = {ERROR_UNAUTHORIZED, .message = "the key i
 
 static void fetch(struct check *check, struct catalog_name name, catalog_found *found)
 {
-    struct catalog *catalog = check->call->services->catalog;
-    const struct catalog_entry *entry = catalog_peek(catalog, name);
-    if (entry) {
-        found(check, entry, NULL);
-    } else {
-        catalog_read(catalog, name, found, check);
-    }
+    catalog_find(check->call->services->catalog, name, found, check);
 }
 
 static void on_project(void *context, const struct catalog_entry *entry, const struct error *err)
