@@ -35,6 +35,7 @@ static void call_free(struct call *call)
     g_free(call->parsing);
     g_free(call->work);
     g_free(call->id);
+    g_free(call->part);
     g_free(call->path);
     g_free(call);
 }

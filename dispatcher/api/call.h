@@ -28,6 +28,7 @@ struct call {
     struct project *policy;
     struct grant grant;
     char *id;            /* the route's {id}, decoded */
+    char *part;          /* its {part} */
     char *path;          /* and its {path} */
     unsigned status;     /* of a good answer: 200 unless it is changed */
     int64_t deadline_ms; /* of waiting, on clock_boot_ms() */

@@ -88,19 +88,21 @@ static const struct route routes[] = {
 static bool matches(const char *pattern, const char *path, struct call *call)
 {
     g_clear_pointer(&call->id, g_free);
+    g_clear_pointer(&call->part, g_free);
     g_clear_pointer(&call->path, g_free);
     while (*pattern && *path) {
         if (g_str_equal(pattern, "{path}")) {
             call->path = g_uri_unescape_string(path, NULL);
             return call->path != NULL;
         }
-        if (g_str_has_prefix(pattern, "{id}")) {
+        if (*pattern == '{') {
+            char **slot = g_str_has_prefix(pattern, "{id}") ? &call->id : &call->part;
             const char *end = strchrnul(path, '/');
-            call->id = g_uri_unescape_segment(path, end, NULL);
-            if (!call->id) {
+            *slot = g_uri_unescape_segment(path, end, NULL);
+            if (!*slot) {
                 return false;
             }
-            pattern += strlen("{id}");
+            pattern = strchr(pattern, '}') + 1;
             path = end;
         } else if (*pattern++ != *path++) {
             return false;

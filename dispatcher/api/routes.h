@@ -5,7 +5,7 @@
 
 struct route {
     const char *method;
-    const char *pattern; /* {id} is one step; {path} is all the rest */
+    const char *pattern; /* {id} and {part} are one step each; {path} is all the rest */
     enum scope scope;    /* a row that forgot to choose one serves nobody */
     call_step *handler;
     const char *parameters[7];

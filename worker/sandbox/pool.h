@@ -16,6 +16,8 @@ struct layer_list {
     size_t mount_count; /* of further digests, to show beneath MOUNTS_FOLDER; MOUNTS_MAX at most */
     bool has_network;   /* see sandbox_take_gateway() */
     bool has_lanes;     /* see struct command */
+    bool is_live;       /* its tasks run side by side, and set-user-id programs work */
+    bool is_seeded;     /* it is live, and is given files before it starts: see saving_restore() */
 };
 
 /*

@@ -1,0 +1,27 @@
+/* The way from a dispatcher to any live sandbox of the fleet. */
+#pragma once
+
+#include "dispatcher/services.h"
+#include "lib/link/stream.h"
+
+/*
+ * Starts an operation of worker/live/operations.c, and consumes its `request`. Pieces may be put at
+ * once. Every failure comes as PIECE_CLOSED. If it is that the sandbox is not there, or has
+ * stopped, live_is_absent() says so: ERROR_NOT_FOUND if the project never had it, and else
+ * ERROR_CONFLICT. A paused sandbox that `wakes` is resumed first. A `project` of NULL stands for
+ * any.
+ */
+struct stream *reach_open(struct services *services, const char *project, const char *id,
+                          json_t *request);
+
+static inline bool live_is_absent(const struct error *err)
+{
+    return g_str_equal(err->field, "sandbox");
+}
+
+/* Gets the operation's last note, borrowed, or NULL if it sent none; or else `err`. */
+typedef void reach_answered(void *context, json_t *note, const struct error *err);
+
+/* As reach_open(), for an operation that takes and gives no bytes. */
+void reach_ask(struct services *services, const char *project, const char *id, json_t *request,
+               reach_answered *answered, void *context);
