@@ -22,12 +22,13 @@ trap 'rm -f "$partial"' EXIT
 
 # The hooks' $1 is the new root. Nothing that describes this host may stay in it.
 # shellcheck disable=SC2016
-mmdebstrap --mode=root --variant=apt --include=bash,ca-certificates,curl,git,python3 \
+mmdebstrap --mode=root --variant=apt --include=bash,ca-certificates,curl,git,python3,sudo \
     --dpkgopt='path-exclude=/usr/share/doc/*' \
     --dpkgopt='path-include=/usr/share/doc/*/copyright' \
     --dpkgopt='path-exclude=/usr/share/man/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' \
     --customize-hook='chroot "$1" useradd --create-home --uid 1000 --shell /bin/bash user' \
+    --customize-hook='echo "user ALL=(ALL:ALL) NOPASSWD: ALL" >"$1/etc/sudoers.d/user"' \
     --customize-hook='ln -s python3 "$1/usr/bin/python"' \
     --customize-hook='cd "$1/etc" && rm -f hostname hosts resolv.conf && echo mayfly >hostname &&
         printf "127.0.0.1 localhost mayfly\n::1 localhost\n" >hosts && : >resolv.conf' \
