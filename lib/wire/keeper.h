@@ -61,6 +61,7 @@ struct keeper_root {
     uint32_t kind;
     uint32_t has_network;
     uint32_t has_lanes; /* so init may mount: see sandbox/init/privilege.h */
+    uint32_t is_live;   /* so set-user-id programs work, and init has room for many tasks */
     uint32_t layer_count, mount_count;
     char layers[LAYERS_MAX][LAYER_DIGEST_LENGTH + 1];
     char mounts[MOUNTS_MAX][LAYER_DIGEST_LENGTH + 1]; /* layers that are shown apart, read-only */
@@ -68,6 +69,10 @@ struct keeper_root {
 
 /* A job that asks for more may get fewer, on a host that can have few. */
 #define PROCESSES_ALWAYS_GRANTED 1024
+
+/* A live sandbox's /dev/shm holds half its memory at most, as a whole machine's does. */
+#define LIVE_SHM_DIVISOR 2
+#define LIVE_SHM_FILES 16384
 
 struct keeper_limits {
     int64_t cpu_millis;

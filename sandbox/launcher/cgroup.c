@@ -20,6 +20,9 @@
 
 #define INIT_MEMORY_BYTES (64 * MIB)
 #define INIT_PROCESSES (8 + 2 * LANES_MAX) /* a lane has a shepherd, and is born here */
+#define LIVE_INIT_MEMORY_BYTES (192 * MIB) /* also for errands, and every stream's window */
+#define LIVE_ERRANDS 128
+#define SHEPHERD_BYTES (256 * KIB)
 #define CPU_PERIOD_US 100000
 #define NEARLY_EMPTY_BYTES MIB /* the kernel alone holds up to 256 KiB for each processor */
 #define DYING_PATIENCE_MS (5 * SECOND_MS)
@@ -143,7 +146,7 @@ static bool write_if_present(int dir_fd, const char *file, int64_t value, struct
     return file_write(dir_fd, file, err, "%" PRId64, value) || err->errnum == ENOENT;
 }
 
-static bool limit_memory(unsigned version, int dir_fd, int64_t was, int64_t bytes,
+static bool limit_memory(unsigned version, int dir_fd, bool was_limited, int64_t bytes,
                          struct error *err)
 {
     if (version == 2) {
@@ -152,7 +155,7 @@ static bool limit_memory(unsigned version, int dir_fd, int64_t was, int64_t byte
     /* Memory plus swap may at no moment be less than memory. Sockets have an account of their own.
      */
     const char *with_swap = "memory.memsw.limit_in_bytes";
-    return (was == 0 || write_if_present(dir_fd, with_swap, -1, err)) &&
+    return (!was_limited || write_if_present(dir_fd, with_swap, -1, err)) &&
            file_write(dir_fd, "memory.limit_in_bytes", err, "%" PRId64, bytes) &&
            write_if_present(dir_fd, with_swap, bytes, err) &&
            write_if_present(dir_fd, "memory.kmem.tcp.limit_in_bytes", bytes, err);
@@ -170,11 +173,35 @@ static bool limit_cpu(const struct cgroup *cgroup, int64_t millis, struct error 
 }
 
 /* No one job may take so many that its neighbours cannot fork. */
-static bool limit_processes(const struct cgroup *cgroup, int64_t count, struct error *err)
+static int64_t granted_processes(const struct cgroup *cgroup)
 {
-    int64_t most = MAX(cgroup->hierarchy->processes / 4, PROCESSES_ALWAYS_GRANTED);
-    return file_write(work_dir(cgroup, CONTROLLER_PIDS), "pids.max", err, "%" PRId64,
-                      MIN(count, most));
+    return MIN(cgroup->limits.processes,
+               MAX(cgroup->hierarchy->processes / 4, PROCESSES_ALWAYS_GRANTED));
+}
+
+static bool limit_processes(int dir_fd, int64_t count, struct error *err)
+{
+    return file_write(dir_fd, "pids.max", err, "%" PRId64, count);
+}
+
+static bool limit_init(const struct cgroup *cgroup, int64_t bytes, int64_t processes,
+                       struct error *err)
+{
+    const struct hierarchy *hierarchy = cgroup->hierarchy;
+    return limit_memory(hierarchy->version,
+                        cgroup->init_dirs[hierarchy->tree_of[CONTROLLER_MEMORY]], cgroup->is_live,
+                        bytes, err) &&
+           limit_processes(cgroup->init_dirs[hierarchy->tree_of[CONTROLLER_PIDS]], processes, err);
+}
+
+/* Any process may be a command with a shepherd, and errands may be the ones to fill /dev/shm. */
+static bool limit_live_init(const struct cgroup *cgroup, struct error *err)
+{
+    int64_t shepherds = granted_processes(cgroup);
+    return limit_init(cgroup,
+                      LIVE_INIT_MEMORY_BYTES + shepherds * SHEPHERD_BYTES +
+                          cgroup->limits.memory_bytes / LIVE_SHM_DIVISOR,
+                      INIT_PROCESSES + LIVE_ERRANDS + shepherds, err);
 }
 
 /* Busy cores are shared in proportion to the limits. A core's worth weighs as one process does. */
@@ -210,9 +237,10 @@ static bool make_tree(struct cgroup *cgroup, size_t tree, struct error *err)
 }
 
 bool cgroup_create(struct cgroup *cgroup, const struct hierarchy *hierarchy, unsigned slot_number,
-                   struct error *err)
+                   bool is_live, struct error *err)
 {
-    *cgroup = (struct cgroup){.hierarchy = hierarchy, .slot_number = slot_number, .oom_fd = -1};
+    *cgroup = (struct cgroup){
+        .hierarchy = hierarchy, .slot_number = slot_number, .is_live = is_live, .oom_fd = -1};
     for (size_t tree = 0; tree < CONTROLLER_COUNT; tree++) {
         cgroup->slot_dirs[tree] = cgroup->init_dirs[tree] = cgroup->init_doors[tree] = -1;
         cgroup->work_dirs[tree] = cgroup->work_doors[tree] = -1;
@@ -226,10 +254,7 @@ bool cgroup_create(struct cgroup *cgroup, const struct hierarchy *hierarchy, uns
             return false;
         }
     }
-    int memory = cgroup->init_dirs[hierarchy->tree_of[CONTROLLER_MEMORY]];
-    int pids = cgroup->init_dirs[hierarchy->tree_of[CONTROLLER_PIDS]];
-    return limit_memory(hierarchy->version, memory, 0, INIT_MEMORY_BYTES, err) &&
-           file_write(pids, "pids.max", err, "%d", INIT_PROCESSES);
+    return is_live || limit_init(cgroup, INIT_MEMORY_BYTES, INIT_PROCESSES, err);
 }
 
 void cgroup_destroy(struct cgroup *cgroup)
@@ -317,10 +342,12 @@ bool cgroup_limit(struct cgroup *cgroup, const struct keeper_limits *limits, str
     cgroup->limits = *limits;
     return (limits->memory_bytes == was.memory_bytes ||
             limit_memory(cgroup->hierarchy->version, work_dir(cgroup, CONTROLLER_MEMORY),
-                         was.memory_bytes, limits->memory_bytes, err)) &&
+                         was.memory_bytes > 0, limits->memory_bytes, err)) &&
            (limits->cpu_millis == was.cpu_millis || limit_cpu(cgroup, limits->cpu_millis, err)) &&
            cgroup_weigh(cgroup, limits->cpu_millis, err) &&
-           (limits->processes == was.processes || limit_processes(cgroup, limits->processes, err));
+           (limits->processes == was.processes ||
+            limit_processes(work_dir(cgroup, CONTROLLER_PIDS), granted_processes(cgroup), err)) &&
+           (!cgroup->is_live || limit_live_init(cgroup, err));
 }
 
 bool cgroup_read_cpu(const struct cgroup *cgroup, struct cpu_times *times, struct error *err)

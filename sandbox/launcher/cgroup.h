@@ -13,6 +13,7 @@
 struct cgroup {
     const struct hierarchy *hierarchy;
     unsigned slot_number;
+    bool is_live; /* so `init` grows with the limits */
     int slot_dirs[CONTROLLER_COUNT];
     int init_dirs[CONTROLLER_COUNT];
     int init_doors[CONTROLLER_COUNT]; /* a process that writes "0" to these joins the leaf */
@@ -26,7 +27,7 @@ struct cgroup {
 
 /* Whether or not it fails, cgroup_destroy() is due. */
 bool cgroup_create(struct cgroup *cgroup, const struct hierarchy *hierarchy, unsigned slot_number,
-                   struct error *err);
+                   bool is_live, struct error *err);
 void cgroup_destroy(struct cgroup *cgroup);
 
 /* Readies `work` for another sandbox. No process may be left in it. */

@@ -14,7 +14,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -204,9 +203,6 @@ bool filter_compile(struct filter *filter, bool is_for_lanes, struct error *err)
 bool filter_load(const struct filter *filter, struct error *err)
 {
     struct sock_fprog program = {filter->length, (struct sock_filter *)filter->code};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0) {
-        return error_from_errno(err, "set no_new_privs");
-    }
     unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     AUTO_CLOSE int questions = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
     if (questions < 0) {

@@ -16,7 +16,7 @@ struct filter {
 bool filter_compile(struct filter *filter, bool is_for_lanes, struct error *err);
 
 /*
- * Also sets no_new_privs. Both hold for every descendant. From here on, somebody must answer at
- * INHERITED_QUESTIONS_FD.
+ * Needs CAP_SYS_ADMIN or no_new_privs, and holds for every descendant. From here on, somebody must
+ * answer at INHERITED_QUESTIONS_FD.
  */
 bool filter_load(const struct filter *filter, struct error *err);

@@ -84,7 +84,7 @@ static bool apply_limits(struct keeper *keeper, struct error *err)
     struct keeper_limits with_gateway = keeper->limits;
     with_gateway.processes += keeper->has_network;
     return cgroup_limit(&keeper->cgroup, &with_gateway, err) &&
-           view_limit(&keeper->root.view, cpu_millis, keeper->limits.memory_bytes, err) &&
+           root_limit(&keeper->root, cpu_millis, keeper->limits.memory_bytes, err) &&
            volume_limit(&keeper->volume, keeper->limits.disk_bytes, err);
 }
 
@@ -113,8 +113,8 @@ static bool open_network(struct keeper *keeper, const struct blueprint *blueprin
 static bool make_sandbox(struct keeper *keeper, struct error *err)
 {
     keeper->armed = keeper->oom_reported = false;
-    if (!ready_root(keeper, err) || !cgroup_reset(&keeper->cgroup, err) ||
-        !apply_limits(keeper, err)) {
+    if (!ready_root(keeper, err) || !root_refresh(&keeper->root, err) ||
+        !cgroup_reset(&keeper->cgroup, err) || !apply_limits(keeper, err)) {
         return false;
     }
     int ends[2];
@@ -142,8 +142,9 @@ static bool arm(struct keeper *keeper, const struct keeper_request *request, str
     }
     keeper->armed = true;
     keeper->deadline_ms = request->deadline_ms;
-    keeper->oom_look_ms = clock_boot_ms() + OOM_LOOK_MS;
-    keeper->governor.due_ms = keeper->oom_look_ms;
+    keeper->governor.due_ms = clock_boot_ms() + OOM_LOOK_MS;
+    /* A kill for memory ends a job, but is nothing to a live sandbox. */
+    keeper->oom_look_ms = keeper->root.is_live ? NEVER : keeper->governor.due_ms;
     if (keeper_limits_equal(&keeper->limits, &request->limits)) {
         return true;
     }
@@ -164,7 +165,7 @@ static bool measure(struct keeper *keeper, const struct keeper_request *request,
 {
     (void)request;
     struct keeper_reply message = {.type = KEEPER_MEASURED};
-    return volume_check_host(&keeper->volume, err) &&
+    return (keeper->root.is_live || volume_check_host(&keeper->volume, err)) &&
            cgroup_measure(&keeper->cgroup, &message.usage, err) &&
            packet_send(keeper->socket, &message, sizeof message, -1, err);
 }
@@ -317,7 +318,8 @@ static bool open_slot(struct keeper *keeper, struct error *err)
     keeper->has_network = order.root.has_network;
     keeper->volume.size_class = disk_size_class(order.limits.disk_bytes);
     keeper->volume.owner = keeper->slot.first_id;
-    return cgroup_create(&keeper->cgroup, &keeper->host->hierarchy, keeper->slot.number, err) &&
+    return cgroup_create(&keeper->cgroup, &keeper->host->hierarchy, keeper->slot.number,
+                         order.root.is_live, err) &&
            root_prepare(&keeper->root, &order.root, &keeper->slot, err) &&
            (!keeper->has_network || gateway_prepare(&keeper->gateway, &keeper->slot, err));
 }

@@ -56,6 +56,13 @@ bool mount_restrict(const char *path, uint64_t attributes, struct error *err)
            error_from_errno(err, "restrict %s", path);
 }
 
+bool mount_permit(const char *path, uint64_t attributes, struct error *err)
+{
+    struct mount_attr change = {.attr_clr = attributes};
+    return mount_setattr(AT_FDCWD, path, 0, &change, sizeof change) == 0 ||
+           error_from_errno(err, "lift a restriction of %s", path);
+}
+
 bool mount_pivot_here(struct error *err)
 {
     /* The old root lands on top of the new one, so no folder is needed to park it in. */

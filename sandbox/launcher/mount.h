@@ -23,5 +23,8 @@ bool mount_bind_as(const char *source, const char *target, uint64_t attributes, 
 /* Adds MOUNT_ATTR_ flags to the mount at `path`. */
 bool mount_restrict(const char *path, uint64_t attributes, struct error *err);
 
+/* Takes them away. */
+bool mount_permit(const char *path, uint64_t attributes, struct error *err);
+
 /* Makes the working directory the root, and lets go of every mount that is not below it. */
 bool mount_pivot_here(struct error *err);

@@ -48,6 +48,7 @@ static const struct node nodes[] = {
     {"root", .mode = S_IFDIR | 0700},
     {VOLUME_DIR, .mode = S_IFDIR | 0700},
     {"import", .mode = S_IFDIR | 0700},
+    {"shm", .mode = S_IFDIR | 0700},
     {"skeleton", .mode = S_IFDIR | 0755},
     {"skeleton/dev", .mode = S_IFDIR | 0755},
     {"skeleton/etc", .mode = S_IFDIR | 0755},
@@ -226,8 +227,11 @@ static bool add_host_tools(struct root *root, const struct keeper_root *wanted,
 bool root_prepare(struct root *root, const struct keeper_root *wanted, const struct slot *slot,
                   struct error *err)
 {
-    *root = (struct root){
-        .kind = wanted->kind, .has_lanes = wanted->has_lanes, .overlay_options = OVERLAY_OPTIONS};
+    *root = (struct root){.kind = wanted->kind,
+                          .has_lanes = wanted->has_lanes,
+                          .is_live = wanted->is_live,
+                          .owner = slot->first_id,
+                          .overlay_options = OVERLAY_OPTIONS};
     AUTO_CLOSE int id_map = slot_open_id_map(slot, err);
     if (id_map < 0 || !lay_out(slot, err) || !view_prepare(&root->view, err)) {
         return false;
@@ -236,17 +240,48 @@ bool root_prepare(struct root *root, const struct keeper_root *wanted, const str
                                      : add_host_tools(root, wanted, slot, id_map, err);
 }
 
-static bool mount_dev(const struct slot *slot, struct error *err)
+static bool mount_shm(const struct root *root, const char *target, struct error *err)
+{
+    char options[96];
+    snprintf(options, sizeof options, "mode=1777,uid=%u,gid=%u", root->owner, root->owner);
+    return mount_new("tmpfs", target, MS_NOSUID | MS_NODEV, options, err);
+}
+
+bool root_refresh(const struct root *root, struct error *err)
+{
+    if (!root->is_live) {
+        return true;
+    }
+    umount2("shm", MNT_DETACH);
+    return mount_shm(root, "shm", err) && view_boot(err);
+}
+
+/*
+ * What a job puts in /dev/shm counts as its memory, so that needs no size. In a live sandbox init's
+ * errands write there too, so the keeper holds the mount, to give it one that init has room for.
+ */
+bool root_limit(struct root *root, int64_t cpu_millis, int64_t memory_bytes, struct error *err)
+{
+    if (root->is_live) {
+        char options[64];
+        snprintf(options, sizeof options, "size=%" PRId64 ",nr_inodes=%d",
+                 memory_bytes / LIVE_SHM_DIVISOR, LIVE_SHM_FILES);
+        if (!mount_new("tmpfs", "shm", MS_REMOUNT | MS_NOSUID | MS_NODEV, options, err)) {
+            return false;
+        }
+    }
+    return view_limit(&root->view, cpu_millis, memory_bytes, err);
+}
+
+static bool mount_dev(const struct root *root, struct error *err)
 {
     char pts[96];
-    char shm[96];
     const unsigned tty_group = 5;
-    snprintf(pts, sizeof pts, "ptmxmode=0666,mode=0620,max=64,gid=%u", slot->first_id + tty_group);
-    snprintf(shm, sizeof shm, "mode=1777,uid=%u,gid=%u", slot->first_id, slot->first_id);
-    /* What is put in /dev/shm counts as the job's memory, so it needs no size of its own. */
+    snprintf(pts, sizeof pts, "ptmxmode=0666,mode=0620,max=64,gid=%u", root->owner + tty_group);
     return mount_bind(HOME_SLOT "/dev", "dev", err) &&
            mount_new("devpts", "dev/pts", NO_PROGRAMS, pts, err) &&
-           mount_new("tmpfs", "dev/shm", MS_NOSUID | MS_NODEV, shm, err);
+           (root->is_live ? mount_bind(HOME_SLOT "/shm", "dev/shm", err)
+                          : mount_shm(root, "dev/shm", err));
 }
 
 bool root_mount(const struct root *root, struct error *err)
@@ -260,7 +295,7 @@ void root_unmount(void)
     umount2("root", MNT_DETACH);
 }
 
-bool root_enter(const struct root *root, const struct slot *slot, struct error *err)
+bool root_enter(const struct root *root, struct error *err)
 {
     if (chdir("root") < 0) {
         return error_from_errno(err, "enter the sandbox's root");
@@ -276,7 +311,10 @@ bool root_enter(const struct root *root, const struct slot *slot, struct error *
             return false;
         }
     }
-    return mount_dev(slot, err) && view_mount(&root->view, root->has_lanes, err) &&
+    /* Only this copy of the mount, so that in the keeper's namespace its files stay inert. */
+    return mount_dev(root, err) && view_mount(&root->view, root->has_lanes, err) &&
+           (!root->is_live ||
+            (mount_permit(".", MOUNT_ATTR_NOSUID, err) && view_mount_boot(err))) &&
            mount_pivot_here(err);
 }
 

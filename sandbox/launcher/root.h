@@ -12,7 +12,8 @@ struct root {
     enum root_kind kind;
     char overlay_options[256 + 4 * LAYERS_MAX];
     uint32_t mount_count;
-    bool has_lanes;
+    bool has_lanes, is_live;
+    uid_t owner; /* the host's id for the sandbox's root */
     struct view view;
     char import_path[64]; /* ROOT_IMPORT: the folder that is being filled */
     char layer_path[128]; /* and the name that it is to have */
@@ -26,8 +27,14 @@ bool root_prepare(struct root *root, const struct keeper_root *wanted, const str
 bool root_mount(const struct root *root, struct error *err);
 void root_unmount(void);
 
+/* In the keeper: what each sandbox must have anew, though the overlay is kept. */
+bool root_refresh(const struct root *root, struct error *err);
+
+/* In the keeper. A sandbox that exists already sees the change. */
+bool root_limit(struct root *root, int64_t cpu_millis, int64_t memory_bytes, struct error *err);
+
 /* In the first process of new mount and pid namespaces, while it is still the host's root. */
-bool root_enter(const struct root *root, const struct slot *slot, struct error *err);
+bool root_enter(const struct root *root, struct error *err);
 
 /* Makes the imported layer durable, and then visible. Its sandbox must be dead. */
 bool root_publish_import(const struct root *root, int64_t bytes, struct error *err);

@@ -98,6 +98,16 @@ static bool bound_capabilities(bool has_lanes, struct error *err)
 }
 
 /*
+ * In a live sandbox a set-user-id program gains the bounding set at most, and no id but the
+ * sandbox's own, since the kernel ignores the bit on a file whose owner has none there.
+ */
+static bool forbid_gains(const struct root *root, struct error *err)
+{
+    return root->is_live || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||
+           error_from_errno(err, "set no_new_privs");
+}
+
+/*
  * Every other descriptor closes on exec. The keeper's are all above these numbers, so none that is
  * still needed is overwritten: see keeper_reserve_descriptors().
  */
@@ -125,11 +135,12 @@ static void become_init(const struct blueprint *blueprint, int channel_fd, int k
     }
     if (!cgroup_join(blueprint->cgroup, LEAF_INIT, err) ||
         !file_write(AT_FDCWD, "/proc/self/oom_score_adj", err, OOM_SCORE) ||
-        !root_enter(blueprint->root, blueprint->slot, err) ||
-        !enter_namespaces(blueprint->slot, err) || !pass_turn(keeper, err) ||
-        !furnish_namespaces(err) || !bound_capabilities(blueprint->root->has_lanes, err) ||
+        !root_enter(blueprint->root, err) || !enter_namespaces(blueprint->slot, err) ||
+        !pass_turn(keeper, err) || !furnish_namespaces(err) ||
+        !bound_capabilities(blueprint->root->has_lanes, err) ||
         !hand_over_descriptors(blueprint->cgroup, channel_fd, err) ||
-        !filter_load(blueprint->filter, err) || !await_turn(keeper, err)) {
+        !forbid_gains(blueprint->root, err) || !filter_load(blueprint->filter, err) ||
+        !await_turn(keeper, err)) {
         return;
     }
     umask(022);

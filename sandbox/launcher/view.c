@@ -205,3 +205,15 @@ bool view_mount(const struct view *view, bool hides_other_users, struct error *e
     }
     return true;
 }
+
+bool view_boot(struct error *err)
+{
+    char id[64];
+    return file_read(AT_FDCWD, "/proc/sys/kernel/random/uuid", id, sizeof id, err) &&
+           publish(VIEW "/boot_id", err, "%s", id);
+}
+
+bool view_mount_boot(struct error *err)
+{
+    return mount_bind(VIEW "/boot_id", "proc/sys/kernel/random/boot_id", err);
+}

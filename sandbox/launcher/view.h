@@ -20,3 +20,7 @@ bool view_limit(struct view *view, int64_t cpu_millis, int64_t memory_bytes, str
 
 /* In a sandbox's first process, whose working directory is to become its root. */
 bool view_mount(const struct view *view, bool hides_other_users, struct error *err);
+
+/* Draws a boot id, and shows it in place of the host's. The second is as view_mount(), after it. */
+bool view_boot(struct error *err);
+bool view_mount_boot(struct error *err);
