@@ -8,6 +8,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/fd.h"
 #include "lib/base/id.h"
+#include "schemas/key.h"
 
 static int open_subfolder(int parent_fd, const char *name, struct account owner, struct error *err)
 {
@@ -96,7 +97,10 @@ char *data_folder_key(const struct data_folder *folder, const char *name, struct
 bool data_folder_write_client_env(const struct data_folder *folder, const char *url,
                                   const char *key, struct error *err)
 {
-    g_autofree char *text = g_strdup_printf("MAYFLY_URL=%s\nMAYFLY_API_KEY=%s\n", url, key);
+    g_autofree char *e2b_key = key_to_e2b(key);
+    g_autofree char *text = g_strdup_printf("MAYFLY_URL=%s\nMAYFLY_API_KEY=%s\n"
+                                            "E2B_API_URL=%s\nE2B_SANDBOX_URL=%s\nE2B_API_KEY=%s\n",
+                                            url, key, url, url, e2b_key);
     if (ftruncate(folder->client_env_fd, (off_t)strlen(text)) != 0) {
         return error_from_errno(err, "write client.env");
     }

@@ -1,12 +1,42 @@
 #include "schemas/key.h"
 
+#include <string.h>
+
 #include "schemas/names.h"
+
+#define E2B_PREFIX "e2b_"
 
 static const char *const scope_names[] = {"read", "submit", "admin", NULL};
 
 const char *scope_name(enum scope scope)
 {
     return scope == SCOPE_OPEN ? "none" : scope_names[scope - SCOPE_READ] ?: "operator";
+}
+
+char *key_to_e2b(const char *key)
+{
+    GString *text = g_string_new(E2B_PREFIX);
+    for (const char *at = key; *at; at++) {
+        g_string_append_printf(text, "%02x", (unsigned char)*at);
+    }
+    return g_string_free(text, false);
+}
+
+char *key_from_e2b(const char *text)
+{
+    if (!g_str_has_prefix(text, E2B_PREFIX)) {
+        return g_strdup(text);
+    }
+    g_autoptr(GString) key = g_string_new(NULL);
+    for (const char *at = text + strlen(E2B_PREFIX); *at; at += 2) {
+        int high = g_ascii_xdigit_value(at[0]);
+        int low = g_ascii_xdigit_value(at[1]);
+        if (high < 0 || low < 0 || !g_ascii_isgraph(high * 16 + low)) {
+            return g_strdup(text);
+        }
+        g_string_append_c(key, (char)(high * 16 + low));
+    }
+    return g_strdup(key->str);
 }
 
 static bool check_key(const void *object, struct error *err)

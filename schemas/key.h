@@ -22,3 +22,10 @@ struct key {
 extern const struct table key_table;
 
 const char *scope_name(enum scope scope);
+
+/* Some of E2B's clients take only "e2b_" and hex digits for a key. This is any key so, to be freed.
+ */
+char *key_to_e2b(const char *key);
+
+/* The key that has this form, or else a copy of `text`; to be freed. */
+char *key_from_e2b(const char *text);

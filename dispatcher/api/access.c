@@ -161,7 +161,11 @@ void access_check(struct call *call, enum scope needed, call_step *granted)
                                   .message = "send the header \"Authorization: Bearer KEY\""});
         return;
     }
-    const char *key = header + strlen(scheme);
+    access_check_key(call, header + strlen(scheme), needed, granted);
+}
+
+void access_check_key(struct call *call, const char *key, enum scope needed, call_step *granted)
+{
     struct check *check = g_new(struct check, 1);
     *check = (struct check){call, needed, granted, .presented = digest_of_text(key)};
     if (digest_equal(check->presented, digest_of_text(call->services->settings->api_key))) {

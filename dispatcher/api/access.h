@@ -6,5 +6,8 @@
 /* Sets the call's grant and project and goes on with `granted`, at once or later; or fails it. */
 void access_check(struct call *call, enum scope needed, call_step *granted);
 
+/* The same, for a key that came in some other way than as a bearer token. */
+void access_check_key(struct call *call, const char *key, enum scope needed, call_step *granted);
+
 /* Makes a key, to be freed, and what to store of it, as a new reference. */
 char *access_make_key(const char *project, const char *name, json_t **stored);

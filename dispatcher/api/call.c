@@ -10,13 +10,12 @@
 #define MAX_WAIT_MS (10 * MINUTE_MS)
 #define MAX_RESERVED_BYTES (512 * MIB)
 
-/* A body is held as text, as a tree, packed, and in Kafka's buffer. */
-#define MEMORY_PER_BODY_BYTE 8
-
-struct call *call_new(struct services *services, struct http_request *request)
+struct call *call_new(struct services *services, struct http_request *request,
+                      const struct dialect *dialect)
 {
     struct call *call = g_new(struct call, 1);
-    *call = (struct call){.services = services, .request = request, .status = 200};
+    *call =
+        (struct call){.services = services, .request = request, .dialect = dialect, .status = 200};
     services->open_calls++;
     return call;
 }
@@ -69,7 +68,7 @@ void call_read_body(struct call *call, int64_t limit, http_read_fn *callback)
     int64_t length = http_request_length(call->request);
     int64_t most = length == HTTP_LENGTH_UNKNOWN ? limit : MIN(length, limit);
     struct error err;
-    if (call_reserve(call, most * MEMORY_PER_BODY_BYTE, &err)) {
+    if (call_reserve(call, most * CALL_MEMORY_PER_BODY_BYTE, &err)) {
         http_request_read_all(call->request, (size_t)limit, callback, call);
     } else {
         call_fail(call, &err);
@@ -89,7 +88,7 @@ static void on_json_body(struct http_request *request, GBytes *body, const struc
     struct error err;
     json_auto_t *document = failure ? NULL : read_document(body, &err);
     if (document) {
-        call_reserve_only(call, (int64_t)g_bytes_get_size(body) * MEMORY_PER_BODY_BYTE);
+        call_reserve_only(call, (int64_t)g_bytes_get_size(body) * CALL_MEMORY_PER_BODY_BYTE);
         call->body_step(call, document);
     } else {
         call_fail(call, failure ?: &err);
@@ -281,13 +280,18 @@ void call_stream(struct call *call, const char *content_type, int64_t length, ht
     http_request_stream(call->request, call->status, content_type, length, pull, call);
 }
 
+void call_reply_bytes(struct call *call, const char *content_type, const void *data, size_t size)
+{
+    add_safety_headers(call);
+    http_request_reply(call->request, call->status, content_type, data, size);
+    call_free(call);
+}
+
 void call_reply_text(struct call *call, GString *json)
 {
     g_string_append_c(json, '\n');
-    add_safety_headers(call);
-    http_request_reply(call->request, call->status, "application/json", json->str, json->len);
+    call_reply_bytes(call, "application/json", json->str, json->len);
     g_string_free(json, true);
-    call_free(call);
 }
 
 void call_reply(struct call *call, json_t *document)
@@ -297,13 +301,21 @@ void call_reply(struct call *call, json_t *document)
     call_reply_text(call, g_string_new(text));
 }
 
+static void copy_as_utf8(char *to, const char *from, size_t size)
+{
+    g_autofree char *valid = g_utf8_make_valid(from, -1);
+    const char *end = NULL;
+    g_utf8_validate(valid, (gssize)MIN(strlen(valid), size - 1), &end);
+    g_strlcpy(to, valid, (size_t)(end - valid) + 1);
+}
+
 void call_refuse(struct call *call, unsigned status, const char *code, const struct error *err)
 {
-    g_autofree char *message = g_utf8_make_valid(err->message, -1);
-    g_autofree char *field = *err->field ? g_utf8_make_valid(err->field, -1) : NULL;
+    struct error shown = *err;
+    copy_as_utf8(shown.message, err->message, sizeof shown.message);
+    copy_as_utf8(shown.field, err->field, sizeof shown.field);
     call->status = status;
-    call_reply(call, json_pack("{s{ss ss ss?}}", "error", "code", code, "message", message, "field",
-                               field));
+    call->dialect->refuse(call, code, &shown);
 }
 
 /* An outage fails every request, and one line a second is enough to say so. */

@@ -9,10 +9,26 @@
 #include "schemas/key.h"
 #include "schemas/pipeline.h"
 
+/* A body is held as text, as a tree, packed, and in Kafka's buffer. */
+#define CALL_MEMORY_PER_BODY_BYTE 8
+
 struct call;
 
 typedef void call_step(struct call *call);
 typedef void call_body_step(struct call *call, json_t *document); /* which is borrowed */
+
+/* Goes on with `admitted` if the caller may use a route of this scope; or fails the call. */
+typedef void call_admission(struct call *call, enum scope needed, call_step *admitted);
+
+/* Ends the call with call->status and this error, whose texts are UTF-8. */
+typedef void call_refusal(struct call *call, const char *code, const struct error *err);
+
+/* A protocol that the listener speaks: mayfly's own, or one of E2B's. */
+struct dialect {
+    const struct route *routes; /* ends with a row that has no method */
+    call_admission *admit;
+    call_refusal *refuse;
+};
 
 /* What the call's key may do. */
 struct grant {
@@ -23,6 +39,7 @@ struct grant {
 struct call {
     struct services *services;
     struct http_request *request;
+    const struct dialect *dialect;
     const struct route *route;
     const char *project; /* its name; these three are set unless the route is open */
     struct project *policy;
@@ -47,7 +64,8 @@ struct call {
     bool has_news;
 };
 
-struct call *call_new(struct services *services, struct http_request *request);
+struct call *call_new(struct services *services, struct http_request *request,
+                      const struct dialect *dialect);
 
 /* Gives the call a zeroed `work`. `clear`, which may be NULL, is called with it at the end. */
 void *call_start_work(struct call *call, size_t size, void (*clear)(void *work));
@@ -101,6 +119,7 @@ void call_sleep(struct call *call, call_step *resume);
 void call_stream(struct call *call, const char *content_type, int64_t length, http_pull_fn *pull);
 
 /* Each of these ends the call and frees it, and consumes the text or JSON that it is given. */
+void call_reply_bytes(struct call *call, const char *content_type, const void *data, size_t size);
 void call_reply_text(struct call *call, GString *json);
 void call_reply(struct call *call, json_t *document);
 void call_refuse(struct call *call, unsigned status, const char *code, const struct error *err);

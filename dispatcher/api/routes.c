@@ -3,7 +3,8 @@
 #include <string.h>
 
 #include "dispatcher/api/access.h"
-#include "lib/base/array.h"
+#include "dispatcher/e2b/control.h"
+#include "dispatcher/e2b/routes.h"
 #include "lib/digest/digest.h"
 #include "schemas/job.h"
 
@@ -82,7 +83,20 @@ static const struct route routes[] = {
      CATALOG_SCHEDULE},
     {"GET", "/healthz", SCOPE_OPEN, .handler = health_live},
     {"GET", "/readyz", SCOPE_OPEN, .handler = health_ready},
+    {0},
 };
+
+static void refuse(struct call *call, const char *code, const struct error *err)
+{
+    call_reply(call, json_pack("{s{ss ss ss?}}", "error", "code", code, "message", err->message,
+                               "field", *err->field ? err->field : NULL));
+}
+
+static const struct dialect native_dialect = {routes, access_check, refuse};
+
+/* No two of them have a path in common. */
+static const struct dialect *const dialects[] = {&native_dialect, &e2b_dialect, &envd_dialect,
+                                                 NULL};
 
 /* Leaves what the pattern captures in the call. */
 static bool matches(const char *pattern, const char *path, struct call *call)
@@ -112,11 +126,12 @@ static bool matches(const char *pattern, const char *path, struct call *call)
 }
 
 /* Adds to `allowed` the methods of routes that only differ in that. */
-static const struct route *find_route(struct call *call, GString *allowed)
+static const struct route *find_route(struct call *call, const struct route *table,
+                                      GString *allowed)
 {
     const char *method = http_request_method(call->request);
     method = g_str_equal(method, "HEAD") ? "GET" : method;
-    for (const struct route *route = routes; route < routes + ARRAY_LENGTH(routes); route++) {
+    for (const struct route *route = table; route->method; route++) {
         if (!matches(route->pattern, http_request_path(call->request), call)) {
             continue;
         }
@@ -166,9 +181,14 @@ static void on_authorized(struct call *call)
 
 void routes_handle(struct http_request *request, void *services)
 {
-    struct call *call = call_new(services, request);
+    bool is_from_e2b = http_request_header(request, E2B_KEY_HEADER) != NULL;
+    struct call *call = call_new(services, request, is_from_e2b ? &e2b_dialect : &native_dialect);
     g_autoptr(GString) allowed = g_string_new(NULL);
-    const struct route *route = find_route(call, allowed);
+    const struct route *route = NULL;
+    for (const struct dialect *const *each = dialects; *each && !route; each++) {
+        route = find_route(call, (*each)->routes, allowed);
+        call->dialect = route ? *each : call->dialect;
+    }
     struct error err;
     if (!route && allowed->len > 0) {
         http_request_add_header(request, "Allow", allowed->str);
@@ -179,14 +199,14 @@ void routes_handle(struct http_request *request, void *services)
         call_fail(call, &err);
     } else {
         call->route = route;
-        access_check(call, route->scope, on_authorized);
+        call->dialect->admit(call, route->scope, on_authorized);
     }
 }
 
 json_t *routes_describe(void)
 {
     json_t *list = json_array();
-    for (const struct route *route = routes; route < routes + ARRAY_LENGTH(routes); route++) {
+    for (const struct route *route = routes; route->method; route++) {
         json_array_append_new(list, json_pack("{ss ss ss}", "method", route->method, "path",
                                               route->pattern, "scope", scope_name(route->scope)));
     }

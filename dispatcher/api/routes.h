@@ -8,7 +8,7 @@ struct route {
     const char *pattern; /* {id} and {part} are one step each; {path} is all the rest */
     enum scope scope;    /* a row that forgot to choose one serves nobody */
     call_step *handler;
-    const char *parameters[7];
+    const char *parameters[8];
     enum catalog_kind kind; /* for the handlers in entries.h */
 };
 

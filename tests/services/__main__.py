@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from services.backends import Backends, running_backends
-from services.fleet import Fleet, settings_from_env
+from services.fleet import Fleet, client_env, settings_from_env
 from services.kafka import fetch_kafka
 from services.minio import fetch_minio
 from services.paths import BASE_TAR, BUILD, RELEASE_BIN
@@ -44,7 +44,7 @@ def _start_programs(folder: Path, backends: Backends, workers: int) -> None:
     if not BASE_TAR.exists():
         print(f"The first worker makes the base template, once; see {folder}/worker-1/log")
     fleet.start()
-    _write_env(folder / "client.env", {"MAYFLY_URL": fleet.url, "MAYFLY_API_KEY": fleet.api_key})
+    _write_env(folder / "client.env", client_env(fleet.url, fleet.api_key))
     print(f"The fleet is at {fleet.url}, with its logs in {folder}/*/log. To use it:\n")
     print(f"    set -a; . {shlex.quote(os.path.relpath(folder / 'client.env'))}; set +a")
     print(f"    {os.path.relpath(RELEASE_BIN / 'mayfly')} run -- echo hello")

@@ -19,6 +19,17 @@ def settings_env(settings: Mapping[str, object]) -> dict[str, str]:
     return {f"MAYFLY_{name.upper()}": str(value) for name, value in settings.items()}
 
 
+def client_env(url: str, key: str) -> dict[str, str]:
+    """The variables that point the CLI and E2B's SDKs at a server."""
+    return {
+        "MAYFLY_URL": url,
+        "MAYFLY_API_KEY": key,
+        "E2B_API_URL": url,
+        "E2B_SANDBOX_URL": url,
+        "E2B_API_KEY": f"e2b_{key.encode().hex()}",
+    }
+
+
 def settings_from_env() -> dict[str, str]:
     """The user's MAYFLY_* variables that tune a fleet, without those that say where one is."""
     return {

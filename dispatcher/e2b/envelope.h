@@ -1,0 +1,25 @@
+/* The framing of the Connect protocol's streams: a flag byte, a length of four, and JSON. */
+#pragma once
+
+#include <jansson.h>
+
+#include "lib/base/error.h"
+#include "lib/base/units.h"
+#include "lib/wire/buffer.h"
+
+#define ENVELOPE_HEAD_BYTES 5
+#define ENVELOPE_MAX_BYTES (16 * MIB)
+
+enum envelope_kind {
+    ENVELOPE_MESSAGE = 0,
+    ENVELOPE_END = 2, /* the last of an answer */
+};
+
+/* Consumes `message`. */
+void envelope_put(struct buffer *out, enum envelope_kind kind, json_t *message);
+
+/* Reads the head of a client's envelope, and gives the size of the message that follows it. */
+bool envelope_read_head(struct cursor *in, size_t *size, struct error *err);
+
+/* The object that all of `in` is, as a new reference. */
+json_t *envelope_read_message(struct cursor in, struct error *err);
