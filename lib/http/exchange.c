@@ -35,11 +35,7 @@ static ssize_t on_block(void *context, uint64_t position, char *block, size_t ro
     const char *data = g_bytes_get_data(stream->chunk, &size);
     size_t count = MIN(room, size - stream->offset);
     memcpy(block, data + stream->offset, count);
-    stream->offset += count;
-    if (stream->offset == size) {
-        g_clear_pointer(&stream->chunk, g_bytes_unref);
-        request_notify(request);
-    }
+    request_advance(request, count);
     return (ssize_t)count;
 }
 
@@ -78,14 +74,8 @@ static void bid_farewell(struct http_request *request)
 {
     size_t size;
     const char *body = g_bytes_get_data(request->reply_body, &size);
-    GString *reply = g_string_new("");
-    g_string_printf(reply, "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Length: %zu\r\n",
-                    request->status, MHD_get_reason_phrase_for(request->status), size);
-    for (guint i = 0; i < request->reply_headers->len; i++) {
-        struct http_pair header = g_array_index(request->reply_headers, struct http_pair, i);
-        g_string_append_printf(reply, "%s: %s\r\n", header.name, header.value);
-    }
-    g_string_append(reply, "\r\n");
+    GString *reply = request_reply_head(request);
+    g_string_append_printf(reply, "Connection: close\r\nContent-Length: %zu\r\n\r\n", size);
     g_string_append_len(reply, body, request_is_head(request) ? 0 : (gssize)size);
 
     struct request_home *home = request->home;
@@ -132,6 +122,10 @@ enum MHD_Result exchange_step(struct http_request *request, const char *data, si
 {
     if (request->closed) {
         return MHD_NO;
+    }
+    if (request->phase == PHASE_TUNNEL) {
+        suspend(request);
+        return MHD_YES;
     }
     if (request->phase == PHASE_BODY && *size == 0) {
         request->phase = PHASE_REPLY;

@@ -61,7 +61,8 @@ static void find_length(struct head *head)
     }
 }
 
-void head_init(struct head *head, struct MHD_Connection *mhd, const char *method, const char *path)
+void head_init(struct head *head, struct MHD_Connection *mhd, const char *method,
+               const char *target)
 {
     *head = (struct head){
         .texts = g_string_chunk_new(512),
@@ -69,7 +70,8 @@ void head_init(struct head *head, struct MHD_Connection *mhd, const char *method
         .parameters = g_array_new(FALSE, FALSE, sizeof(struct http_pair)),
     };
     head->method = g_string_chunk_insert(head->texts, method);
-    head->path = g_string_chunk_insert(head->texts, path);
+    head->target = g_string_chunk_insert(head->texts, target);
+    head->path = g_string_chunk_insert_len(head->texts, target, (gssize)strcspn(target, "?"));
     MHD_get_connection_values(mhd, MHD_HEADER_KIND, add_header, head);
     MHD_get_connection_values(mhd, MHD_GET_ARGUMENT_KIND, add_parameter, head);
     find_length(head);

@@ -3,8 +3,11 @@
 #include <glib.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include "lib/base/cleanup.h"
+
+#define PROBE_AFTER_SECONDS 120
 
 static struct addrinfo *resolve(const char *address, struct error *err)
 {
@@ -42,6 +45,9 @@ static int listen_at(const struct addrinfo *place, uint16_t *port)
         getsockname(fd, &bound.any, &size) < 0) {
         return -1;
     }
+    /* Connections inherit these. A client that vanished from a silent stream is noticed by them. */
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_AFTER_SECONDS}, sizeof(int));
     *port = ntohs(place->ai_family == AF_INET ? bound.v4.sin_port : bound.v6.sin6_port);
     return fd_steal(&fd);
 }

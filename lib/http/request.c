@@ -5,6 +5,7 @@
 #include "lib/base/units.h"
 #include "lib/http/exchange.h"
 #include "lib/http/farewell.h"
+#include "lib/http/tunnel.h"
 
 static void request_clear(void *data)
 {
@@ -34,12 +35,34 @@ int request_socket(const struct http_request *request)
     return MHD_get_connection_info(request->mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
+GString *request_reply_head(const struct http_request *request)
+{
+    GString *head = g_string_new("");
+    g_string_printf(head, "HTTP/1.1 %u %s\r\n", request->status,
+                    MHD_get_reason_phrase_for(request->status));
+    for (guint i = 0; i < request->reply_headers->len; i++) {
+        struct http_pair header = g_array_index(request->reply_headers, struct http_pair, i);
+        g_string_append_printf(head, "%s: %s\r\n", header.name, header.value);
+    }
+    return head;
+}
+
 /* Telling the handler. */
 
 void request_notify(struct http_request *request)
 {
     if (!request->finished) {
         event_active(request->notice, 0, 0);
+    }
+}
+
+void request_advance(struct http_request *request, size_t count)
+{
+    struct stream *stream = &request->stream;
+    stream->offset += count;
+    if (stream->offset == g_bytes_get_size(stream->chunk)) {
+        g_clear_pointer(&stream->chunk, g_bytes_unref);
+        request_notify(request);
     }
 }
 
@@ -61,8 +84,10 @@ size_t request_read_room(const struct http_request *request)
 
 bool request_read_is_over(const struct http_request *request)
 {
-    return request->read.callback &&
-           (request->closed || request->phase == PHASE_REPLY || request_read_room(request) == 0);
+    const struct read *read = &request->read;
+    return read->callback &&
+           (request->closed || request->phase == PHASE_REPLY || request_read_room(request) == 0 ||
+            (read->eager && read->bytes->len > 0));
 }
 
 static void deliver_read(struct http_request *request)
@@ -98,7 +123,9 @@ static void on_notice(evutil_socket_t fd, short events, void *context)
     bool was_closed = request->closed;
     if (request_read_is_over(request)) {
         deliver_read(request);
-    } else if (request->stream.pull_due && (request->closed || !request->stream.chunk)) {
+    }
+    if (!request->finished && request->stream.pull_due &&
+        (request->closed || !request->stream.chunk)) {
         deliver_pull(request);
     }
     if (was_closed && !request->finished && request->close_hook) {
@@ -113,7 +140,9 @@ static void on_notice(evutil_socket_t fd, short events, void *context)
 
 static void resume(struct http_request *request)
 {
-    if (request->suspended) {
+    if (request->tunnel) {
+        tunnel_rouse(request->tunnel);
+    } else if (request->suspended) {
         request->suspended = false;
         MHD_resume_connection(request->mhd);
         /* A timer that is already due, since an active event would run ahead of all other I/O. */
@@ -122,9 +151,10 @@ static void resume(struct http_request *request)
     }
 }
 
-static void break_off(struct http_request *request)
+void request_break_off(struct http_request *request)
 {
     request->closed = true;
+    g_clear_pointer(&request->tunnel, tunnel_free);
     if (request->mhd) {
         /* This reaches libmicrohttpd even while it waits for the client. */
         shutdown(request_socket(request), SHUT_RDWR);
@@ -154,10 +184,10 @@ static void finish(struct http_request *request)
 /* The server's side. */
 
 struct http_request *request_new(struct request_home *home, struct MHD_Connection *mhd,
-                                 const char *method, const char *path)
+                                 const char *method, const char *target)
 {
     struct http_request *request = g_rc_box_new0(struct http_request);
-    head_init(&request->head, mhd, method, path);
+    head_init(&request->head, mhd, method, target);
     request->home = home;
     request->mhd = mhd;
     request->notice = event_new(home->base, -1, 0, on_notice, request);
@@ -187,9 +217,12 @@ bool request_refuse(struct http_request *request)
 
 void request_hang_up(struct http_request *request)
 {
-    /* A client that has closed only its own half may still be reading a finished reply. */
-    if (!request->finished) {
-        break_off(request);
+    /*
+     * A client that has closed only its own half may still be reading a finished reply. A tunnel
+     * finds the end by itself, after the bytes that came before it.
+     */
+    if (!request->finished && !request->tunnel) {
+        request_break_off(request);
     }
 }
 
@@ -197,7 +230,7 @@ void request_detach(struct http_request *request, bool completed)
 {
     request->mhd = NULL;
     if (!completed || request->stream.chunk) {
-        break_off(request);
+        request_break_off(request);
     }
     release(request);
 }
@@ -205,7 +238,7 @@ void request_detach(struct http_request *request, bool completed)
 void request_home_close(struct request_home *home)
 {
     for (GList *link = home->unfinished.head; link; link = link->next) {
-        break_off(link->data);
+        request_break_off(link->data);
     }
     while (!g_queue_is_empty(&home->unfinished)) {
         struct http_request *request = g_queue_peek_head(&home->unfinished);
@@ -226,6 +259,17 @@ const char *http_request_method(const struct http_request *request)
 const char *http_request_path(const struct http_request *request)
 {
     return request->head.path;
+}
+
+const char *http_request_target(const struct http_request *request)
+{
+    return request->head.target;
+}
+
+const struct http_pair *http_request_headers(const struct http_request *request, size_t *count)
+{
+    *count = request->head.headers->len;
+    return (const struct http_pair *)request->head.headers->data;
 }
 
 const struct http_pair *http_request_parameters(const struct http_request *request, size_t *count)
@@ -265,7 +309,7 @@ bool http_request_is_closed(const struct http_request *request)
 
 static void start_read(struct http_request *request, struct read read)
 {
-    g_assert(!request->read.callback && !request->status);
+    g_assert(!request->read.callback && (!request->status || request->phase == PHASE_TUNNEL));
     request->read = read;
     request->read.bytes = g_string_new("");
     if (request_read_is_over(request)) {
@@ -285,6 +329,12 @@ void http_request_read(struct http_request *request, size_t size, http_read_fn *
                        void *context)
 {
     start_read(request, (struct read){callback, context, .size = size});
+}
+
+void http_request_read_some(struct http_request *request, size_t size, http_read_fn *callback,
+                            void *context)
+{
+    start_read(request, (struct read){callback, context, .size = size, .eager = true});
 }
 
 void http_request_add_header(struct http_request *request, const char *name, const char *value)
@@ -328,6 +378,24 @@ void http_request_stream(struct http_request *request, unsigned status, const ch
     resume(request);
 }
 
+void http_request_upgrade(struct http_request *request, const char *protocol, http_pull_fn *pull,
+                          void *context)
+{
+    g_assert(!request->read.callback && !request->status && request->head.length == 0);
+    request->status = MHD_HTTP_SWITCHING_PROTOCOLS;
+    request->phase = PHASE_TUNNEL;
+    http_request_add_header(request, MHD_HTTP_HEADER_CONNECTION, "Upgrade");
+    http_request_add_header(request, MHD_HTTP_HEADER_UPGRADE, protocol);
+    GBytes *head = g_string_free_to_bytes(g_string_append(request_reply_head(request), "\r\n"));
+    request->stream = (struct stream){pull, context, .pull_due = true,
+                                      .length = HTTP_LENGTH_UNKNOWN, .chunk = head};
+    if (request->closed) {
+        request_notify(request);
+    } else {
+        request->tunnel = tunnel_new(request);
+    }
+}
+
 void http_request_send(struct http_request *request, GBytes *chunk)
 {
     struct stream *stream = &request->stream;
@@ -336,7 +404,7 @@ void http_request_send(struct http_request *request, GBytes *chunk)
     stream->pull_due = true;
     stream->accepted += (int64_t)size;
     if (stream->length != HTTP_LENGTH_UNKNOWN && stream->accepted > stream->length) {
-        break_off(request);
+        request_break_off(request);
     }
     if (size == 0 || request->closed || !request->mhd || request_is_head(request)) {
         request_notify(request);
@@ -350,14 +418,17 @@ void http_request_send(struct http_request *request, GBytes *chunk)
 void http_request_end(struct http_request *request)
 {
     g_assert(request->stream.pull);
+    if (request->tunnel) {
+        request_break_off(request);
+    }
     finish(request);
 }
 
 void http_request_abort(struct http_request *request)
 {
     /* The headers are the whole of a reply to HEAD, whatever the handler makes of its error. */
-    if (!request->stream.pull || !request_is_head(request)) {
-        break_off(request);
+    if (!request->stream.pull || !request_is_head(request) || request->tunnel) {
+        request_break_off(request);
     }
     finish(request);
 }

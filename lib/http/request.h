@@ -21,12 +21,14 @@ struct request_home {
     GQueue running_handshakes, suspended_handshakes;
     unsigned max_connections;
     size_t max_header_bytes;
+    int64_t idle_ms;
 };
 
 enum phase {
     PHASE_HEADERS,
     PHASE_BODY,
     PHASE_REPLY,
+    PHASE_TUNNEL,
 };
 
 struct read {
@@ -34,6 +36,7 @@ struct read {
     void *context;
     size_t size;
     bool whole; /* `size` is a limit, so one byte more is wanted, to see it passed */
+    bool eager; /* any bytes will do */
     GString *bytes;
 };
 
@@ -66,11 +69,12 @@ struct http_request {
     GArray *reply_headers; /* of struct http_pair */
     GBytes *reply_body;    /* unless it is a stream */
     struct stream stream;
+    struct tunnel *tunnel; /* from an upgrade until it is closed */
 };
 
 /* Makes a request for these headers. It is the connection's until request_detach(). */
 struct http_request *request_new(struct request_home *home, struct MHD_Connection *mhd,
-                                 const char *method, const char *path);
+                                 const char *method, const char *target);
 
 /* Replies to a request that must not reach the handler, and says whether this is one. */
 bool request_refuse(struct http_request *request);
@@ -81,6 +85,15 @@ int request_socket(const struct http_request *request);
 /* How many more bytes the outstanding read takes, and whether its callback is due. */
 size_t request_read_room(const struct http_request *request);
 bool request_read_is_over(const struct http_request *request);
+
+/* The status line and the headers that were added, without the empty line that ends them. */
+GString *request_reply_head(const struct http_request *request);
+
+/* That many bytes of the stream's chunk have gone out. */
+void request_advance(struct http_request *request, size_t count);
+
+/* Closes the connection, and tells the handler. */
+void request_break_off(struct http_request *request);
 
 /* Has the loop run whichever of the handler's callbacks are due. */
 void request_notify(struct http_request *request);

@@ -38,6 +38,7 @@ struct connection {
     int fd;
     bool hung_up;
     struct handshake *handshake; /* NULL without TLS */
+    char *target;                /* of the latest request line */
     struct http_request *request;
 };
 
@@ -74,9 +75,10 @@ static void on_connection(void *context, struct MHD_Connection *mhd, void **slot
         watch(server, connection, EPOLL_CTL_ADD);
         *slot = connection;
     } else {
-        watch(server, *slot, EPOLL_CTL_DEL);
-        handshake_free(((struct connection *)*slot)->handshake);
-        g_clear_pointer(slot, g_free);
+        g_autofree struct connection *connection = g_steal_pointer(slot);
+        watch(server, connection, EPOLL_CTL_DEL);
+        handshake_free(connection->handshake);
+        g_free(connection->target);
         /* A daemon that was full starts to accept again only in its next run. */
         server->home.run_due = true;
     }
@@ -87,15 +89,25 @@ static struct connection *connection_of(struct MHD_Connection *mhd)
     return MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
+/* Only here is the query still as it was sent. */
+static void *on_request_line(void *context, const char *target, struct MHD_Connection *mhd)
+{
+    (void)context;
+    struct connection *connection = connection_of(mhd);
+    g_free(connection->target);
+    connection->target = g_strdup(target ?: "");
+    return NULL;
+}
+
 static enum MHD_Result on_access(void *context, struct MHD_Connection *mhd, const char *path,
                                  const char *method, const char *version, const char *data,
                                  size_t *size, void **slot)
 {
-    (void)version;
+    (void)path, (void)version;
     struct http_server *server = context;
     if (!*slot) {
         struct connection *connection = connection_of(mhd);
-        *slot = connection->request = request_new(&server->home, mhd, method, path);
+        *slot = connection->request = request_new(&server->home, mhd, method, connection->target);
         if (connection->hung_up) {
             /* To hear it again, now that there is a request to tell. */
             watch(server, connection, EPOLL_CTL_MOD);
@@ -117,7 +129,7 @@ static void on_completed(void *context, struct MHD_Connection *mhd, void **slot,
     }
 }
 
-/* Decoded here, a path's "%2F" could not be told from its slashes. */
+/* The query is decoded in head.c, where a NUL in it can be seen. */
 static size_t keep_escapes(void *context, struct MHD_Connection *mhd, char *text)
 {
     (void)context, (void)mhd;
@@ -145,7 +157,6 @@ static bool start_daemon(struct http_server *server, const struct http_server_op
     if (listener < 0) {
         return false;
     }
-    int64_t idle_ms = options->idle_ms ? options->idle_ms : DEFAULT_IDLE_MS;
     struct MHD_OptionItem tls[] = {
         {options->cert ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options->cert},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options->key},
@@ -157,9 +168,10 @@ static bool start_daemon(struct http_server *server, const struct http_server_op
         {MHD_OPTION_CONNECTION_LIMIT, server->home.max_connections, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, (intptr_t)server->home.max_header_bytes + SPARE_BYTES,
          NULL},
-        {MHD_OPTION_CONNECTION_TIMEOUT, (idle_ms + SECOND_MS - 1) / SECOND_MS, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, (server->home.idle_ms + SECOND_MS - 1) / SECOND_MS, NULL},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, server},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, NULL},
+        {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)on_request_line, NULL},
         {MHD_OPTION_UNESCAPE_CALLBACK, (intptr_t)keep_escapes, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
@@ -192,6 +204,7 @@ struct http_server *http_server_new(struct event_base *base,
     server->home.base = base;
     server->home.max_connections = options->max_connections ?: DEFAULT_CONNECTIONS;
     server->home.max_header_bytes = options->max_header_bytes ?: DEFAULT_HEADER_BYTES;
+    server->home.idle_ms = options->idle_ms ?: DEFAULT_IDLE_MS;
     server->handler = options->handler;
     server->context = options->context;
     if (!start_daemon(server, options, err)) {

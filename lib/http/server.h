@@ -61,6 +61,12 @@ const char *http_request_method(const struct http_request *request);
 /* As it was sent, without the query: split it, then use g_uri_unescape_string() on the steps. */
 const char *http_request_path(const struct http_request *request);
 
+/* The path with the query, as they were sent. */
+const char *http_request_target(const struct http_request *request);
+
+/* In order and with repeats. */
+const struct http_pair *http_request_headers(const struct http_request *request, size_t *count);
+
 /* The query, decoded, in order and with repeats. A bare name has the value "". */
 const struct http_pair *http_request_parameters(const struct http_request *request, size_t *count);
 
@@ -106,6 +112,10 @@ void http_request_read_all(struct http_request *request, size_t limit, http_read
 void http_request_read(struct http_request *request, size_t size, http_read_fn *callback,
                        void *context);
 
+/* As http_request_read(), but content with what has come. None means that the body has ended. */
+void http_request_read_some(struct http_request *request, size_t size, http_read_fn *callback,
+                            void *context);
+
 /* Replying. */
 
 /* Adds a header to the coming reply. Both texts are copied. Not for Content-Length. */
@@ -125,6 +135,14 @@ typedef void http_pull_fn(struct http_request *request, const struct error *err,
  */
 void http_request_stream(struct http_request *request, unsigned status, const char *content_type,
                          int64_t length, http_pull_fn *pull, void *context);
+
+/*
+ * Replies 101 to a request without a body, and starts a stream of the connection's own bytes both
+ * ways: an http_request_read_some() and a send may then be outstanding together. It may be silent
+ * for any time. Finishing it closes the connection at once, so end it after a pull.
+ */
+void http_request_upgrade(struct http_request *request, const char *protocol, http_pull_fn *pull,
+                          void *context);
 
 /* Takes a reference to `chunk`, and pulls again when it has gone out. */
 void http_request_send(struct http_request *request, GBytes *chunk);

@@ -133,6 +133,94 @@ static void head_gets_the_headers_alone_even_from_a_handler_that_aborts(void **s
     }
 }
 
+static void an_eager_read_takes_what_has_come(void **state)
+{
+    struct rig *rig = *state;
+    struct http_request *request =
+        rig_ask(rig, "PUT /a?b=%20+&c HTTP/1.1\r\nContent-Length: 6\r\n\r\none");
+    assert_string_equal(http_request_target(request), "/a?b=%20+&c");
+    http_request_read_some(request, 100, rig_on_read, rig);
+    await_calls(rig, "r");
+    assert_string_equal(rig->body->str, "one");
+    rig_say(rig, "two");
+    http_request_read_some(request, 100, rig_on_read, rig);
+    await_calls(rig, "rr");
+    assert_string_equal(rig->body->str, "two");
+    http_request_read_some(request, 100, rig_on_read, rig);
+    await_calls(rig, "rrr");
+    assert_int_equal(rig->body->len, 0);
+    http_request_reply(request, 204, NULL, "", 0);
+}
+
+static struct http_request *start_tunnel(struct rig *rig)
+{
+    struct http_request *request = rig_ask(rig, "GET / HTTP/1.1\r\nUpgrade: echo\r\n\r\n");
+    http_request_on_close(request, rig_on_close, rig);
+    http_request_upgrade(request, "echo", rig_on_pull, rig);
+    await_calls(rig, "p");
+    await_text(rig,
+               "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n");
+    g_string_truncate(rig->heard, 0);
+    return request;
+}
+
+static void a_tunnel_carries_bytes_both_ways_and_outlasts_the_idle_time(void **state)
+{
+    struct rig *rig = *state;
+    rig_restart(rig, (struct http_server_options){.idle_ms = SECOND_MS});
+    struct http_request *request = start_tunnel(rig);
+    http_request_read_some(request, 100, rig_on_read, rig);
+    g_usleep(1200 * G_TIME_SPAN_MILLISECOND);
+    rig_settle(rig);
+    send_text(request, "down");
+    await_calls(rig, "pp");
+    rig_say(rig, "up");
+    await_calls(rig, "ppr");
+    assert_string_equal(rig->body->str, "up");
+    http_request_end(request);
+    run_until(rig, rig->ended);
+    assert_string_equal(rig->heard->str, "down");
+}
+
+static void a_tunnel_gives_a_clients_last_bytes_before_its_going(void **state)
+{
+    struct rig *rig = *state;
+    struct http_request *request = start_tunnel(rig);
+    rig_say(rig, "bye");
+    fd_close(&rig->fd);
+    rig_settle(rig);
+    http_request_read_some(request, 100, rig_on_read, rig);
+    await_calls(rig, "pr");
+    assert_string_equal(rig->body->str, "bye");
+    http_request_read_some(request, 100, rig_on_read, rig);
+    await_calls(rig, "prRc");
+    http_request_abort(request);
+}
+
+static void a_tunnel_whose_client_takes_nothing_is_broken_off(void **state)
+{
+    struct rig *rig = *state;
+    rig_restart(rig, (struct http_server_options){.idle_ms = SECOND_MS});
+    struct http_request *request = start_tunnel(rig);
+    g_autoptr(GBytes) flood = g_bytes_new_take(g_malloc0(64 * MIB), 64 * MIB);
+    http_request_send(request, flood);
+    while (rig->calls->len == 1) {
+        event_base_loop(rig->base, EVLOOP_ONCE);
+    }
+    assert_string_equal(rig->calls->str, "pPc");
+    http_request_abort(request);
+}
+
+static void a_tunnel_ends_with_its_server(void **state)
+{
+    struct rig *rig = *state;
+    struct http_request *request = start_tunnel(rig);
+    g_clear_pointer(&rig->server, http_server_free);
+    assert_string_equal(rig->calls->str, "pc");
+    http_request_end(request);
+    run_until(rig, rig->ended);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -145,6 +233,11 @@ int main(void)
         WITH_FIXTURE(a_quiet_stream_notices_its_client_going),
         WITH_FIXTURE(a_client_that_does_not_read_stops_the_pulls),
         WITH_FIXTURE(head_gets_the_headers_alone_even_from_a_handler_that_aborts),
+        WITH_FIXTURE(an_eager_read_takes_what_has_come),
+        WITH_FIXTURE(a_tunnel_carries_bytes_both_ways_and_outlasts_the_idle_time),
+        WITH_FIXTURE(a_tunnel_gives_a_clients_last_bytes_before_its_going),
+        WITH_FIXTURE(a_tunnel_whose_client_takes_nothing_is_broken_off),
+        WITH_FIXTURE(a_tunnel_ends_with_its_server),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
