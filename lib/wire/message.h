@@ -11,8 +11,8 @@
 /*
  * A command that init has built in, for a build's COPY and WORKDIR. Its words are TO, OWNER, MODE,
  * FROM and LONE_FILE, of which the last three may be empty. It makes the folder TO, and moves the
- * members of the folder FROM into it. If FROM holds only LONE_FILE and TO is no folder and does not
- * end with a slash, that file becomes TO.
+ * members of the folder FROM into it. If FROM is a file, or holds only LONE_FILE, and TO is no
+ * folder and does not end with a slash, that file becomes TO. The folders that this empties go.
  */
 #define PLACE_COMMAND "mayfly:place"
 
