@@ -223,6 +223,11 @@ static void print_manifest(const json_t *manifest)
     json_object_foreach (json_object_get(manifest, "env"), name, value) {
         terminal_line("env: %s=%s", name, json_string_value(value) ?: "");
     }
+    for (const char *const *key = (const char *[]){"start", "ready", NULL}; *key; key++) {
+        if (json_object_get(manifest, *key)) {
+            terminal_line("%s: %s", *key, member_text(manifest, *key));
+        }
+    }
     const json_t *layers = json_object_get(manifest, "layers");
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);

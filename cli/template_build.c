@@ -121,7 +121,8 @@ static bool gather_files(const struct build *build, struct build_step *step, int
     g_autofree char *lone_file = files.lone_file;
     g_autofree char *blob = g_strconcat(DIGEST_PREFIX, files.digest.text, NULL);
     return is_gathered &&
-           build_step_give_files(step, (struct build_files){blob, files.matches, lone_file}, err);
+           build_step_give_files(step, (struct build_files){blob, files.matches, lone_file, NULL},
+                                 err);
 }
 
 static bool add_layer(const struct build *build, struct build_step *step, int files,
@@ -158,6 +159,12 @@ static bool take_step(struct build *build, struct build_step *step, struct error
     return advance(build, template_make(build->api, step->order, err));
 }
 
+static bool has_no_effect(const struct build_step *step)
+{
+    enum instruction_kind kind = step->instruction->kind;
+    return kind == INSTRUCTION_IGNORED || (kind == INSTRUCTION_LABEL && !step->order);
+}
+
 static bool follow(struct build *build, struct build_plan *plan, guint count, struct error *err)
 {
     CLEANUP(build_step_clear) struct build_step step = {0};
@@ -171,7 +178,7 @@ static bool follow(struct build *build, struct build_plan *plan, guint count, st
         }
         const struct instruction *instruction = step.instruction;
         cli_note("step %u/%u: %s %.200s%s", number, count, instruction->name, instruction->text,
-                 instruction->kind == INSTRUCTION_IGNORED ? " (has no effect)" : "");
+                 has_no_effect(&step) ? " (has no effect)" : "");
         if ((step.from && !start_from(build, step.from, err)) ||
             (step.order && !take_step(build, &step, err))) {
             return error_wrap(err, "line %zu", instruction->line);

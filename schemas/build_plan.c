@@ -18,7 +18,8 @@
 /* The words of PLACE_COMMAND. */
 enum {
     PLACE_TO = 1,
-    PLACE_LONE_FILE = 5
+    PLACE_FROM = 4,
+    PLACE_LONE_FILE
 };
 
 struct build_plan {
@@ -186,6 +187,10 @@ bool build_step_give_files(struct build_step *step, struct build_files files, st
     if (!lone_file) {
         return error_set(err, ERROR_INVALID, "the source's name is not UTF-8; copy its folder");
     }
+    if (files.member && *files.member) {
+        json_array_set_new(command, PLACE_FROM,
+                           json_sprintf("/job/" COPY_INPUT "/%s", files.member));
+    }
     json_array_set_new(command, PLACE_LONE_FILE, lone_file);
     json_object_set_new(step->job, "inputs",
                         json_pack("{s{ss sb}}", COPY_INPUT, "blob", files.blob, "unpack", true));
@@ -275,15 +280,34 @@ static bool plan_shell(struct build_plan *plan, struct build_step *step, struct 
     return true;
 }
 
+/* Only two labels mean anything. */
+static bool plan_label(struct build_plan *plan, struct build_step *step, struct error *err)
+{
+    for (char **word = step->instruction->words; *word; word++) {
+        g_auto(GStrv) pair = g_strsplit(*word, "=", 2);
+        if (!pair[1] || !g_regex_match_simple("^mayfly\\.(start|ready)$", pair[0], 0, 0)) {
+            continue;
+        }
+        g_autofree char *script = expand_as(plan, pair[1], &script_rule, err);
+        if (!script) {
+            return false;
+        }
+        step->order = step->order ?: json_object();
+        json_object_set_new(step->order, strchr(pair[0], '.') + 1, json_string(script));
+    }
+    return true;
+}
+
 bool build_plan_next(struct build_plan *plan, const struct manifest *parent,
                      struct build_step *step, struct error *err)
 {
     typedef bool planner(struct build_plan *, struct build_step *, struct error *);
     static planner *const planners[INSTRUCTION_IGNORED + 1] = {
-        [INSTRUCTION_FROM] = plan_from, [INSTRUCTION_RUN] = plan_run,
-        [INSTRUCTION_COPY] = plan_copy, [INSTRUCTION_ENV] = plan_env,
-        [INSTRUCTION_ARG] = plan_arg,   [INSTRUCTION_WORKDIR] = plan_workdir,
-        [INSTRUCTION_USER] = plan_user, [INSTRUCTION_SHELL] = plan_shell,
+        [INSTRUCTION_FROM] = plan_from,   [INSTRUCTION_RUN] = plan_run,
+        [INSTRUCTION_COPY] = plan_copy,   [INSTRUCTION_ENV] = plan_env,
+        [INSTRUCTION_ARG] = plan_arg,     [INSTRUCTION_WORKDIR] = plan_workdir,
+        [INSTRUCTION_USER] = plan_user,   [INSTRUCTION_SHELL] = plan_shell,
+        [INSTRUCTION_LABEL] = plan_label,
     };
     static const struct manifest nothing;
     const GArray *instructions = plan->dockerfile->instructions;

@@ -37,6 +37,7 @@ struct build_files {
     const char *blob; /* a tar archive: the files that matched, and the folders' members */
     size_t matches;
     const char *lone_file; /* its name, if the only match is a file; else NULL */
+    const char *member;    /* or else the path of the one file or folder in it to copy; or NULL */
 };
 
 bool build_step_give_files(struct build_step *step, struct build_files files, struct error *err);

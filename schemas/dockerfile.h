@@ -19,6 +19,7 @@ enum instruction_kind {
     INSTRUCTION_WORKDIR,
     INSTRUCTION_USER,
     INSTRUCTION_SHELL,
+    INSTRUCTION_LABEL,
     INSTRUCTION_IGNORED, /* one that changes nothing that a job sees */
 };
 

@@ -18,6 +18,7 @@ const struct text_rule account_rule = {128, .accepts = is_account,
                                        .shape = "USER or USER:GROUP, each a name or a number"};
 const struct text_rule workdir_rule = {1024, .accepts = is_absolute,
                                        .shape = "a path that starts with /"};
+const struct text_rule script_rule = {.longest = 64 * KIB};
 const struct text_rule step_rule = {128, "a-z0-9", "a-z0-9", .shape = "a step's key: a-z and 0-9"};
 
 static const struct field layer_fields[] = {
@@ -36,6 +37,8 @@ static const struct field manifest_fields[] = {
     {FIELD(map, manifest, env), .rule = &variable_rule, .item = &argument_field, .max = 4096},
     {FIELD(text, manifest, user), .rule = &account_rule},
     {FIELD(text, manifest, workdir), .rule = &workdir_rule},
+    {FIELD(text, manifest, start), .rule = &script_rule},
+    {FIELD(text, manifest, ready), .rule = &script_rule},
     {0},
 };
 static const struct table manifest_table = {manifest_fields, sizeof(struct manifest), NULL};
@@ -51,6 +54,10 @@ static const struct field order_fields[] = {
     {FIELD(text, template_order, user), .rule = &account_rule, .help = "Whom jobs run as."},
     {FIELD(text, template_order, workdir), .rule = &workdir_rule,
      .help = "Where the steps of a build on it start."},
+    {FIELD(text, template_order, start), .rule = &script_rule,
+     .help = "A shell command that each live sandbox runs in the background."},
+    {FIELD(text, template_order, ready), .rule = &script_rule,
+     .help = "A shell command that succeeds once such a sandbox can be used."},
     {FIELD(text, template_order, step), .rule = &step_rule,
      .help = "A key by which a later build finds it, as step:KEY."},
     {0},
@@ -125,6 +132,11 @@ GBytes *manifest_pack(const struct manifest *manifest)
     return g_bytes_new_take(text, strlen(text));
 }
 
+static const char *unless_empty(const char *text)
+{
+    return text && *text ? text : NULL;
+}
+
 struct manifest *manifest_derive(const struct manifest *parent, const struct template_order *order,
                                  const int64_t *sizes, struct error *err)
 {
@@ -142,8 +154,10 @@ struct manifest *manifest_derive(const struct manifest *parent, const struct tem
         return NULL;
     }
     json_auto_t *document = json_pack(
-        "{sO sO* ss* ss*}", "layers", layers, "env", json_object_size(env) ? env : NULL, "user",
-        order->user ?: parent->user, "workdir", order->workdir ?: parent->workdir);
+        "{sO sO* ss* ss* ss* ss*}", "layers", layers, "env", json_object_size(env) ? env : NULL,
+        "user", order->user ?: parent->user, "workdir", order->workdir ?: parent->workdir, "start",
+        unless_empty(order->start ?: parent->start), "ready",
+        unless_empty(order->ready ?: parent->ready));
     if (json_dumpb(document, NULL, 0, JSON_COMPACT) > TEMPLATE_MAX_BYTES) {
         error_record(err, ERROR_TOO_LARGE, "the template's variables are larger than %s",
                      units_format_size(TEMPLATE_MAX_BYTES).text);

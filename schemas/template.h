@@ -22,9 +22,12 @@ struct manifest {
     json_t *env;         /* NULL, or an object of strings */
     const char *user;    /* USER[:GROUP]; if NULL, jobs run as uid 1000 and build steps as root */
     const char *workdir; /* where build steps start; NULL for / */
+
+    /* For /bin/sh, or NULL. A live sandbox runs the first, and waits until the second succeeds. */
+    const char *start, *ready;
 };
 
-extern const struct text_rule account_rule, workdir_rule;
+extern const struct text_rule account_rule, workdir_rule, script_rule;
 
 /* As job_read(). A manifest is counted, never changes, and may be read on any thread. */
 struct manifest *manifest_read(json_t *document, struct error *err);
@@ -49,7 +52,8 @@ struct template_order {
     json_t *layers;   /* NULL, or a list of blobs */
     json_t *env;
     const char *user, *workdir;
-    const char *step; /* a key to find it by in a later build, or NULL */
+    const char *start, *ready; /* "" to have none, whatever `from` has */
+    const char *step;          /* a key to find it by in a later build, or NULL */
 };
 
 extern const struct table template_order_table;

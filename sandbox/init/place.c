@@ -118,12 +118,33 @@ static bool move_member(struct placing *placing, const char *name, struct error 
     return moved;
 }
 
-static bool move_lone_file(struct placing *placing, const char *name, struct error *err)
+static bool move_lone_file(struct placing *placing, mode_t type, struct error *err)
 {
-    char folder[PATH_MAX];
-    memcpy(folder, placing->from, sizeof folder);
-    return append(placing->from, name, err) && move_file(placing, S_IFREG, err) &&
-           (rmdir(folder) == 0 || error_from_errno(err, "%s", folder));
+    return (!is_folder(placing->to) || append(placing->to, strrchr(placing->from, '/') + 1, err)) &&
+           move_file(placing, type, err);
+}
+
+/* Up to the first step of its path, which is the job's own folder. */
+static bool remove_parents(char *path, struct error *err)
+{
+    for (*strrchr(path, '/') = '\0'; strrchr(path, '/') > path; *strrchr(path, '/') = '\0') {
+        if (rmdir(path) < 0) {
+            return error_from_errno(err, "%s", path);
+        }
+    }
+    return true;
+}
+
+static bool move_all(struct placing *placing, struct error *err)
+{
+    struct stat status;
+    if (lstat(placing->from, &status) < 0) {
+        return error_from_errno(err, "%s", placing->from);
+    }
+    return (S_ISDIR(status.st_mode)
+                ? ensure_folder(placing, 0755, err) && move_members(placing, err)
+                : move_lone_file(placing, status.st_mode, err)) &&
+           remove_parents(placing->from, err);
 }
 
 bool place_files(const char *const *argv, struct error *err)
@@ -150,8 +171,9 @@ bool place_files(const char *const *argv, struct error *err)
     if (!account_find(argv[OWNER], &placing.owner, err) || !ensure_parents(&placing, err)) {
         return false;
     }
-    if (*argv[LONE_FILE] && !is_folder(placing.to)) {
-        return move_lone_file(&placing, argv[LONE_FILE], err);
+    if (argv[FROM][0] != '/') {
+        return ensure_folder(&placing, 0755, err);
     }
-    return ensure_folder(&placing, 0755, err) && (!*argv[FROM] || move_members(&placing, err));
+    return (!*argv[LONE_FILE] || append(placing.from, argv[LONE_FILE], err)) &&
+           move_all(&placing, err);
 }

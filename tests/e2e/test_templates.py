@@ -220,3 +220,17 @@ def test_only_an_admin_makes_templates_and_nobody_replaces_base(api, tag):
     base = api.get("/v1/templates/base").json()["id"]
     assert output_of(api, "id -u", base) == "1000\n"
     api.post("/v1/templates", {"from": base, "user": "root"}).expect(201)
+
+
+def test_start_and_ready_are_inherited_until_an_empty_label_and_jobs_ignore_them(api, build, tag):
+    def manifest():
+        return api.get(f"/v1/templates/{tag}").json()["manifest"]
+
+    build("FROM base\nLABEL other=x").expect(0)
+    plain = manifest()
+    assert plain.keys() == {"layers"}
+    build("""FROM base\nLABEL mayfly.start='touch /tmp/$UP' mayfly.ready="exit 1" a=b""").expect(0)
+    assert manifest() == plain | {"start": "touch /tmp/$UP", "ready": "exit 1"}
+    assert output_of(api, "ls /tmp", tag, env={"UP": "up"}) == ""
+    build(f"FROM {tag}\nLABEL mayfly.ready=").expect(0)
+    assert manifest() == plain | {"start": "touch /tmp/$UP"}
