@@ -13,14 +13,16 @@
 #define WHITEOUT_PREFIX ".wh."
 #define OPAQUE_NAME ".wh..wh..opq"
 #define OPAQUE_ATTRIBUTE "user.overlay.opaque"
+#define PLAIN_ATTRIBUTE "user.overlay.plain"
 #define BLOCK_BYTES 4096
+#define WHITEOUT_LINKS_MAX 30000
 
 /* What the archive has said of one path. */
 struct sighting {
     gint64 key;
     mode_t mode; /* 0 for a whiteout */
     uint16_t uid, gid;
-    time_t modified_s;
+    struct timespec modified;
 };
 
 struct rewriting {
@@ -28,7 +30,9 @@ struct rewriting {
     struct tar_reader *reader;
     struct tar_writer *writer;
     GHashTable *seen; /* of struct sighting */
-    int64_t files, bytes, most_bytes;
+    int64_t files, bytes, most_bytes, hole_bytes;
+    char whiteout[PATH_MAX]; /* the one that others are links to */
+    int whiteout_links;      /* how many more may be */
 };
 
 /* Paths can be long, and an unkeyed hash of them could be made to collide. */
@@ -46,6 +50,9 @@ static const struct sighting *recall(const struct rewriting *rewriting, const ch
 
 static void note(struct rewriting *rewriting, const char *path, struct sighting sighting)
 {
+    if (g_str_equal(path, rewriting->whiteout)) {
+        rewriting->whiteout_links = 0;
+    }
     sighting.key = key_of(path);
     g_hash_table_add(rewriting->seen, g_memdup2(&sighting, sizeof sighting));
 }
@@ -57,7 +64,7 @@ static struct archive_entry *member_new(const char *path, struct sighting sighti
     archive_entry_set_mode(member, sighting.mode);
     archive_entry_set_uid(member, sighting.uid);
     archive_entry_set_gid(member, sighting.gid);
-    archive_entry_set_mtime(member, sighting.modified_s, 0);
+    archive_entry_set_mtime(member, sighting.modified.tv_sec, sighting.modified.tv_nsec);
     archive_entry_set_size(member, 0);
     return member;
 }
@@ -76,7 +83,7 @@ static bool charge(struct rewriting *rewriting, int64_t size, struct error *err)
 
 static bool emit(struct rewriting *rewriting, struct archive_entry *member, struct error *err)
 {
-    return tar_writer_add(rewriting->writer, member, tar_reader_contents(rewriting->reader), err);
+    return tar_writer_copy(rewriting->writer, member, rewriting->reader, err);
 }
 
 static bool emit_empty(struct rewriting *rewriting, const char *path, mode_t mode,
@@ -109,7 +116,17 @@ static bool emit_whiteout(struct rewriting *rewriting, const char *path, struct 
         return !S_ISDIR(seen->mode) || emit_opaque(rewriting, path, err);
     }
     note(rewriting, path, (struct sighting){0});
-    return emit_empty(rewriting, path, S_IFCHR, err);
+    /* They share an inode, as overlayfs has them, or a sandbox's own might not fit its disk again.
+     */
+    CLEANUP(tar_member_drop)
+    struct archive_entry *member = member_new(path, (struct sighting){.mode = S_IFCHR});
+    if (rewriting->whiteout_links-- > 0) {
+        archive_entry_copy_hardlink(member, rewriting->whiteout);
+    } else {
+        g_strlcpy(rewriting->whiteout, path, sizeof rewriting->whiteout);
+        rewriting->whiteout_links = WHITEOUT_LINKS_MAX;
+    }
+    return emit(rewriting, member, err);
 }
 
 static const char *last_step(const char *path)
@@ -122,9 +139,6 @@ static bool take_marker(struct rewriting *rewriting, const char *path, struct er
 {
     const char *name = last_step(path);
     const char *hidden = name + strlen(WHITEOUT_PREFIX);
-    if (rewriting->change == LAYER_FROM_OVERLAY) {
-        return error_set(err, ERROR_INVALID, "a layer cannot hold a name that starts with .wh.");
-    }
     if (g_str_equal(path, OPAQUE_NAME) ||
         g_strv_contains((const char *[]){"", ".", "..", NULL}, hidden)) {
         return error_set(err, ERROR_INVALID, "this whiteout names nothing that can be hidden");
@@ -145,26 +159,65 @@ static bool take_deletion(struct rewriting *rewriting, const char *path, struct 
     const char *name = last_step(path);
     g_autofree char *marker =
         g_strdup_printf("%.*s" WHITEOUT_PREFIX "%s", (int)(name - path), path, name);
+    if (g_str_equal(last_step(marker), OPAQUE_NAME)) {
+        return error_set(err, ERROR_INVALID, "a layer cannot delete a file of this name");
+    }
     note(rewriting, path, (struct sighting){0});
     return emit_empty(rewriting, marker, S_IFREG, err);
 }
 
-/* Returns whether `from` is marked as opaque. */
-static bool copy_attributes(struct archive_entry *from, struct archive_entry *to)
+static bool is_marked(struct archive_entry *member, const char *attribute)
 {
-    bool is_opaque = false;
+    bool is_found = false;
+    const char *name;
+    const void *value;
+    size_t size;
+    archive_entry_xattr_reset(member);
+    while (archive_entry_xattr_next(member, &name, &value, &size) == ARCHIVE_OK) {
+        is_found |= g_str_equal(name, attribute) && size == 1 && *(char *)value == 'y';
+    }
+    return is_found;
+}
+
+/* Overlayfs doubles its prefix on a user's attribute that has it. */
+static bool is_kept_attribute(const char *name)
+{
+    return g_str_equal(name, "security.capability") ||
+           g_str_has_prefix(name, "system.posix_acl_") ||
+           g_str_has_prefix(name, "user.overlay.overlay.") ||
+           (g_str_has_prefix(name, "user.") && !g_str_has_prefix(name, "user.overlay."));
+}
+
+static void copy_attributes(struct archive_entry *from, struct archive_entry *to)
+{
     const char *name;
     const void *value;
     size_t size;
     archive_entry_xattr_reset(from);
     while (archive_entry_xattr_next(from, &name, &value, &size) == ARCHIVE_OK) {
-        is_opaque |= g_str_equal(name, OPAQUE_ATTRIBUTE) && size == 1 && *(char *)value == 'y';
-        if (g_str_equal(name, "security.capability") ||
-            (g_str_has_prefix(name, "user.") && !g_str_has_prefix(name, "user.overlay."))) {
+        if (is_kept_attribute(name)) {
             archive_entry_xattr_add_entry(to, name, value, size);
         }
     }
-    return is_opaque;
+}
+
+static void copy_holes(struct archive_entry *from, struct archive_entry *to)
+{
+    archive_entry_sparse_reset(from);
+    for (la_int64_t offset, length;
+         archive_entry_sparse_next(from, &offset, &length) == ARCHIVE_OK;) {
+        archive_entry_sparse_add_entry(to, offset, length);
+    }
+}
+
+static bool is_stored(enum layer_change change)
+{
+    return change == LAYER_REPACK || change == LAYER_FROM_OVERLAY;
+}
+
+static bool looks_like_marker(const char *path)
+{
+    return g_str_has_prefix(last_step(path), WHITEOUT_PREFIX);
 }
 
 static bool sight(const struct rewriting *rewriting, struct archive_entry *from,
@@ -173,7 +226,8 @@ static bool sight(const struct rewriting *rewriting, struct archive_entry *from,
     mode_t type = archive_entry_hardlink(from) ? S_IFREG : archive_entry_filetype(from);
     mode_t permissions = archive_entry_perm(from);
     *sighting =
-        (struct sighting){.mode = type | permissions, .modified_s = archive_entry_mtime(from)};
+        (struct sighting){.mode = type | permissions,
+                          .modified = {archive_entry_mtime(from), archive_entry_mtime_nsec(from)}};
     if (rewriting->change == LAYER_TO_FOLDER) {
         sighting->mode = type | (S_ISDIR(type) || (permissions & S_IXUSR) ? 0755 : 0644);
         return true;
@@ -193,7 +247,11 @@ static bool take_file(struct rewriting *rewriting, struct archive_entry *from, c
         return false;
     }
     CLEANUP(tar_member_drop) struct archive_entry *member = member_new(path, sighting);
-    bool is_opaque = copy_attributes(from, member) && rewriting->change == LAYER_FROM_OVERLAY;
+    copy_attributes(from, member);
+    if (is_stored(rewriting->change) && looks_like_marker(path)) {
+        archive_entry_xattr_add_entry(member, PLAIN_ATTRIBUTE, "y", 1);
+    }
+    bool is_opaque = rewriting->change == LAYER_FROM_OVERLAY && is_marked(from, OPAQUE_ATTRIBUTE);
     const struct sighting *earlier = recall(rewriting, path);
     if (earlier && S_ISDIR(earlier->mode) && !S_ISDIR(sighting.mode)) {
         return error_set(err, ERROR_INVALID, "it comes both as a folder and as a file");
@@ -204,6 +262,7 @@ static bool take_file(struct rewriting *rewriting, struct archive_entry *from, c
         archive_entry_copy_symlink(member, archive_entry_symlink(from));
     } else if (S_ISREG(sighting.mode)) {
         archive_entry_set_size(member, archive_entry_size(from));
+        copy_holes(from, member);
     } else if (S_ISDIR(sighting.mode) && earlier && earlier->mode == 0) {
         mark_opaque(member);
     }
@@ -219,8 +278,8 @@ static bool take_member(struct rewriting *rewriting, struct archive_entry *from,
     g_autofree char *twin = link ? tar_clean_name(link, err) : NULL;
     const struct sighting *original = twin ? recall(rewriting, twin) : NULL;
     mode_t type = archive_entry_filetype(from);
-    if (rewriting->change != LAYER_TO_FOLDER &&
-        g_str_has_prefix(last_step(path), WHITEOUT_PREFIX)) {
+    bool has_markers = rewriting->change == LAYER_REPACK || rewriting->change == LAYER_TO_OVERLAY;
+    if (has_markers && looks_like_marker(path) && !is_marked(from, PLAIN_ATTRIBUTE)) {
         return take_marker(rewriting, path, err);
     }
     if (link && !original) {
@@ -258,10 +317,27 @@ static bool take_parents(struct rewriting *rewriting, const char *path, struct e
     return true;
 }
 
-/* Also of a member that is left out, since it takes as long to read. */
-static int64_t weight_of(struct archive_entry *member)
+/* Holes are free, up to a bound on the time that they take. */
+static int64_t room_of(struct rewriting *rewriting, struct archive_entry *member)
 {
-    int64_t weight = MIN(archive_entry_size(member), LAYER_MAX_BYTES);
+    int64_t size = archive_entry_size(member);
+    if (rewriting->change == LAYER_TO_FOLDER || archive_entry_sparse_reset(member) == 0 ||
+        size > LAYER_MAX_HOLE_BYTES - rewriting->hole_bytes) {
+        return MIN(size, LAYER_MAX_BYTES);
+    }
+    rewriting->hole_bytes += size;
+    int64_t room = 0;
+    for (la_int64_t length;
+         archive_entry_sparse_next(member, &(la_int64_t){0}, &length) == ARCHIVE_OK;) {
+        room += length + BLOCK_BYTES;
+    }
+    return room;
+}
+
+/* Also of a member that is left out, since it takes as long to read. */
+static int64_t weight_of(struct rewriting *rewriting, struct archive_entry *member)
+{
+    int64_t weight = room_of(rewriting, member);
     const char *name;
     size_t size;
     archive_entry_xattr_reset(member);
@@ -285,7 +361,8 @@ static bool take_members(struct rewriting *rewriting, struct error *err)
         if (!path) {
             return false;
         }
-        if (!charge(rewriting, weight_of(member), err) || !take_parents(rewriting, path, err) ||
+        if (!charge(rewriting, weight_of(rewriting, member), err) ||
+            !take_parents(rewriting, path, err) ||
             (*path && !take_member(rewriting, member, path, err))) {
             return error_wrap(err, "%.200s", *path ? path : ".");
         }
@@ -298,8 +375,7 @@ bool layer_rewrite(struct byte_source source, struct byte_sink sink, enum layer_
 {
     CLEANUP(tar_reader_drop) struct tar_reader *reader = tar_reader_new(source);
     CLEANUP(tar_writer_drop)
-    struct tar_writer *writer =
-        tar_writer_new(sink, change == LAYER_REPACK || change == LAYER_FROM_OVERLAY);
+    struct tar_writer *writer = tar_writer_new(sink, is_stored(change));
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     struct rewriting rewriting = {change, reader, writer, seen, .most_bytes = most_bytes};
     bool is_done = take_members(&rewriting, err);

@@ -2,7 +2,7 @@
  * Layers, from one form to another. A stored layer is as in OCI: a tar archive in which
  * DIR/.wh.NAME deletes NAME from the layers below, and DIR/.wh..wh..opq hides all that they have in
  * DIR. On disk it is as overlayfs wants it: a device 0:0 for the first, and an attribute of DIR for
- * the second.
+ * the second. A stored file whose own name starts with .wh. is told from those by an attribute.
  */
 #pragma once
 
@@ -10,6 +10,7 @@
 #include "lib/tar/stream.h"
 
 #define LAYER_MAX_BYTES (64 * GIB)
+#define LAYER_MAX_HOLE_BYTES (16 * TIB)
 #define LAYER_MAX_MEMBERS 1000000
 
 enum layer_change {
@@ -20,9 +21,10 @@ enum layer_change {
 };
 
 /*
- * Keeps files, folders, links of both kinds, FIFOs, owners, modes, times, file capabilities and
- * `user.` attributes. Devices are left out. ERROR_TOO_LARGE once the files would take more than
- * `most_bytes` of disk, and else *bytes is about what they take. May leave input unread.
+ * Keeps files, folders, links of both kinds, FIFOs, owners, modes, times, file capabilities, ACLs,
+ * `user.` attributes and, but for LAYER_TO_FOLDER, holes. Devices are left out. ERROR_TOO_LARGE
+ * once the files would take more than `most_bytes` of disk, and else *bytes is about what they
+ * take. May leave input unread.
  */
 bool layer_rewrite(struct byte_source source, struct byte_sink sink, enum layer_change change,
                    int64_t most_bytes, int64_t *bytes, struct error *err);

@@ -209,7 +209,7 @@ struct tar_writer *tar_writer_new(struct byte_sink sink, bool as_zstd)
     struct tar_writer *writer = g_new0(struct tar_writer, 1);
     writer->sink = sink;
     writer->archive = archive_write_new();
-    archive_write_set_format_pax_restricted(writer->archive);
+    archive_write_set_format_pax(writer->archive);
     archive_write_set_options(writer->archive, "xattrheader=SCHILY");
     if (as_zstd) {
         archive_write_add_filter_zstd(writer->archive);
@@ -238,23 +238,75 @@ static bool check_written(const struct tar_writer *writer, bool is_taken, struct
     return is_taken || error_set(err, ERROR_INVALID, "%s", archive_error_string(writer->archive));
 }
 
+static bool put_header(struct tar_writer *writer, struct archive_entry *member, struct error *err)
+{
+    return check_written(writer, archive_write_header(writer->archive, member) >= ARCHIVE_WARN,
+                         err);
+}
+
+static bool put(struct tar_writer *writer, const void *data, size_t size, struct error *err)
+{
+    return check_written(writer, archive_write_data(writer->archive, data, size) >= 0, err);
+}
+
 bool tar_writer_add(struct tar_writer *writer, struct archive_entry *member,
                     struct byte_source contents, struct error *err)
 {
-    struct archive *archive = writer->archive;
     int64_t left = archive_entry_size(member);
-    if (!check_written(writer, archive_write_header(archive, member) >= ARCHIVE_WARN, err)) {
+    if (!put_header(writer, member, err)) {
         return false;
     }
     for (size_t got = 0; left > 0; left -= (int64_t)got) {
         size_t wanted = (size_t)MIN(left, CHUNK_BYTES);
         if (!contents.read(contents.context, writer->chunk, wanted, &got, err) ||
-            !check_written(writer, archive_write_data(archive, writer->chunk, got) >= 0, err)) {
+            !put(writer, writer->chunk, got, err)) {
             return false;
         }
         if (got == 0) {
             return error_set(err, ERROR_INVALID, "it is shorter than it was said to be");
         }
+    }
+    return true;
+}
+
+/* libarchive wants to be given a hole's zeros, though it does not look at them. */
+static bool put_zeros(struct tar_writer *writer, int64_t count, struct error *err)
+{
+    memset(writer->chunk, 0, (size_t)MIN(count, CHUNK_BYTES));
+    for (; count > 0; count -= CHUNK_BYTES) {
+        if (!put(writer, writer->chunk, (size_t)MIN(count, CHUNK_BYTES), err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool tar_writer_copy(struct tar_writer *writer, struct archive_entry *member,
+                     struct tar_reader *reader, struct error *err)
+{
+    int64_t size = archive_entry_size(member);
+    if (!put_header(writer, member, err)) {
+        return false;
+    }
+    for (int64_t done = 0; done < size;) {
+        const void *data;
+        size_t count;
+        la_int64_t offset;
+        int status = archive_read_data_block(reader->archive, &data, &count, &offset);
+        if (status == ARCHIVE_EOF) {
+            return put_zeros(writer, size - done, err);
+        }
+        if (status != ARCHIVE_OK) {
+            return fail_to_read(reader, reader->archive, err);
+        }
+        if (offset < done || offset > size - (int64_t)count) {
+            return error_set(err, ERROR_INVALID, "the map of its holes is out of order");
+        }
+        if (!put_zeros(writer, offset - done, err) ||
+            (count > 0 && !put(writer, data, count, err))) {
+            return false;
+        }
+        done = offset + (int64_t)count;
     }
     return true;
 }

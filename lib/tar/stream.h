@@ -49,6 +49,10 @@ void tar_writer_drop(struct tar_writer **writer);
 /* Takes as many bytes from `contents` as the member's size says. Fails if there are fewer. */
 bool tar_writer_add(struct tar_writer *writer, struct archive_entry *member,
                     struct byte_source contents, struct error *err);
+
+/* The same with the reader's present member, whose holes take no time if `member` lists them. */
+bool tar_writer_copy(struct tar_writer *writer, struct archive_entry *member,
+                     struct tar_reader *reader, struct error *err);
 bool tar_writer_finish(struct tar_writer *writer, struct error *err);
 
 /* For CLEANUP(): frees *member. */

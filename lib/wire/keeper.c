@@ -42,7 +42,7 @@ bool keeper_root_check(const struct keeper_root *root, struct error *err)
     bool fits = (root->kind == ROOT_LAYERS && count >= 1 && count <= LAYERS_MAX) ||
                 (root->kind == ROOT_HOST_TOOLS && count == 0) ||
                 ((root->kind == ROOT_IMPORT || root->kind == ROOT_EVICT) && count == 1);
-    if (!fits || root->mount_count > MOUNTS_MAX) {
+    if (!fits || root->snapshot_depth > count || root->mount_count > MOUNTS_MAX) {
         return error_set(err, ERROR_INVALID, "a root needs 1 to %d layers, and %d mounts at most",
                          LAYERS_MAX, MOUNTS_MAX);
     }

@@ -54,6 +54,7 @@ enum root_kind {
     ROOT_IMPORT,     /* the same, and an empty folder that is to become the one layer named */
     ROOT_EVICT,      /* no sandbox: the keeper removes the one layer named, and hangs up */
     ROOT_EXPORT,     /* what KEEPER_EXPORT turns a job's into: the host's /usr, and its changes */
+    ROOT_SEED,       /* the same, and those can be written */
 };
 
 /* Unused bytes are zero, so that two can be compared with memcmp(). */
@@ -63,6 +64,7 @@ struct keeper_root {
     uint32_t has_lanes; /* so init may mount: see sandbox/init/privilege.h */
     uint32_t is_live;   /* so set-user-id programs work, and init has room for many tasks */
     uint32_t layer_count, mount_count;
+    uint32_t snapshot_depth; /* so many of the top layers lie above our /etc/hosts and hostname */
     char layers[LAYERS_MAX][LAYER_DIGEST_LENGTH + 1];
     char mounts[MOUNTS_MAX][LAYER_DIGEST_LENGTH + 1]; /* layers that are shown apart, read-only */
 };
@@ -94,6 +96,15 @@ enum keeper_request_type {
     KEEPER_RECYCLE, /* destroy the sandbox; from the deadline on, make another like it */
     KEEPER_COMMIT,  /* destroy the sandbox, and publish the layer that it filled */
     KEEPER_EXPORT,  /* destroy the sandbox, and make a helper that sees what it wrote */
+
+    /*
+     * Of a live sandbox. The first two carry a socket, at which a deputy then serves: a fork of the
+     * keeper, with one helper sandbox that has these limits. Any of the four dismisses the last.
+     */
+    KEEPER_SHOW,    /* freeze the sandbox; the helper sees what it wrote */
+    KEEPER_SEED,    /* destroy the sandbox; the helper fills an empty upper layer */
+    KEEPER_THAW,    /* after the first */
+    KEEPER_RESTART, /* after the second: make a sandbox on those files, which is the last */
     KEEPER_REQUEST_LIMIT,
 };
 
@@ -120,6 +131,7 @@ struct keeper_usage {
     int64_t peak_memory_bytes;
     int64_t oom_kills;
     int64_t refused_forks;
+    int64_t memory_bytes, cache_bytes, disk_bytes; /* at present; only of a live sandbox */
 };
 
 struct keeper_reply {

@@ -16,13 +16,13 @@
 #include "lib/base/lanes.h"
 #include "lib/base/units.h"
 #include "sandbox/launcher/file.h"
+#include "sandbox/launcher/freezer.h"
 #include "sandbox/launcher/slot.h"
 
 #define INIT_MEMORY_BYTES (64 * MIB)
 #define INIT_PROCESSES (8 + 2 * LANES_MAX) /* a lane has a shepherd, and is born here */
-#define LIVE_INIT_MEMORY_BYTES (192 * MIB) /* also for errands, and every stream's window */
-#define LIVE_ERRANDS 128
-#define SHEPHERD_BYTES (256 * KIB)
+#define LIVE_INIT_MEMORY_BYTES (320 * MIB) /* for every task's process, pipes and window */
+#define LIVE_INIT_PROCESSES 512            /* 128 errands, and 128 commands as if they were lanes */
 #define CPU_PERIOD_US 100000
 #define NEARLY_EMPTY_BYTES MIB /* the kernel alone holds up to 256 KiB for each processor */
 #define DYING_PATIENCE_MS (5 * SECOND_MS)
@@ -42,6 +42,7 @@ static const struct dialect {
     const char *weight_file;
     int64_t core_weight, most_weight;
     struct counter cpu_ns, throttled_ns, peak_memory_bytes, oom_kills, refused_forks;
+    struct counter memory_bytes, cache_bytes;
 } dialects[] = {
     [1] =
         {
@@ -56,6 +57,8 @@ static const struct dialect {
             .throttled_ns = {CONTROLLER_CPU, "cpu.stat", "throttled_time", 1},
             .peak_memory_bytes = {CONTROLLER_MEMORY, "memory.max_usage_in_bytes", NULL, 1},
             .oom_kills = {CONTROLLER_MEMORY, "memory.oom_control", "oom_kill", 1},
+            .memory_bytes = {CONTROLLER_MEMORY, "memory.usage_in_bytes", NULL, 1},
+            .cache_bytes = {CONTROLLER_MEMORY, "memory.stat", "cache", 1},
             .refused_forks = {CONTROLLER_PIDS, "pids.events", "max", 1},
         },
     [2] =
@@ -70,6 +73,8 @@ static const struct dialect {
             .throttled_ns = {CONTROLLER_CPU, "cpu.stat", "throttled_usec", 1000},
             .peak_memory_bytes = {CONTROLLER_MEMORY, "memory.peak", NULL, 1},
             .oom_kills = {CONTROLLER_MEMORY, "memory.events", "oom_kill", 1},
+            .memory_bytes = {CONTROLLER_MEMORY, "memory.current", NULL, 1},
+            .cache_bytes = {CONTROLLER_MEMORY, "memory.stat", "file", 1},
             .refused_forks = {CONTROLLER_PIDS, "pids.events", "max", 1},
         },
 };
@@ -108,9 +113,19 @@ static bool remove_group(int dir_fd, const char *name, struct error *err)
     return true;
 }
 
+/* A keeper that was killed may have left processes frozen, and on v1 they are yet to die. */
+static bool remove_freezer(const struct hierarchy *hierarchy, const char *name, struct error *err)
+{
+    AUTO_CLOSE int fd = folder_open(hierarchy->freezer_tree, name, err);
+    return fd < 0 || (freezer_thaw(1, fd, err) && remove_group(hierarchy->freezer_tree, name, err));
+}
+
 static bool remove_slot(const struct hierarchy *hierarchy, unsigned number, struct error *err)
 {
     struct slot_name name = slot_name(number);
+    if (!remove_freezer(hierarchy, name.text, err)) {
+        return false;
+    }
     for (size_t tree = 0; tree < hierarchy->tree_count; tree++) {
         AUTO_CLOSE int fd = folder_open(hierarchy->slot_homes[tree], name.text, err);
         if (fd >= 0 && !(remove_group(fd, "work", err) && remove_group(fd, "init", err) &&
@@ -173,15 +188,11 @@ static bool limit_cpu(const struct cgroup *cgroup, int64_t millis, struct error 
 }
 
 /* No one job may take so many that its neighbours cannot fork. */
-static int64_t granted_processes(const struct cgroup *cgroup)
+static bool limit_processes(const struct cgroup *cgroup, int64_t count, struct error *err)
 {
-    return MIN(cgroup->limits.processes,
-               MAX(cgroup->hierarchy->processes / 4, PROCESSES_ALWAYS_GRANTED));
-}
-
-static bool limit_processes(int dir_fd, int64_t count, struct error *err)
-{
-    return file_write(dir_fd, "pids.max", err, "%" PRId64, count);
+    int64_t most = MAX(cgroup->hierarchy->processes / 4, PROCESSES_ALWAYS_GRANTED);
+    return file_write(work_dir(cgroup, CONTROLLER_PIDS), "pids.max", err, "%" PRId64,
+                      MIN(count, most));
 }
 
 static bool limit_init(const struct cgroup *cgroup, int64_t bytes, int64_t processes,
@@ -191,17 +202,16 @@ static bool limit_init(const struct cgroup *cgroup, int64_t bytes, int64_t proce
     return limit_memory(hierarchy->version,
                         cgroup->init_dirs[hierarchy->tree_of[CONTROLLER_MEMORY]], cgroup->is_live,
                         bytes, err) &&
-           limit_processes(cgroup->init_dirs[hierarchy->tree_of[CONTROLLER_PIDS]], processes, err);
+           file_write(cgroup->init_dirs[hierarchy->tree_of[CONTROLLER_PIDS]], "pids.max", err,
+                      "%" PRId64, processes);
 }
 
-/* Any process may be a command with a shepherd, and errands may be the ones to fill /dev/shm. */
+/* Its errands may be the ones to fill /dev/shm. */
 static bool limit_live_init(const struct cgroup *cgroup, struct error *err)
 {
-    int64_t shepherds = granted_processes(cgroup);
     return limit_init(cgroup,
-                      LIVE_INIT_MEMORY_BYTES + shepherds * SHEPHERD_BYTES +
-                          cgroup->limits.memory_bytes / LIVE_SHM_DIVISOR,
-                      INIT_PROCESSES + LIVE_ERRANDS + shepherds, err);
+                      LIVE_INIT_MEMORY_BYTES + cgroup->limits.memory_bytes / LIVE_SHM_DIVISOR,
+                      LIVE_INIT_PROCESSES, err);
 }
 
 /* Busy cores are shared in proportion to the limits. A core's worth weighs as one process does. */
@@ -236,11 +246,26 @@ static bool make_tree(struct cgroup *cgroup, size_t tree, struct error *err)
                      err);
 }
 
+static bool make_freezer(struct cgroup *cgroup, struct error *err)
+{
+    const struct hierarchy *hierarchy = cgroup->hierarchy;
+    if (hierarchy->version == 2) {
+        cgroup->freezer_dir = folder_open(cgroup->slot_dirs[0], ".", err);
+        return cgroup->freezer_dir >= 0;
+    }
+    return hierarchy->freezer_tree < 0 ||
+           make_group(hierarchy->freezer_tree, slot_name(cgroup->slot_number).text,
+                      &cgroup->freezer_dir, err);
+}
+
 bool cgroup_create(struct cgroup *cgroup, const struct hierarchy *hierarchy, unsigned slot_number,
                    bool is_live, struct error *err)
 {
-    *cgroup = (struct cgroup){
-        .hierarchy = hierarchy, .slot_number = slot_number, .is_live = is_live, .oom_fd = -1};
+    *cgroup = (struct cgroup){.hierarchy = hierarchy,
+                              .slot_number = slot_number,
+                              .is_live = is_live,
+                              .oom_fd = -1,
+                              .freezer_dir = -1};
     for (size_t tree = 0; tree < CONTROLLER_COUNT; tree++) {
         cgroup->slot_dirs[tree] = cgroup->init_dirs[tree] = cgroup->init_doors[tree] = -1;
         cgroup->work_dirs[tree] = cgroup->work_doors[tree] = -1;
@@ -254,7 +279,8 @@ bool cgroup_create(struct cgroup *cgroup, const struct hierarchy *hierarchy, uns
             return false;
         }
     }
-    return is_live || limit_init(cgroup, INIT_MEMORY_BYTES, INIT_PROCESSES, err);
+    return is_live ? make_freezer(cgroup, err)
+                   : limit_init(cgroup, INIT_MEMORY_BYTES, INIT_PROCESSES, err);
 }
 
 void cgroup_destroy(struct cgroup *cgroup)
@@ -267,6 +293,7 @@ void cgroup_destroy(struct cgroup *cgroup)
         }
     }
     fd_close(&cgroup->oom_fd);
+    fd_close(&cgroup->freezer_dir);
     struct error left_for_the_sweep;
     remove_slot(cgroup->hierarchy, cgroup->slot_number, &left_for_the_sweep);
 }
@@ -346,8 +373,9 @@ bool cgroup_limit(struct cgroup *cgroup, const struct keeper_limits *limits, str
            (limits->cpu_millis == was.cpu_millis || limit_cpu(cgroup, limits->cpu_millis, err)) &&
            cgroup_weigh(cgroup, limits->cpu_millis, err) &&
            (limits->processes == was.processes ||
-            limit_processes(work_dir(cgroup, CONTROLLER_PIDS), granted_processes(cgroup), err)) &&
-           (!cgroup->is_live || limit_live_init(cgroup, err));
+            limit_processes(cgroup, limits->processes, err)) &&
+           (!cgroup->is_live || limits->memory_bytes == was.memory_bytes ||
+            limit_live_init(cgroup, err));
 }
 
 bool cgroup_read_cpu(const struct cgroup *cgroup, struct cpu_times *times, struct error *err)
@@ -366,7 +394,26 @@ bool cgroup_measure(const struct cgroup *cgroup, struct keeper_usage *usage, str
            read_counter(cgroup, &dialect->oom_kills, inherited->oom_kills, &usage->oom_kills,
                         err) &&
            read_counter(cgroup, &dialect->refused_forks, inherited->refused_forks,
-                        &usage->refused_forks, err);
+                        &usage->refused_forks, err) &&
+           (!cgroup->is_live ||
+            (read_counter(cgroup, &dialect->memory_bytes, 0, &usage->memory_bytes, err) &&
+             read_counter(cgroup, &dialect->cache_bytes, 0, &usage->cache_bytes, err)));
+}
+
+bool cgroup_freeze(const struct cgroup *cgroup, int lifeline, struct error *err)
+{
+    if (cgroup->freezer_dir < 0) {
+        return error_set(err, ERROR_SYSTEM,
+                         "the worker's host cannot freeze a sandbox: mount the "
+                         "freezer controller by itself at /sys/fs/cgroup/freezer");
+    }
+    return freezer_halt(cgroup->hierarchy->version, cgroup->freezer_dir, lifeline, err);
+}
+
+bool cgroup_thaw(const struct cgroup *cgroup, struct error *err)
+{
+    return cgroup->freezer_dir < 0 ||
+           freezer_thaw(cgroup->hierarchy->version, cgroup->freezer_dir, err);
 }
 
 bool cgroup_join(const struct cgroup *cgroup, enum leaf leaf, struct error *err)
@@ -378,7 +425,8 @@ bool cgroup_join(const struct cgroup *cgroup, enum leaf leaf, struct error *err)
             return error_from_errno(err, "join a sandbox's cgroup");
         }
     }
-    return true;
+    return hierarchy->version == 2 || cgroup->freezer_dir < 0 ||
+           file_write(cgroup->freezer_dir, "tasks", err, "0");
 }
 
 pid_t cgroup_fork(const struct cgroup *cgroup, enum leaf leaf, uint64_t flags)

@@ -23,6 +23,7 @@ struct cgroup {
     struct keeper_usage inherited; /* what earlier sandboxes left on the counters */
     int64_t weighed_millis;        /* the CPU limit that the slot's weight is for */
     int oom_fd;
+    int freezer_dir; /* of a live sandbox, where the host has a freezer; or -1 */
 };
 
 /* Whether or not it fails, cgroup_destroy() is due. */
@@ -35,6 +36,10 @@ bool cgroup_reset(struct cgroup *cgroup, struct error *err);
 
 bool cgroup_limit(struct cgroup *cgroup, const struct keeper_limits *limits, struct error *err);
 bool cgroup_measure(const struct cgroup *cgroup, struct keeper_usage *usage, struct error *err);
+
+/* As freezer_halt() and freezer_thaw(), for init and all else. */
+bool cgroup_freeze(const struct cgroup *cgroup, int lifeline, struct error *err);
+bool cgroup_thaw(const struct cgroup *cgroup, struct error *err);
 
 /* Counters that only grow. The second adds up the time for which each core was withheld. */
 struct cpu_times {

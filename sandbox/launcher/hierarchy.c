@@ -130,6 +130,18 @@ static bool add_controller(struct hierarchy *hierarchy, enum controller controll
     return true;
 }
 
+/* Jobs do without, so it is only missed when a live sandbox is to be saved. */
+static int open_freezer(const struct hierarchy *hierarchy)
+{
+    AUTO_CLOSE int fd = hierarchy->version == 1 ? open_own("freezer", &(struct error){0}) : -1;
+    for (size_t tree = 0; tree < hierarchy->tree_count; tree++) {
+        if (same_filesystem(hierarchy->trees[tree], fd)) {
+            return -1;
+        }
+    }
+    return fd_steal(&fd);
+}
+
 /* The limit that one cgroup sets, or INT64_MAX. */
 typedef int64_t limit_reader(int dir_fd, unsigned version);
 
@@ -257,6 +269,7 @@ bool hierarchy_open(struct hierarchy *hierarchy, pid_t worker, struct error *err
             return false;
         }
     }
+    hierarchy->freezer_tree = open_freezer(hierarchy);
     measure_capacity(hierarchy);
     if (hierarchy->version == 2 && !delegate(hierarchy, worker, err)) {
         return error_wrap(err, DELEGATION_REMEDY);
@@ -292,6 +305,9 @@ void hierarchy_close(struct hierarchy *hierarchy)
     }
     for (size_t tree = 0; tree < hierarchy->tree_count; tree++) {
         close(hierarchy->trees[tree]);
+    }
+    if (hierarchy->freezer_tree > 0) {
+        close(hierarchy->freezer_tree);
     }
     *hierarchy = (struct hierarchy){0};
 }

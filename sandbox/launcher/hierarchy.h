@@ -24,6 +24,7 @@ struct hierarchy {
     int trees[CONTROLLER_COUNT];
     int slot_homes[CONTROLLER_COUNT]; /* where each tree's slots go: in it, or in mayfly-jobs */
     size_t tree_of[CONTROLLER_COUNT];
+    int freezer_tree;     /* v1: the freezer's, which only live sandboxes join; or -1 */
     bool vacated;         /* v2: its processes were moved into a leaf */
     int64_t cpu_millis;   /* what it allows, or the machine if that is less */
     int64_t memory_bytes; /* the same */

@@ -26,6 +26,8 @@
 struct keeper {
     const struct host *host;
     int socket;
+    int lifeline;  /* hangs up when the launcher stops, or a deputy's keeper has done with it */
+    int enclosure; /* the descriptor that came with the request at hand, or -1 */
     int timer;
     struct slot slot;
     struct cgroup cgroup;
@@ -34,10 +36,14 @@ struct keeper {
     struct keeper_limits limits;
     bool has_network;
     struct gateway gateway;
+    pid_t deputy;    /* 0 when there is none */
+    int deputy_line; /* our end of its lifeline */
+    bool is_seeded;  /* the volume was given a tenant's files, so it serves no other */
 
     /* Of the present sandbox */
     pid_t init; /* 0 when there is none */
     bool armed;
+    bool may_be_frozen;
     bool oom_reported;
     int64_t deadline_ms;
     int64_t oom_look_ms;
@@ -61,6 +67,24 @@ static bool reply(const struct keeper *keeper, enum keeper_reply_type type, int 
     return packet_send(keeper->socket, &message, sizeof message, fd, err);
 }
 
+static void dismiss_deputy(struct keeper *keeper)
+{
+    fd_close(&keeper->deputy_line);
+    if (keeper->deputy > 0) {
+        waitpid(keeper->deputy, NULL, 0);
+    }
+    keeper->deputy = 0;
+}
+
+/* A deputy may still be freezing it. No deadline is missed meanwhile by what stands still. */
+static bool thaw_sandbox(struct keeper *keeper, struct error *err)
+{
+    dismiss_deputy(keeper);
+    bool is_thawed = !keeper->may_be_frozen || cgroup_thaw(&keeper->cgroup, err);
+    keeper->may_be_frozen = false;
+    return is_thawed;
+}
+
 /* The wait ends only when every process of the pid namespace is gone, and the mounts with them. */
 static void destroy_sandbox(struct keeper *keeper)
 {
@@ -69,9 +93,12 @@ static void destroy_sandbox(struct keeper *keeper)
         cgroup_weigh(&keeper->cgroup, keeper->limits.cpu_millis, &(struct error){0});
     }
     keeper->governor = (struct governor){.due_ms = NEVER};
-    gateway_kill(&keeper->gateway);
     if (keeper->init > 0) {
         kill(keeper->init, SIGKILL);
+    }
+    thaw_sandbox(keeper, &(struct error){0});
+    gateway_kill(&keeper->gateway);
+    if (keeper->init > 0) {
         waitpid(keeper->init, NULL, 0);
     }
     keeper->init = 0;
@@ -85,19 +112,25 @@ static bool apply_limits(struct keeper *keeper, struct error *err)
     with_gateway.processes += keeper->has_network;
     return cgroup_limit(&keeper->cgroup, &with_gateway, err) &&
            root_limit(&keeper->root, cpu_millis, keeper->limits.memory_bytes, err) &&
+           (!root_has_overlay(&keeper->root) ||
+            volume_limit(&keeper->volume, keeper->limits.disk_bytes, err));
+}
+
+static bool empty_volume(struct keeper *keeper, struct error *err)
+{
+    root_unmount();
+    return volume_reset(&keeper->volume, err) &&
            volume_limit(&keeper->volume, keeper->limits.disk_bytes, err);
 }
 
 /* A root that the last job did not write to is already what a new one would be. */
 static bool ready_root(struct keeper *keeper, struct error *err)
 {
-    if (keeper->root.kind == ROOT_EXPORT || volume_is_untouched(&keeper->volume)) {
-        return true;
+    if (keeper->is_seeded) {
+        return root_mount(&keeper->root, err) && volume_lower_limit(&keeper->volume, err);
     }
-    root_unmount();
-    return volume_reset(&keeper->volume, err) &&
-           volume_limit(&keeper->volume, keeper->limits.disk_bytes, err) &&
-           root_mount(&keeper->root, err);
+    return !root_has_overlay(&keeper->root) || volume_is_untouched(&keeper->volume) ||
+           (empty_volume(keeper, err) && root_mount(&keeper->root, err));
 }
 
 static bool open_network(struct keeper *keeper, const struct blueprint *blueprint,
@@ -165,15 +198,16 @@ static bool measure(struct keeper *keeper, const struct keeper_request *request,
 {
     (void)request;
     struct keeper_reply message = {.type = KEEPER_MEASURED};
-    return (keeper->root.is_live || volume_check_host(&keeper->volume, err)) &&
+    return (keeper->root.is_live ? volume_measure(&keeper->volume, &message.usage.disk_bytes, err)
+                                 : volume_check_host(&keeper->volume, err)) &&
            cgroup_measure(&keeper->cgroup, &message.usage, err) &&
            packet_send(keeper->socket, &message, sizeof message, -1, err);
 }
 
 static bool recycle(struct keeper *keeper, const struct keeper_request *request, struct error *err)
 {
-    if (keeper->root.kind != ROOT_LAYERS) {
-        return error_set(err, ERROR_INVALID, "a helper's sandbox is made only once");
+    if (keeper->root.kind != ROOT_LAYERS || keeper->is_seeded) {
+        return error_set(err, ERROR_INVALID, "such a sandbox is made only once");
     }
     destroy_sandbox(keeper);
     int64_t now_ms = clock_boot_ms();
@@ -193,9 +227,68 @@ static bool commit(struct keeper *keeper, const struct keeper_request *request, 
 static bool export(struct keeper *keeper, const struct keeper_request *request, struct error *err)
 {
     (void)request;
+    if (keeper->root.is_live) {
+        return error_set(err, ERROR_INVALID, "a live sandbox shows its files through a deputy");
+    }
     destroy_sandbox(keeper);
     keeper->has_network = false;
     return root_prepare_export(&keeper->root, err) && make_sandbox(keeper, err);
+}
+
+static _Noreturn void become_deputy(struct keeper *keeper, const struct keeper_request *request,
+                                    int lifeline);
+
+/* A fork that fails costs the sandbox nothing: the deputy's socket says why. */
+static bool appoint_deputy(struct keeper *keeper, const struct keeper_request *request,
+                           struct error *err)
+{
+    if (!keeper->root.is_live || keeper->enclosure < 0 ||
+        !keeper_limits_check(&request->limits, err)) {
+        return error_set(err, ERROR_INVALID, "this keeper can have no such deputy");
+    }
+    dismiss_deputy(keeper);
+    struct keeper_reply refusal = {.type = KEEPER_FAILED};
+    AUTO_CLOSE int lifeline = -1;
+    pid_t pid = packet_pair(&keeper->deputy_line, &lifeline, err) ? fork() : -1;
+    if (pid == 0) {
+        become_deputy(keeper, request, lifeline);
+    }
+    if (pid < 0) {
+        error_record_errno(&refusal.failure, "fork a keeper's deputy");
+        send(keeper->enclosure, &refusal, sizeof refusal, MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+    keeper->deputy = MAX(pid, 0);
+    return true;
+}
+
+static bool show(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
+    keeper->may_be_frozen = true;
+    return appoint_deputy(keeper, request, err);
+}
+
+static bool thaw(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
+    (void)request;
+    return thaw_sandbox(keeper, err);
+}
+
+static bool seed(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
+    destroy_sandbox(keeper);
+    keeper->is_seeded = true;
+    return empty_volume(keeper, err) && volume_lift_limit(err) &&
+           appoint_deputy(keeper, request, err);
+}
+
+static bool restart(struct keeper *keeper, const struct keeper_request *request, struct error *err)
+{
+    (void)request;
+    if (!keeper->is_seeded || keeper->init > 0) {
+        return error_set(err, ERROR_INVALID, "this keeper has no files to start a sandbox on");
+    }
+    dismiss_deputy(keeper);
+    return make_sandbox(keeper, err);
 }
 
 static bool obey(struct keeper *keeper, struct error *err)
@@ -204,15 +297,19 @@ static bool obey(struct keeper *keeper, struct error *err)
     static handler *const handlers[KEEPER_REQUEST_LIMIT] = {
         [KEEPER_ARM] = arm,         [KEEPER_RENEW] = renew,   [KEEPER_MEASURE] = measure,
         [KEEPER_RECYCLE] = recycle, [KEEPER_COMMIT] = commit, [KEEPER_EXPORT] = export,
+        [KEEPER_SHOW] = show,       [KEEPER_SEED] = seed,     [KEEPER_THAW] = thaw,
+        [KEEPER_RESTART] = restart,
     };
     struct keeper_request request;
-    if (!packet_receive(keeper->socket, &request, sizeof request, NULL, err)) {
+    if (!packet_receive(keeper->socket, &request, sizeof request, &keeper->enclosure, err)) {
         return false;
     }
     if (request.type >= KEEPER_REQUEST_LIMIT || !handlers[request.type]) {
         return error_set(err, ERROR_INVALID, "a keeper got a request that it does not know");
     }
-    return handlers[request.type](keeper, &request, err);
+    bool is_done = handlers[request.type](keeper, &request, err);
+    fd_close(&keeper->enclosure);
+    return is_done;
 }
 
 static bool look_for_oom(struct keeper *keeper, struct error *err)
@@ -264,7 +361,7 @@ static bool take_turn(struct keeper *keeper, struct error *err)
         WATCH_COUNT
     };
     struct pollfd watches[WATCH_COUNT] = {
-        [LIFELINE] = {.fd = keeper->host->lifeline, .events = POLLIN},
+        [LIFELINE] = {.fd = keeper->lifeline, .events = POLLIN},
         [REQUEST] = {.fd = keeper->socket, .events = POLLIN},
         [TIMER] = {.fd = keeper->timer, .events = POLLIN},
         [OOM] = cgroup_oom_poll(&keeper->cgroup),
@@ -297,6 +394,19 @@ static bool take_turn(struct keeper *keeper, struct error *err)
     return keeper->oom_reported || look_for_oom(keeper, err);
 }
 
+static bool take_office(struct keeper *keeper, const struct keeper_limits *limits,
+                        unsigned slot_number, bool is_live, struct error *err)
+{
+    keeper->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
+    if (keeper->timer < 0) {
+        return error_from_errno(err, "make a timer");
+    }
+    keeper->limits = *limits;
+    keeper->volume.size_class = disk_size_class(limits->disk_bytes);
+    keeper->volume.owner = keeper->slot.first_id;
+    return cgroup_create(&keeper->cgroup, &keeper->host->hierarchy, slot_number, is_live, err);
+}
+
 static bool open_slot(struct keeper *keeper, struct error *err)
 {
     struct keeper_open order;
@@ -310,44 +420,71 @@ static bool open_slot(struct keeper *keeper, struct error *err)
                reply(keeper, KEEPER_COMMITTED, -1, err) &&
                error_set(err, ERROR_NOT_FOUND, "the layer is gone");
     }
-    keeper->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
-    if (keeper->timer < 0) {
-        return error_from_errno(err, "make a timer");
-    }
-    keeper->limits = order.limits;
     keeper->has_network = order.root.has_network;
-    keeper->volume.size_class = disk_size_class(order.limits.disk_bytes);
-    keeper->volume.owner = keeper->slot.first_id;
-    return cgroup_create(&keeper->cgroup, &keeper->host->hierarchy, keeper->slot.number,
-                         order.root.is_live, err) &&
+    return take_office(keeper, &order.limits, keeper->slot.number, order.root.is_live, err) &&
            root_prepare(&keeper->root, &order.root, &keeper->slot, err) &&
            (!keeper->has_network || gateway_prepare(&keeper->gateway, &keeper->slot, err));
 }
 
-void keeper_serve(const struct host *host, int socket)
+static struct keeper keeper_of(const struct host *host, int socket, int lifeline)
 {
-    struct keeper keeper = {.host = host,
-                            .socket = socket,
-                            .volume.image_fd = -1,
-                            .gateway = GATEWAY_NONE,
-                            .deadline_ms = NEVER,
-                            .oom_look_ms = NEVER,
-                            .governor.due_ms = NEVER};
-    struct keeper_reply last_words = {.type = KEEPER_FAILED};
-    struct error *err = &last_words.failure;
-    bool serving = open_slot(&keeper, err) && make_sandbox(&keeper, err);
+    return (struct keeper){.host = host,
+                           .socket = socket,
+                           .lifeline = lifeline,
+                           .enclosure = -1,
+                           .volume.image_fd = -1,
+                           .gateway = GATEWAY_NONE,
+                           .deputy_line = -1,
+                           .deadline_ms = NEVER,
+                           .oom_look_ms = NEVER,
+                           .governor.due_ms = NEVER};
+}
+
+/* Unless it `is_open`, `err` says why not. */
+static void serve(struct keeper *keeper, bool is_open, struct error *err)
+{
+    bool serving = is_open && make_sandbox(keeper, err);
     while (serving) {
-        serving = take_turn(&keeper, err);
+        serving = take_turn(keeper, err);
     }
-    send(socket, &last_words, sizeof last_words, MSG_DONTWAIT | MSG_NOSIGNAL);
-    destroy_sandbox(&keeper);
+    struct keeper_reply last_words = {.type = KEEPER_FAILED, .failure = *err};
+    send(keeper->socket, &last_words, sizeof last_words, MSG_DONTWAIT | MSG_NOSIGNAL);
+    destroy_sandbox(keeper);
     /* This tells the worker that the job may start elsewhere. */
-    close(socket);
+    close(keeper->socket);
 
     root_unmount();
-    volume_clear(&keeper.volume);
-    root_discard_import(&keeper.root);
-    if (keeper.cgroup.hierarchy) {
-        cgroup_destroy(&keeper.cgroup);
+    volume_clear(&keeper->volume);
+    root_discard_import(&keeper->root);
+    if (keeper->cgroup.hierarchy) {
+        cgroup_destroy(&keeper->cgroup);
     }
+}
+
+/* Its helper has the keeper's ids, which the files have, and the cgroups of another slot. */
+static _Noreturn void become_deputy(struct keeper *keeper, const struct keeper_request *request,
+                                    int lifeline)
+{
+    close(keeper->socket);
+    close(keeper->deputy_line);
+    fd_close(&keeper->gateway.tun_fd);
+    struct keeper deputy = keeper_of(keeper->host, keeper->enclosure, lifeline);
+    deputy.slot = keeper->slot;
+    bool seeds = request->type == KEEPER_SEED;
+    struct slot other;
+    struct error err = {0};
+    bool is_open =
+        root_prepare_beside(&deputy.root, seeds ? ROOT_SEED : ROOT_EXPORT, &deputy.slot, &err) &&
+        slot_claim(&other, deputy.host->locks_fd, &err) &&
+        take_office(&deputy, &request->limits, other.number, false, &err) &&
+        (seeds || cgroup_freeze(&keeper->cgroup, lifeline, &err));
+    serve(&deputy, is_open, &err);
+    _exit(EXIT_SUCCESS);
+}
+
+void keeper_serve(const struct host *host, int socket)
+{
+    struct keeper keeper = keeper_of(host, socket, host->lifeline);
+    struct error err = {0};
+    serve(&keeper, open_slot(&keeper, &err), &err);
 }

@@ -92,8 +92,7 @@ static bool make_node(const struct node *node, const struct slot *slot, struct e
 
 static bool lay_out(const struct slot *slot, struct error *err)
 {
-    if (!mount_unshare(err) ||
-        !mount_new("tmpfs", HOME_SLOT, MS_NOSUID | MS_NOATIME, "mode=0700", err)) {
+    if (!mount_new("tmpfs", HOME_SLOT, MS_NOSUID | MS_NOATIME, "mode=0700", err)) {
         return false;
     }
     if (chdir(HOME_SLOT) < 0) {
@@ -130,13 +129,29 @@ static bool bind_layer(const char *digest, const char *name, int id_map, struct 
            mount_bind_as(source, name, MOUNT_ATTR_RDONLY | INERT, id_map, err);
 }
 
+static void stack_below(struct root *root, const char *name)
+{
+    size_t used = strlen(root->overlay_options);
+    snprintf(root->overlay_options + used, sizeof root->overlay_options - used, ":%s", name);
+}
+
+/* An image's own /etc/hosts is of no use, but what a sandbox made of ours is kept in a snapshot. */
+static bool add_names(struct root *root, struct error *err)
+{
+    stack_below(root, "names");
+    return folder_make(AT_FDCWD, "names", 0755, root->owner, err) &&
+           folder_make(AT_FDCWD, "names/etc", 0755, root->owner, err) &&
+           ((rename("skeleton/etc/hosts", "names/etc/hosts") == 0 &&
+             rename("skeleton/etc/hostname", "names/etc/hostname") == 0) ||
+            error_from_errno(err, "move /etc/hosts below a snapshot"));
+}
+
 static bool add_layer(struct root *root, const char *digest, uint32_t index, int id_map,
                       struct error *err)
 {
     char name[16];
     snprintf(name, sizeof name, "%u", index);
-    size_t used = strlen(root->overlay_options);
-    snprintf(root->overlay_options + used, sizeof root->overlay_options - used, ":%s", name);
+    stack_below(root, name);
     return bind_layer(digest, name, id_map, err);
 }
 
@@ -181,6 +196,9 @@ static bool add_layers(struct root *root, const struct keeper_root *wanted, int 
 {
     for (uint32_t i = wanted->layer_count; i-- > 0;) {
         if (!is_repeated_above(wanted, i) && !add_layer(root, wanted->layers[i], i, id_map, err)) {
+            return false;
+        }
+        if (wanted->layer_count - i == wanted->snapshot_depth && !add_names(root, err)) {
             return false;
         }
     }
@@ -233,7 +251,8 @@ bool root_prepare(struct root *root, const struct keeper_root *wanted, const str
                           .owner = slot->first_id,
                           .overlay_options = OVERLAY_OPTIONS};
     AUTO_CLOSE int id_map = slot_open_id_map(slot, err);
-    if (id_map < 0 || !lay_out(slot, err) || !view_prepare(&root->view, err)) {
+    if (id_map < 0 || !mount_unshare(err) || !lay_out(slot, err) ||
+        !view_prepare(&root->view, err)) {
         return false;
     }
     return root->kind == ROOT_LAYERS ? add_layers(root, wanted, id_map, err)
@@ -318,6 +337,14 @@ bool root_enter(const struct root *root, struct error *err)
            mount_pivot_here(err);
 }
 
+static bool show_upper(const struct root *root, const char *upper, struct error *err)
+{
+    uint64_t read_only = root->kind == ROOT_EXPORT ? MOUNT_ATTR_RDONLY : 0;
+    return make_room_for_tools(err) &&
+           mount_bind_as("skeleton", "root", MOUNT_ATTR_RDONLY | INERT, -1, err) &&
+           mount_bind_as(upper, "import", read_only | INERT | MOUNT_ATTR_NOEXEC, -1, err);
+}
+
 bool root_prepare_export(struct root *root, struct error *err)
 {
     if (root->kind != ROOT_LAYERS) {
@@ -326,9 +353,24 @@ bool root_prepare_export(struct root *root, struct error *err)
     root_unmount();
     root->kind = ROOT_EXPORT;
     root->mount_count = 0;
-    return make_room_for_tools(err) &&
-           mount_bind_as("skeleton", "root", MOUNT_ATTR_RDONLY | INERT, -1, err) &&
-           mount_bind_as(VOLUME_UPPER, "import", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC, -1, err);
+    return show_upper(root, VOLUME_UPPER, err);
+}
+
+bool root_prepare_beside(struct root *root, enum root_kind kind, const struct slot *slot,
+                         struct error *err)
+{
+    *root = (struct root){.kind = kind, .owner = slot->first_id};
+    /* The keeper's folder is about to be covered by ours. */
+    AUTO_CLOSE int upper = mount_unshare(err) ? folder_open(AT_FDCWD, VOLUME_UPPER, err) : -1;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", upper);
+    return upper >= 0 && lay_out(slot, err) && view_prepare(&root->view, err) &&
+           show_upper(root, path, err);
+}
+
+bool root_has_overlay(const struct root *root)
+{
+    return root->kind != ROOT_EXPORT && root->kind != ROOT_SEED;
 }
 
 bool root_evict(const char *digest, const struct slot *slot, struct error *err)

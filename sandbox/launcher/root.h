@@ -23,7 +23,7 @@ struct root {
 bool root_prepare(struct root *root, const struct keeper_root *wanted, const struct slot *slot,
                   struct error *err);
 
-/* In the keeper: puts the overlay on the volume, which must be empty, and takes it off. */
+/* In the keeper: puts the overlay on the volume, and takes it off. */
 bool root_mount(const struct root *root, struct error *err);
 void root_unmount(void);
 
@@ -41,6 +41,16 @@ bool root_publish_import(const struct root *root, int64_t bytes, struct error *e
 
 /* In the keeper: from now on a sandbox sees the host's tools and the upper layer, read-only. */
 bool root_prepare_export(struct root *root, struct error *err);
+
+/*
+ * As root_prepare(), in a fork of a keeper, for ROOT_EXPORT or ROOT_SEED on that keeper's volume.
+ * Nothing that the keeper or its sandbox sees is changed.
+ */
+bool root_prepare_beside(struct root *root, enum root_kind kind, const struct slot *slot,
+                         struct error *err);
+
+/* Whether it stands on an overlay and a volume of its own. */
+bool root_has_overlay(const struct root *root);
 
 /* Removes a layer, which first disappears whole. */
 bool root_evict(const char *digest, const struct slot *slot, struct error *err);

@@ -29,6 +29,8 @@
 #define WIPE_ENTRIES_MAX 512
 #define WIPE_GROWTH_MAX (32 * MIB)
 
+#define TRIM_PATH VOLUME_DIR "/trim"
+
 #define HOST_FULL_BELOW_BYTES MIB
 #define LOOP_ATTEMPTS 100
 
@@ -180,7 +182,7 @@ bool volume_limit(struct volume *volume, int64_t bytes, struct error *err)
     if (statfs(VOLUME_DIR, &before) < 0) {
         return error_from_errno(err, "measure the volume");
     }
-    AUTO_CLOSE int fd = open(VOLUME_DIR "/trim", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd = open(TRIM_PATH, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0 || fstatfs(fd, &untrimmed) < 0) {
         return error_from_errno(err, "open the volume's trim file");
     }
@@ -196,6 +198,31 @@ bool volume_limit(struct volume *volume, int64_t bytes, struct error *err)
         volume->free_blocks += after.f_bfree - before.f_bfree;
     }
     volume->limit_bytes = bytes;
+    volume->trim_bytes = excess;
+    return true;
+}
+
+/* Its inode too is needed: mounting an overlay takes one more than the mounted overlay does. */
+bool volume_lift_limit(struct error *err)
+{
+    return unlink(TRIM_PATH) == 0 || error_from_errno(err, "remove the volume's trim file");
+}
+
+/* An fallocate() that runs out of room keeps what it got. */
+bool volume_lower_limit(const struct volume *volume, struct error *err)
+{
+    AUTO_CLOSE int fd = open(TRIM_PATH, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return (fd >= 0 && (fallocate(fd, 0, 0, volume->trim_bytes) == 0 || errno == ENOSPC)) ||
+           error_from_errno(err, "trim the volume again");
+}
+
+bool volume_measure(const struct volume *volume, int64_t *bytes, struct error *err)
+{
+    struct statfs disk;
+    if (statfs(VOLUME_DIR, &disk) < 0) {
+        return error_from_errno(err, "measure the volume");
+    }
+    *bytes = MAX(volume->limit_bytes - (int64_t)disk.f_bavail * BLOCK_BYTES, 0);
     return true;
 }
 

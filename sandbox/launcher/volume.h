@@ -22,6 +22,7 @@ struct volume {
     int image_fd;
     int64_t image_bytes;  /* what it took on the host when it was new */
     int64_t limit_bytes;  /* what it is trimmed to, or 0 */
+    int64_t trim_bytes;   /* by how much */
     uint64_t free_blocks; /* while it is empty */
     uint64_t free_inodes;
     struct volume_mark {
@@ -36,6 +37,16 @@ bool volume_reset(struct volume *volume, struct error *err);
 
 /* Leaves room for exactly this much. It must be empty. */
 bool volume_limit(struct volume *volume, int64_t bytes, struct error *err);
+
+/*
+ * The same files can take a little more room when they are written anew. So the limit is lifted
+ * while saved ones come back, and then takes what it took before, or all that is left.
+ */
+bool volume_lift_limit(struct error *err);
+bool volume_lower_limit(const struct volume *volume, struct error *err);
+
+/* How much of the limit is used. */
+bool volume_measure(const struct volume *volume, int64_t *bytes, struct error *err);
 
 /* Notes how it stands, before a job may start. */
 void volume_mark(struct volume *volume);

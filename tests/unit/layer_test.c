@@ -52,12 +52,15 @@ static GString *random_upper(GRand *random)
     for (int count = g_rand_int_range(random, 1, 30); count > 0; count--) {
         mode_t type = types[g_rand_int_range(random, 0, G_N_ELEMENTS(types))];
         g_autofree char *path =
-            g_strdup_printf("%s\xE9 %0*d", folder->str, g_rand_int_range(random, 1, 90), count);
+            g_strdup_printf("%s%s\xE9 %0*d", folder->str, count % 5 ? "" : ".wh.",
+                            g_rand_int_range(random, 1, 90), count);
         g_string_printf(noise, "%*d", g_rand_int_range(random, 0, 9000), count);
         CLEANUP(tar_member_drop) struct archive_entry *member = archive_entry_new();
         archive_entry_copy_pathname(member, path);
         archive_entry_set_mode(member, type | (type == S_IFCHR ? 0 : g_rand_int(random) & 07777));
         archive_entry_set_uid(member, type == S_IFCHR ? 0 : g_rand_int_range(random, 0, 65536));
+        archive_entry_set_mtime(member, 0,
+                                type == S_IFCHR ? 0 : g_rand_int_range(random, 0, 1000000000));
         archive_entry_set_size(member, type == S_IFREG ? (int64_t)noise->len : 0);
         archive_entry_copy_symlink(member, type == S_IFLNK ? path : NULL);
         if (type == S_IFDIR) {
@@ -91,11 +94,13 @@ static GHashTable *effect_of(const GString *archive)
         const char *attribute = NULL;
         archive_entry_xattr_reset(member);
         archive_entry_xattr_next(member, &attribute, &(const void *){0}, &(size_t){0});
-        g_hash_table_replace(effect, tar_clean_name(archive_entry_pathname(member), &err),
-                             g_strdup_printf("%o %d %s %s %s", archive_entry_mode(member),
-                                             (int)archive_entry_uid(member),
-                                             archive_entry_symlink(member) ?: "", attribute ?: "",
-                                             contents));
+        const char *twin = archive_entry_hardlink(member);
+        g_hash_table_replace(
+            effect, tar_clean_name(archive_entry_pathname(member), &err),
+            twin ? g_strdup(g_hash_table_lookup(effect, twin))
+                 : g_strdup_printf("%o %ld %d %s %s %s", archive_entry_mode(member),
+                                   archive_entry_mtime_nsec(member), (int)archive_entry_uid(member),
+                                   archive_entry_symlink(member) ?: "", attribute ?: "", contents));
     }
 }
 

@@ -40,6 +40,21 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     }
 }
 
+static struct keeper *keeper_new(struct event_base *base, int socket,
+                                 const struct keeper_open *order)
+{
+    struct keeper *keeper = g_new(struct keeper, 1);
+    *keeper = (struct keeper){.root = order->root,
+                              .limits = order->limits,
+                              .preparing = order->root.kind != ROOT_EVICT,
+                              .channel_fd = -1,
+                              .gateway_fd = -1,
+                              .socket = socket};
+    keeper->readable = event_new(base, keeper->socket, EV_READ | EV_PERSIST, on_readable, keeper);
+    event_add(keeper->readable, NULL);
+    return keeper;
+}
+
 struct keeper *keeper_open(struct event_base *base, struct launcher *launcher,
                            const struct keeper_open *order, struct error *err)
 {
@@ -47,16 +62,25 @@ struct keeper *keeper_open(struct event_base *base, struct launcher *launcher,
     if (socket < 0 || !packet_send(socket, order, sizeof *order, -1, err)) {
         return NULL;
     }
-    struct keeper *keeper = g_new(struct keeper, 1);
-    *keeper = (struct keeper){.root = order->root,
-                              .limits = order->limits,
-                              .preparing = order->root.kind != ROOT_EVICT,
-                              .channel_fd = -1,
-                              .gateway_fd = -1,
-                              .socket = fd_steal(&socket)};
-    keeper->readable = event_new(base, keeper->socket, EV_READ | EV_PERSIST, on_readable, keeper);
-    event_add(keeper->readable, NULL);
-    return keeper;
+    return keeper_new(base, fd_steal(&socket), order);
+}
+
+struct keeper *keeper_open_deputy(struct event_base *base, struct keeper *keeper,
+                                  enum keeper_request_type type, const struct keeper_limits *limits,
+                                  struct error *err)
+{
+    AUTO_CLOSE int ours = -1;
+    AUTO_CLOSE int theirs = -1;
+    struct keeper_request request = {type, .limits = *limits};
+    if (!packet_pair(&ours, &theirs, err) ||
+        !packet_send(keeper->socket, &request, sizeof request, theirs, err)) {
+        error_record_context(err, "ask the sandbox's keeper for a helper");
+        return NULL;
+    }
+    keeper->is_seeded |= type == KEEPER_SEED;
+    struct keeper_open order = {.root.kind = type == KEEPER_SEED ? ROOT_SEED : ROOT_EXPORT,
+                                .limits = *limits};
+    return keeper_new(base, fd_steal(&ours), &order);
 }
 
 void keeper_free(struct keeper *keeper)
@@ -87,7 +111,7 @@ void keeper_request(struct keeper *keeper, enum keeper_request_type type, int64_
         /* Whatever the cause, the socket now reads as closed, and the listener hears of that. */
         shutdown(keeper->socket, SHUT_RDWR);
     }
-    if (type == KEEPER_RECYCLE || type == KEEPER_EXPORT) {
+    if (type == KEEPER_RECYCLE || type == KEEPER_EXPORT || type == KEEPER_RESTART) {
         fd_close(&keeper->channel_fd);
         keeper->preparing = true;
     }

@@ -18,6 +18,7 @@ struct keeper {
     struct keeper_limits limits; /* those that its sandbox has, or will have */
     int64_t layer_bytes;         /* for KEEPER_COMMIT */
     bool preparing;              /* KEEPER_READY is still to come */
+    bool is_seeded;              /* it can serve no other tenant */
     int channel_fd;              /* to the ready sandbox, until its user takes it; or -1 */
     int gateway_fd;              /* the same, to its gateway */
     keeper_listener *listener;   /* whoever holds the keeper sets these two */
@@ -29,6 +30,11 @@ struct keeper {
 /* Starts to make its first sandbox. */
 struct keeper *keeper_open(struct event_base *base, struct launcher *launcher,
                            const struct keeper_open *order, struct error *err);
+
+/* Sends KEEPER_SHOW or KEEPER_SEED. The deputy is a keeper like another, with its own listener. */
+struct keeper *keeper_open_deputy(struct event_base *base, struct keeper *keeper,
+                                  enum keeper_request_type type, const struct keeper_limits *limits,
+                                  struct error *err);
 
 /* The keeper destroys its sandbox and exits, in its own time. Accepts NULL. */
 void keeper_free(struct keeper *keeper);

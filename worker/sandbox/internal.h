@@ -55,9 +55,10 @@ struct sandbox {
     GQueue tasks;
     uint32_t last_task_id;
 
-    void (*measured)(void *context, const struct sandbox_usage *usage);
+    GQueue measurers;
+    guint measuring; /* so many of the first are answered by the request that is out */
     void (*committed)(void *context);
-    void (*exposed)(void *context);
+    void (*restarted)(void *context); /* fires in place of `ready` */
     void *request_context;
 };
 
@@ -82,6 +83,14 @@ struct launcher *pool_launcher(const struct sandbox_pool *pool);
 struct sandbox *sandbox_take_ordered(struct sandbox_pool *pool, const struct keeper_open *order,
                                      int64_t deadline_ms, const struct sandbox_events *events,
                                      void *context);
+
+/*
+ * As sandbox_take(), for a helper beside a live sandbox that is ready. See KEEPER_SHOW and
+ * KEEPER_SEED. It is lost when that sandbox ends, thaws, restarts or gets another.
+ */
+struct sandbox *sandbox_take_helper(struct sandbox *live, enum keeper_request_type type,
+                                    const struct keeper_limits *limits, int64_t deadline_ms,
+                                    const struct sandbox_events *events, void *context);
 
 /* Publishes the layer of a ROOT_IMPORT sandbox. It fires `done`, or `lost`. */
 void sandbox_commit(struct sandbox *sandbox, int64_t bytes, void (*done)(void *context),

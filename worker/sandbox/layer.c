@@ -9,7 +9,7 @@
 #include "lib/base/units.h"
 #include "worker/sandbox/internal.h"
 
-#define IMPORT_TIMEOUT_MS (6 * HOUR_MS)
+#define HELPER_TIMEOUT_MS (6 * HOUR_MS)
 #define COMPLAINT_MAX (16 * KIB)
 
 static const struct keeper_limits helper_limits = {
@@ -42,6 +42,7 @@ static const char *const tar_env[] = {"PATH=/usr/bin", "LC_ALL=C", NULL};
 struct layer_import {
     struct sandbox *sandbox; /* NULL once `done` has fired */
     int input_fd;            /* the pipe's reading end, until tar starts */
+    bool is_seed;            /* so there is nothing to publish */
     bool unpacked;
     bool vouched;
     int64_t bytes;
@@ -67,7 +68,12 @@ static void on_committed(void *import)
 
 static void commit_if_due(struct layer_import *import)
 {
-    if (import->sandbox && import->unpacked && import->vouched) {
+    if (!import->sandbox || !import->unpacked || !import->vouched) {
+        return;
+    }
+    if (import->is_seed) {
+        finish(import, NULL);
+    } else {
         sandbox_commit(import->sandbox, import->bytes, on_committed, import);
     }
 }
@@ -133,30 +139,62 @@ static void on_lost(void *import, bool lease_expired, const struct error *cause)
     finish(import, &err);
 }
 
-struct layer_import *layer_import_start(struct sandbox_pool *pool, const char *digest, int *fd,
-                                        void (*done)(void *context, const struct error *err),
-                                        void *context, struct error *err)
+static const struct sandbox_events import_events = {on_ready, on_out_of_memory, on_lost};
+
+static struct layer_import *import_new(int *fd,
+                                       void (*done)(void *context, const struct error *err),
+                                       void *context, struct error *err)
 {
-    static const struct sandbox_events events = {on_ready, on_out_of_memory, on_lost};
-    if (!layer_digest_is_valid(digest)) {
-        error_record(err, ERROR_INVALID, "a layer's digest is not %d hex digits",
-                     LAYER_DIGEST_LENGTH);
-        return NULL;
-    }
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) {
         error_record_errno(err, "make a pipe");
         return NULL;
     }
-    struct keeper_open order = {{.kind = ROOT_IMPORT, .layer_count = 1}, helper_limits};
-    memcpy(order.root.layers[0], digest, LAYER_DIGEST_LENGTH);
     struct layer_import *import = g_new(struct layer_import, 1);
     *import = (struct layer_import){
         .input_fd = ends[0], .complaint = g_string_new(""), .done = done, .context = context};
-    import->sandbox =
-        sandbox_take_ordered(pool, &order, clock_boot_ms() + IMPORT_TIMEOUT_MS, &events, import);
     *fd = ends[1];
     return import;
+}
+
+struct layer_import *layer_import_start(struct sandbox_pool *pool, const char *digest, int *fd,
+                                        void (*done)(void *context, const struct error *err),
+                                        void *context, struct error *err)
+{
+    if (!layer_digest_is_valid(digest)) {
+        error_record(err, ERROR_INVALID, "a layer's digest is not %d hex digits",
+                     LAYER_DIGEST_LENGTH);
+        return NULL;
+    }
+    struct layer_import *import = import_new(fd, done, context, err);
+    if (import) {
+        struct keeper_open order = {{.kind = ROOT_IMPORT, .layer_count = 1}, helper_limits};
+        memcpy(order.root.layers[0], digest, LAYER_DIGEST_LENGTH);
+        import->sandbox = sandbox_take_ordered(pool, &order, clock_boot_ms() + HELPER_TIMEOUT_MS,
+                                               &import_events, import);
+    }
+    return import;
+}
+
+struct layer_import *layer_import_into(struct sandbox *live, int *fd,
+                                       void (*done)(void *context, const struct error *err),
+                                       void *context, struct error *err)
+{
+    struct layer_import *import = import_new(fd, done, context, err);
+    if (import) {
+        import->is_seed = true;
+        import->sandbox =
+            sandbox_take_helper(live, KEEPER_SEED, &helper_limits,
+                                clock_boot_ms() + HELPER_TIMEOUT_MS, &import_events, import);
+    }
+    return import;
+}
+
+struct sandbox *layer_export_start(struct sandbox *live, const struct sandbox_events *events,
+                                   void *context)
+{
+    return sandbox_take_helper(live, KEEPER_SHOW, &helper_limits,
+                               clock_boot_ms() + HELPER_TIMEOUT_MS, events, context);
 }
 
 void layer_import_commit(struct layer_import *import, int64_t bytes)

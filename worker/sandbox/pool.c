@@ -58,6 +58,7 @@ bool pool_make_order(struct layer_list layers, const struct limits *limits,
                  .has_network = layers.has_network,
                  .has_lanes = layers.has_lanes,
                  .is_live = layers.is_live,
+                 .snapshot_depth = (uint32_t)layers.snapshot_depth,
                  .layer_count = (uint32_t)MIN(layers.count, LAYERS_MAX + 1),
                  .mount_count = (uint32_t)MIN(layers.mount_count, MOUNTS_MAX + 1)},
         .limits = {limits->cpu_millis, limits->memory_bytes, limits->disk_bytes, limits->processes},
@@ -317,7 +318,7 @@ struct keeper *pool_take(struct sandbox_pool *pool, const struct keeper_open *or
 
 void pool_give_back(struct sandbox_pool *pool, struct keeper *keeper)
 {
-    if (keeper->root.kind != ROOT_LAYERS || !make_room(pool)) {
+    if (keeper->root.kind != ROOT_LAYERS || keeper->is_seeded || !make_room(pool)) {
         keeper_free(keeper);
         return;
     }

@@ -14,10 +14,11 @@ struct layer_list {
     const char *const *digests;
     size_t count;       /* LAYERS_MAX at most */
     size_t mount_count; /* of further digests, to show beneath MOUNTS_FOLDER; MOUNTS_MAX at most */
-    bool has_network;   /* see sandbox_take_gateway() */
-    bool has_lanes;     /* see struct command */
-    bool is_live;       /* its tasks run side by side, and set-user-id programs work */
-    bool is_seeded;     /* it is live, and is given files before it starts: see saving_restore() */
+    size_t snapshot_depth; /* how many layers there are from the lowest snapshot up */
+    bool has_network;      /* see sandbox_take_gateway() */
+    bool has_lanes;        /* see struct command */
+    bool is_live;          /* its tasks run side by side, and set-user-id programs work */
+    bool is_seeded; /* it is live, and is given files before it starts: see saving_restore() */
 };
 
 /*

@@ -10,6 +10,11 @@
 /* Each task's start and a window of input; an init that lets more pile up is not reading. */
 #define UNSENT_MAX ((LANES_MAX + 1) * FRAME_PAYLOAD_MAX)
 
+struct measurer {
+    void (*done)(void *context, const struct sandbox_usage *usage);
+    void *context;
+};
+
 static void event_clear(struct event **event)
 {
     if (*event) {
@@ -31,6 +36,7 @@ static void hang_up(struct sandbox *sandbox)
     while (sandbox->tasks.head) {
         task_free(sandbox->tasks.head->data);
     }
+    g_queue_clear_full(&sandbox->measurers, g_free);
     event_clear(&sandbox->announcement);
     close_channel(sandbox);
 }
@@ -151,8 +157,8 @@ static void announce(struct sandbox *sandbox)
     sandbox->writable = event_new(base, fd, EV_WRITE, on_writable, sandbox);
     event_add(sandbox->readable, NULL);
     sandbox->phase = SANDBOX_READY;
-    if (sandbox->exposed) {
-        sandbox->exposed(sandbox->request_context);
+    if (sandbox->restarted) {
+        sandbox->restarted(sandbox->request_context);
     } else {
         sandbox->events->ready(sandbox->context);
     }
@@ -176,15 +182,32 @@ static void arm(struct sandbox *sandbox)
     }
 }
 
-static void report_usage(struct sandbox *sandbox, const struct keeper_usage *raw)
+/* One request at a time, or the keeper and we could each wait for the other to read. */
+static void ask_for_usage(struct sandbox *sandbox)
 {
+    if (sandbox->measuring == 0 && sandbox->measurers.length > 0) {
+        sandbox->measuring = sandbox->measurers.length;
+        keeper_request(sandbox->keeper, KEEPER_MEASURE, 0);
+    }
+}
+
+static void report_usage(struct sandbox *borrowed, const struct keeper_usage *raw)
+{
+    CLEANUP(let_go) struct sandbox *sandbox = g_rc_box_acquire(borrowed);
     struct sandbox_usage usage = {
         .cpu_ms = (raw->cpu_ns + 500000) / 1000000,
         .peak_memory_bytes = raw->peak_memory_bytes,
         .oom_kills = raw->oom_kills,
         .hit_process_limit = raw->refused_forks > 0,
+        .memory_bytes = raw->memory_bytes,
+        .cache_bytes = raw->cache_bytes,
+        .disk_bytes = raw->disk_bytes,
     };
-    sandbox->measured(sandbox->request_context, &usage);
+    for (; sandbox->measuring > 0 && sandbox->measurers.length > 0; sandbox->measuring--) {
+        g_autofree struct measurer *measurer = g_queue_pop_head(&sandbox->measurers);
+        measurer->done(measurer->context, &usage);
+    }
+    ask_for_usage(sandbox);
 }
 
 static void on_reply(void *context, struct keeper *keeper, const struct keeper_reply *reply)
@@ -232,10 +255,12 @@ static struct sandbox *sandbox_new(struct sandbox_pool *pool, int64_t deadline_m
     return sandbox;
 }
 
-static void place(struct sandbox *sandbox, const struct keeper_open *order)
+/* With no keeper, its `failure` says why. */
+static void place(struct sandbox *sandbox, struct keeper *keeper,
+                  const struct keeper_limits *limits)
 {
-    sandbox->limits = order->limits;
-    sandbox->keeper = pool_take(sandbox->pool, order, &sandbox->failure);
+    sandbox->limits = *limits;
+    sandbox->keeper = keeper;
     if (!sandbox->keeper) {
         event_active(sandbox->announcement, EV_TIMEOUT, 0);
         return;
@@ -252,8 +277,30 @@ struct sandbox *sandbox_take_ordered(struct sandbox_pool *pool, const struct kee
                                      void *context)
 {
     struct sandbox *sandbox = sandbox_new(pool, deadline_ms, events, context);
-    place(sandbox, order);
+    place(sandbox, pool_take(pool, order, &sandbox->failure), &order->limits);
     return sandbox;
+}
+
+/* What was to be sent was for an init that is about to die, and that is no loss. */
+static void await_successor(struct sandbox *sandbox)
+{
+    close_channel(sandbox);
+    buffer_clear(&sandbox->channel.unsent);
+    sandbox->phase = SANDBOX_STARTING;
+}
+
+struct sandbox *sandbox_take_helper(struct sandbox *live, enum keeper_request_type type,
+                                    const struct keeper_limits *limits, int64_t deadline_ms,
+                                    const struct sandbox_events *events, void *context)
+{
+    struct sandbox *helper = sandbox_new(live->pool, deadline_ms, events, context);
+    if (type == KEEPER_SEED) {
+        await_successor(live);
+    }
+    place(helper,
+          keeper_open_deputy(pool_base(live->pool), live->keeper, type, limits, &helper->failure),
+          limits);
+    return helper;
 }
 
 struct sandbox *sandbox_take(struct sandbox_pool *pool, struct layer_list layers,
@@ -262,11 +309,8 @@ struct sandbox *sandbox_take(struct sandbox_pool *pool, struct layer_list layers
 {
     struct sandbox *sandbox = sandbox_new(pool, deadline_ms, events, context);
     struct keeper_open order;
-    if (pool_make_order(layers, limits, &order, &sandbox->failure)) {
-        place(sandbox, &order);
-    } else {
-        event_active(sandbox->announcement, EV_TIMEOUT, 0);
-    }
+    bool is_valid = pool_make_order(layers, limits, &order, &sandbox->failure);
+    place(sandbox, is_valid ? pool_take(pool, &order, &sandbox->failure) : NULL, &order.limits);
     return sandbox;
 }
 
@@ -287,9 +331,9 @@ void sandbox_measure(struct sandbox *sandbox,
                      void (*done)(void *context, const struct sandbox_usage *usage), void *context)
 {
     if (sandbox->phase == SANDBOX_READY) {
-        sandbox->measured = done;
-        sandbox->request_context = context;
-        keeper_request(sandbox->keeper, KEEPER_MEASURE, 0);
+        struct measurer measurer = {done, context};
+        g_queue_push_tail(&sandbox->measurers, g_memdup2(&measurer, sizeof measurer));
+        ask_for_usage(sandbox);
     }
 }
 
@@ -301,14 +345,24 @@ void sandbox_set_user(struct sandbox *sandbox, const char *user)
 void sandbox_expose_changes(struct sandbox *sandbox, void (*done)(void *context), void *context)
 {
     if (sandbox->phase == SANDBOX_READY) {
-        close_channel(sandbox);
-        buffer_clear(&sandbox->channel.unsent);
-        sandbox->phase = SANDBOX_STARTING;
-        sandbox->exposed = done;
+        await_successor(sandbox);
+        sandbox->restarted = done;
         sandbox->request_context = context;
         sandbox->keeper->root.kind = ROOT_EXPORT;
         keeper_request(sandbox->keeper, KEEPER_EXPORT, 0);
     }
+}
+
+void sandbox_restart(struct sandbox *sandbox, void (*done)(void *context), void *context)
+{
+    sandbox->restarted = done;
+    sandbox->request_context = context;
+    keeper_request(sandbox->keeper, KEEPER_RESTART, 0);
+}
+
+void sandbox_thaw(struct sandbox *sandbox)
+{
+    keeper_request(sandbox->keeper, KEEPER_THAW, 0);
 }
 
 void sandbox_commit(struct sandbox *sandbox, int64_t bytes, void (*done)(void *context),

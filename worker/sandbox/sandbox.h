@@ -13,7 +13,8 @@ struct sandbox_events {
     /* The limits are in force, and tasks may start. */
     void (*ready)(void *context);
 
-    /* A process was killed for memory. The rest run on. Only sandbox_measure() is the last word. */
+    /* A process was killed for memory. The rest run on. Only sandbox_measure() is the last word,
+     * and the only word of a live sandbox. */
     void (*out_of_memory)(void *context);
 
     /*
@@ -29,6 +30,7 @@ struct sandbox_usage {
     int64_t peak_memory_bytes; /* page cache included */
     int64_t oom_kills;
     bool hit_process_limit;
+    int64_t memory_bytes, cache_bytes, disk_bytes; /* at present; only of a live sandbox */
 };
 
 /*
@@ -49,13 +51,22 @@ void sandbox_set_user(struct sandbox *sandbox, const char *user);
  */
 void sandbox_expose_changes(struct sandbox *sandbox, void (*done)(void *context), void *context);
 
+/* After layer_import_into() has succeeded: makes the sandbox anew, on those files. */
+void sandbox_restart(struct sandbox *sandbox, void (*done)(void *context), void *context);
+
+/* After layer_export_start(): lets its processes go on. */
+void sandbox_thaw(struct sandbox *sandbox);
+
 /* After `ready`, of a sandbox with a network: the descriptor for gateway_new(). */
 int sandbox_take_gateway(struct sandbox *sandbox);
 
 /* Moves the deadline. Allowed at any time, before `ready` too. */
 void sandbox_renew(struct sandbox *sandbox, int64_t deadline_ms);
 
-/* What the commands have used so far; transfers do not count. After `ready`, one at a time. */
+/*
+ * What the commands have used by some time after this call; transfers do not count. After `ready`.
+ * Calls are answered in their order.
+ */
 void sandbox_measure(struct sandbox *sandbox,
                      void (*done)(void *context, const struct sandbox_usage *usage), void *context);
 

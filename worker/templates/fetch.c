@@ -140,12 +140,12 @@ static void on_sent(void *context)
 {
     struct fetch *fetch = context;
     fd_close(&fetch->fd);
-    fetch->is_sending = false;
     if (fetch->import && fetch->is_sent) {
         layer_import_commit(fetch->import, fetch->bytes);
     } else if (!fetch->was_cut_off) {
         g_clear_pointer(&fetch->import, layer_import_free);
     }
+    fetch->is_sending = false;
     conclude(fetch);
 }
 
@@ -157,20 +157,36 @@ static void on_unpacked(void *context, const struct error *err)
     conclude(fetch);
 }
 
+static struct fetch *begin(struct fetch *fetch, struct pool *threads)
+{
+    if (!fetch->import) {
+        g_free(fetch);
+        return NULL;
+    }
+    fetch->is_sending = true;
+    pool_run(threads, send_layer, on_sent, fetch);
+    return fetch;
+}
+
 struct fetch *fetch_start(const struct worker_services *services, struct pool *threads,
                           const struct layer_origin *origin, int64_t most_bytes, fetch_done *done,
                           void *context, struct error *err)
 {
-    g_autofree struct fetch *fetch = g_new(struct fetch, 1);
-    *fetch =
-        (struct fetch){services->store, *origin, most_bytes, done, context, .is_sending = true};
+    struct fetch *fetch = g_new(struct fetch, 1);
+    *fetch = (struct fetch){services->store, *origin, most_bytes, done, .context = context};
     fetch->import = layer_import_start(services->sandboxes, layer_name(origin).text, &fetch->fd,
                                        on_unpacked, fetch, err);
-    if (!fetch->import) {
-        return NULL;
-    }
-    pool_run(threads, send_layer, on_sent, fetch);
-    return g_steal_pointer(&fetch);
+    return begin(fetch, threads);
+}
+
+struct fetch *fetch_into(const struct worker_services *services, struct pool *threads,
+                         const struct layer_origin *origin, struct sandbox *live, fetch_done *done,
+                         void *context, struct error *err)
+{
+    struct fetch *fetch = g_new(struct fetch, 1);
+    *fetch = (struct fetch){services->store, *origin, LAYER_MAX_BYTES, done, .context = context};
+    fetch->import = layer_import_into(live, &fetch->fd, on_unpacked, fetch, err);
+    return begin(fetch, threads);
 }
 
 int64_t fetch_bytes_so_far(const struct fetch *fetch)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/digest/digest.h"
+#include "worker/sandbox/sandbox.h"
 #include "worker/services.h"
 
 enum layer_form {
@@ -38,6 +39,11 @@ struct fetch;
 struct fetch *fetch_start(const struct worker_services *services, struct pool *threads,
                           const struct layer_origin *origin, int64_t most_bytes, fetch_done *done,
                           void *context, struct error *err);
+
+/* The same, to make it the changes of a live sandbox: see layer_import_into(). */
+struct fetch *fetch_into(const struct worker_services *services, struct pool *threads,
+                         const struct layer_origin *origin, struct sandbox *live, fetch_done *done,
+                         void *context, struct error *err);
 
 int64_t fetch_bytes_so_far(const struct fetch *fetch);
 
