@@ -12,6 +12,13 @@ void buffer_clear(struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
+void buffer_trim(struct buffer *buffer)
+{
+    if (buffer_size(buffer) == 0) {
+        buffer_clear(buffer);
+    }
+}
+
 size_t buffer_size(const struct buffer *buffer)
 {
     return buffer->end - buffer->start;

@@ -14,6 +14,10 @@ struct buffer {
 };
 
 void buffer_clear(struct buffer *buffer);
+
+/* Frees its memory if it is empty. */
+void buffer_trim(struct buffer *buffer);
+
 size_t buffer_size(const struct buffer *buffer);
 
 /* The front of the queue. Stays valid until something is next put or reserved. */

@@ -15,8 +15,13 @@ void channel_clear(struct channel *channel)
     buffer_clear(&channel->unsent);
 }
 
-void channel_send(struct channel *channel, enum frame_type type, uint32_t stream,
-                  const void *payload, size_t size)
+void channel_trim(struct channel *channel)
+{
+    buffer_trim(&channel->received);
+    buffer_trim(&channel->unsent);
+}
+
+static void put_header(struct channel *channel, enum frame_type type, uint32_t stream, size_t size)
 {
     assert(size <= FRAME_PAYLOAD_MAX);
     buffer_put_u8(&channel->unsent, FRAME_VERSION);
@@ -24,7 +29,32 @@ void channel_send(struct channel *channel, enum frame_type type, uint32_t stream
     buffer_put_u16(&channel->unsent, 0);
     buffer_put_u32(&channel->unsent, stream);
     buffer_put_u32(&channel->unsent, (uint32_t)size);
+}
+
+void channel_send(struct channel *channel, enum frame_type type, uint32_t stream,
+                  const void *payload, size_t size)
+{
+    put_header(channel, type, stream, size);
     buffer_put(&channel->unsent, payload, size);
+}
+
+void channel_send_number(struct channel *channel, enum frame_type type, uint32_t stream,
+                         uint32_t number)
+{
+    put_header(channel, type, stream, sizeof number);
+    buffer_put_u32(&channel->unsent, number);
+}
+
+ssize_t channel_send_read(struct channel *channel, uint32_t stream, int fd, size_t most)
+{
+    /* The bytes go straight to their place, and the header is then put in front of them. */
+    uint8_t *room = buffer_reserve(&channel->unsent, FRAME_HEADER_SIZE + most);
+    ssize_t count = read(fd, room + FRAME_HEADER_SIZE, most);
+    if (count > 0) {
+        put_header(channel, FRAME_DATA, stream, (size_t)count);
+        buffer_commit(&channel->unsent, (size_t)count);
+    }
+    return count;
 }
 
 bool channel_flush(struct channel *channel, struct error *err)
@@ -88,4 +118,12 @@ bool channel_next(struct channel *channel, struct frame *frame, struct error *er
 struct cursor frame_cursor(const struct frame *frame)
 {
     return (struct cursor){.next = frame->payload, .left = frame->size};
+}
+
+bool frame_number(const struct frame *frame, uint32_t most, uint32_t *number, struct error *err)
+{
+    struct cursor cursor = frame_cursor(frame);
+    *number = cursor_u32(&cursor);
+    return (cursor_finished(&cursor) && *number <= most) ||
+           error_set(err, ERROR_INVALID, "a frame of type %u has a wrong number", frame->type);
 }

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "lib/base/error.h"
 #include "lib/wire/buffer.h"
 
@@ -24,10 +26,16 @@ enum frame_type {
     FRAME_PACK,      /* to init: start to give files out */
     FRAME_KILL,      /* to init: kill a task */
     FRAME_EXITED,    /* from init: a command is over */
-    FRAME_DONE,      /* from init: a transfer is over */
+    FRAME_DONE,      /* from init: another task is over, or a spawn has failed to start */
     FRAME_BROKEN,    /* from init: its last words */
     FRAME_TERMINATE, /* to init: ask a command to end */
     FRAME_PROGRESS,  /* from init: a command's newest line of it; to init: ask for the next */
+    FRAME_SPAWN,     /* to init: start a command beside others */
+    FRAME_ERRAND,    /* to init: start one of its built-ins */
+    FRAME_CONNECT,   /* to init: connect to a port of the loopback interface */
+    FRAME_STARTED,   /* from init: a spawn has been executed, or a connection made */
+    FRAME_SIGNAL,    /* to init: send a spawn a signal */
+    FRAME_RESIZE,    /* to init: resize a spawn's terminal */
     FRAME_TYPE_LIMIT,
 };
 
@@ -60,6 +68,16 @@ void channel_clear(struct channel *channel);
 void channel_send(struct channel *channel, enum frame_type type, uint32_t stream,
                   const void *payload, size_t size);
 
+/* The same, for a payload that is one number. */
+void channel_send_number(struct channel *channel, enum frame_type type, uint32_t stream,
+                         uint32_t number);
+
+/* Queues a FRAME_DATA of what one read() of `fd` gives, if anything, and returns as that does. */
+ssize_t channel_send_read(struct channel *channel, uint32_t stream, int fd, size_t most);
+
+/* Frees each buffer that is empty. The payloads of the frames taken so far are gone then. */
+void channel_trim(struct channel *channel);
+
 /* Writes what the socket has room for. The rest stays in `unsent`. */
 bool channel_flush(struct channel *channel, struct error *err);
 
@@ -73,3 +91,6 @@ bool channel_fill(struct channel *channel, struct error *err);
 bool channel_next(struct channel *channel, struct frame *frame, struct error *err);
 
 struct cursor frame_cursor(const struct frame *frame);
+
+/* Fails unless the payload is one number, of at most `most`. */
+bool frame_number(const struct frame *frame, uint32_t most, uint32_t *number, struct error *err);

@@ -11,9 +11,8 @@ struct outflow outflow_open(uint32_t stream, int fd)
 
 bool outflow_take_credit(struct outflow *flow, const struct frame *frame, struct error *err)
 {
-    struct cursor cursor = frame_cursor(frame);
-    uint32_t credit = cursor_u32(&cursor);
-    if (!cursor_finished(&cursor) || credit > FLOW_WINDOW - flow->credit) {
+    uint32_t credit;
+    if (!frame_number(frame, (uint32_t)(FLOW_WINDOW - flow->credit), &credit, err)) {
         return error_set(err, ERROR_INVALID, "stream %u got credit that was not due", flow->stream);
     }
     flow->credit += credit;
@@ -36,21 +35,33 @@ bool outflow_wants_to_read(const struct outflow *flow)
     return flow->fd >= 0 && flow->credit > 0;
 }
 
+size_t outflow_read(struct outflow *flow, struct channel *channel, size_t most)
+{
+    size_t total = 0;
+    while (total < most && flow->credit > 0) {
+        size_t wanted = MIN(MIN(most - total, flow->credit), FRAME_DATA_MAX);
+        ssize_t count = channel_send_read(channel, flow->stream, flow->fd, wanted);
+        if (count <= 0) {
+            errno = count == 0 ? 0 : errno;
+            break;
+        }
+        flow->credit -= (size_t)count;
+        total += (size_t)count;
+    }
+    return total;
+}
+
+void outflow_end(struct outflow *flow, struct channel *channel)
+{
+    channel_send(channel, FRAME_END, flow->stream, NULL, 0);
+    fd_close(&flow->fd);
+}
+
 void outflow_pump(struct outflow *flow, struct channel *channel)
 {
-    if (!outflow_wants_to_read(flow)) {
-        return;
-    }
-    AUTO_FREE uint8_t *data = malloc(FRAME_DATA_MAX);
-    if (!data) {
-        abort();
-    }
-    ssize_t count = read(flow->fd, data, MIN(flow->credit, FRAME_DATA_MAX));
-    if (count > 0) {
-        outflow_send(flow, channel, data, (size_t)count);
-    } else if (count == 0 || errno != EAGAIN) {
-        channel_send(channel, FRAME_END, flow->stream, NULL, 0);
-        fd_close(&flow->fd);
+    if (outflow_wants_to_read(flow) && outflow_read(flow, channel, FRAME_DATA_MAX) == 0 &&
+        errno != EAGAIN) {
+        outflow_end(flow, channel);
     }
 }
 
@@ -99,10 +110,7 @@ void inflow_grant(struct inflow *flow, struct channel *channel)
     if (flow->owed < FRAME_DATA_MAX || flow->ended) {
         return;
     }
-    CLEANUP(buffer_clear) struct buffer payload = {0};
-    buffer_put_u32(&payload, (uint32_t)flow->owed);
-    channel_send(channel, FRAME_CREDIT, flow->stream, buffer_bytes(&payload),
-                 buffer_size(&payload));
+    channel_send_number(channel, FRAME_CREDIT, flow->stream, (uint32_t)flow->owed);
     flow->owed = 0;
 }
 
@@ -120,10 +128,15 @@ void inflow_pump(struct inflow *flow, struct channel *channel)
             flow->owed += (size_t)count;
             inflow_grant(flow, channel);
         } else if (errno != EAGAIN) {
-            /* No more credit is granted, so the sender stops and the queue keeps its bound. */
+            /* Unless it discards, no more credit is granted, so the queue keeps its bound. */
             flow->reader_gone = true;
             fd_close(&flow->fd);
         }
+    }
+    if (flow->reader_gone && flow->discards) {
+        flow->owed += buffer_size(&flow->queue);
+        buffer_clear(&flow->queue);
+        inflow_grant(flow, channel);
     }
     if (flow->ended && buffer_size(&flow->queue) == 0) {
         fd_close(&flow->fd);

@@ -28,7 +28,17 @@ size_t outflow_send(struct outflow *flow, struct channel *channel, const uint8_t
 
 bool outflow_wants_to_read(const struct outflow *flow);
 
-/* Reads once, if it wants to, and sends that. At the end of input it sends FRAME_END and closes. */
+/*
+ * Reads and sends up to `most` bytes, and returns their count. Short of that, and of its credit, it
+ * stops with errno set: to EAGAIN if there is no more for now, and to 0 at the end of input.
+ */
+size_t outflow_read(struct outflow *flow, struct channel *channel, size_t most);
+
+/* Sends FRAME_END, and closes. */
+void outflow_end(struct outflow *flow, struct channel *channel);
+
+/* Sends a frame of what it can read, if it wants to. At the end of input it sends FRAME_END and
+ * closes. */
 void outflow_pump(struct outflow *flow, struct channel *channel);
 
 /* Writes what it receives to a descriptor, or only keeps the account of credit. */
@@ -39,6 +49,7 @@ struct inflow {
     size_t owed; /* bytes that are dealt with, and not yet credited */
     bool ended;
     bool reader_gone;
+    bool discards; /* once its reader is gone, so that the sender is not held up */
 };
 
 struct inflow inflow_open(uint32_t stream, int fd);

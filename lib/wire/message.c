@@ -82,6 +82,42 @@ void exec_message_clear(struct exec_message *message)
     *message = (struct exec_message){0};
 }
 
+void terminal_size_encode(struct terminal_size size, struct buffer *out)
+{
+    buffer_put_u16(out, size.cols);
+    buffer_put_u16(out, size.rows);
+}
+
+static void take_terminal_size(struct cursor *in, struct terminal_size *size)
+{
+    size->cols = cursor_u16(in);
+    size->rows = cursor_u16(in);
+}
+
+bool terminal_size_decode(struct cursor in, struct terminal_size *size, struct error *err)
+{
+    take_terminal_size(&in, size);
+    return cursor_finished(&in) || malformed("resize", err);
+}
+
+bool spawn_message_encode(const struct spawn_message *message, struct buffer *out,
+                          struct error *err)
+{
+    terminal_size_encode(message->terminal, out);
+    return exec_message_encode(&message->exec, out, err);
+}
+
+bool spawn_message_decode(struct cursor in, struct spawn_message *message, struct error *err)
+{
+    take_terminal_size(&in, &message->terminal);
+    return exec_message_decode(in, &message->exec, err);
+}
+
+void spawn_message_clear(struct spawn_message *message)
+{
+    exec_message_clear(&message->exec);
+}
+
 void pack_message_encode(const struct pack_message *message, struct buffer *out)
 {
     buffer_put_u32(out, message->entries);

@@ -31,7 +31,8 @@
 #define EXEC_TEXT_MAX ((size_t)1536 * 1024)
 #define PACK_DEPTH_MAX 256
 
-/* FRAME_EXEC. The payload of FRAME_UNPACK is such a `user` alone, with its zero. */
+/* FRAME_EXEC and FRAME_ERRAND. The payload of FRAME_UNPACK is such a `user` alone, with its zero.
+ */
 struct exec_message {
     const char *user;        /* USER[:GROUP] of the template; "" is SANDBOX_USER_ID */
     const char *folder;      /* where it starts */
@@ -49,6 +50,28 @@ bool exec_message_decode(struct cursor in, struct exec_message *message, struct 
 
 /* Only for a decoded message. */
 void exec_message_clear(struct exec_message *message);
+
+/* The payloads of FRAME_CONNECT, FRAME_STARTED and FRAME_SIGNAL are a port, a pid and a signal. */
+
+/* FRAME_RESIZE */
+struct terminal_size {
+    uint16_t cols, rows;
+};
+
+void terminal_size_encode(struct terminal_size size, struct buffer *out);
+bool terminal_size_decode(struct cursor in, struct terminal_size *size, struct error *err);
+
+/* FRAME_SPAWN. As for an errand, a folder that is empty or relative starts at the user's home. */
+struct spawn_message {
+    struct terminal_size terminal; /* of no columns for pipes */
+    struct exec_message exec;
+};
+
+/* As for an exec_message. */
+bool spawn_message_encode(const struct spawn_message *message, struct buffer *out,
+                          struct error *err);
+bool spawn_message_decode(struct cursor in, struct spawn_message *message, struct error *err);
+void spawn_message_clear(struct spawn_message *message);
 
 /* FRAME_PACK */
 struct pack_message {

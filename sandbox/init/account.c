@@ -105,7 +105,7 @@ bool account_find(const char *spec, struct account *account, struct error *err)
     return true;
 }
 
-static bool hand_over(const struct account *account)
+static bool hand_over(const struct account *account, bool is_for_job)
 {
     bool done = true;
     /* Opening /dev/stdout opens the pipe anew, which only its owner may do. */
@@ -113,12 +113,12 @@ static bool hand_over(const struct account *account)
         done = fchown(fd, account->uid, account->gid) == 0;
     }
     /* Root can write there as it is, and a root that nothing was written to serves again. */
-    return done && (account->uid == 0 || account->uid == SANDBOX_USER_ID ||
+    return done && (!is_for_job || account->uid == 0 || account->uid == SANDBOX_USER_ID ||
                     (lchown("/job", account->uid, account->gid) == 0 &&
                      lchown("/job/out", account->uid, account->gid) == 0));
 }
 
-bool account_assume(const char *spec, struct account *account, struct error *err)
+static bool become(const char *spec, struct account *account, bool is_for_job, struct error *err)
 {
     /* From here on, paths are a job's choice, and /proc/self/fd must lead to nothing of init's. */
     if (close_range(CHILD_CONTROL_FD + 1, ~0U, 0) < 0) {
@@ -129,10 +129,20 @@ bool account_assume(const char *spec, struct account *account, struct error *err
     }
     uid_t uid = account->uid;
     gid_t gid = account->gid;
-    if (!hand_over(account) ||
+    if (!hand_over(account, is_for_job) ||
         (account->group_count > 0 && setgroups(account->group_count, account->groups) < 0) ||
         setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0) {
         return error_from_errno(err, "become user %u", uid);
     }
     return true;
+}
+
+bool account_become(const char *spec, struct account *account, struct error *err)
+{
+    return become(spec, account, false, err);
+}
+
+bool account_assume(const char *spec, struct account *account, struct error *err)
+{
+    return become(spec, account, true, err);
 }

@@ -28,5 +28,8 @@ void account_close_table(FILE **table);
  */
 bool account_find(const char *spec, struct account *account, struct error *err);
 
-/* Gives up what is init's, gives the account /job and the standard streams, and becomes it. */
+/* Gives up what is init's, gives the account the standard streams, and becomes it. */
+bool account_become(const char *spec, struct account *account, struct error *err);
+
+/* The same for a job, whose account also gets /job. */
 bool account_assume(const char *spec, struct account *account, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "lib/base/cleanup.h"
@@ -18,7 +19,7 @@ static bool open_pipe(int *reader, int *writer, struct error *err)
     return true;
 }
 
-static bool connect_ends(struct child *ours, struct child *theirs, struct error *err)
+static bool connect_control(struct child *ours, struct child *theirs, struct error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
@@ -26,6 +27,23 @@ static bool connect_ends(struct child *ours, struct child *theirs, struct error 
     }
     ours->control = ends[0];
     theirs->control = ends[1];
+    return true;
+}
+
+static bool connect_terminal(struct child *ours, struct child *theirs, int master,
+                             struct error *err)
+{
+    ours->input = fcntl(master, F_DUPFD_CLOEXEC, 0);
+    ours->output = fcntl(master, F_DUPFD_CLOEXEC, 0);
+    theirs->input = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    theirs->output = fcntl(theirs->input, F_DUPFD_CLOEXEC, 0);
+    theirs->errors = fcntl(theirs->input, F_DUPFD_CLOEXEC, 0);
+    return (ours->input >= 0 && ours->output >= 0 && theirs->output >= 0 && theirs->errors >= 0) ||
+           error_from_errno(err, "open a terminal");
+}
+
+static bool connect_pipes(struct child *ours, struct child *theirs, struct error *err)
+{
     if (!open_pipe(&theirs->input, &ours->input, err) ||
         !open_pipe(&ours->output, &theirs->output, err) ||
         !open_pipe(&ours->errors, &theirs->errors, err)) {
@@ -56,11 +74,14 @@ static _Noreturn void live(const struct child *ends, child_main *run, const void
     _exit(EXIT_FAILURE);
 }
 
-bool child_start(struct child *child, child_main *run, const void *context, struct error *err)
+bool child_start_on_terminal(struct child *child, int master, child_main *run, const void *context,
+                             struct error *err)
 {
     CLEANUP(child_clear) struct child ours = CHILD_NONE;
     CLEANUP(child_clear) struct child theirs = CHILD_NONE;
-    if (!connect_ends(&ours, &theirs, err)) {
+    if (!connect_control(&ours, &theirs, err) ||
+        !(master < 0 ? connect_pipes(&ours, &theirs, err)
+                     : connect_terminal(&ours, &theirs, master, err))) {
         return false;
     }
     ours.pid = fork();
@@ -73,6 +94,11 @@ bool child_start(struct child *child, child_main *run, const void *context, stru
     *child = ours;
     ours = CHILD_NONE;
     return true;
+}
+
+bool child_start(struct child *child, child_main *run, const void *context, struct error *err)
+{
+    return child_start_on_terminal(child, -1, run, context, err);
 }
 
 void child_clear(struct child *child)

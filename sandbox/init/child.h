@@ -24,6 +24,11 @@ typedef bool child_main(const void *context, struct error *err);
 
 bool child_start(struct child *child, child_main *run, const void *context, struct error *err);
 
+/* The same, with the terminal of which `master` is init's side as all three streams, unless that is
+ * -1. */
+bool child_start_on_terminal(struct child *child, int master, child_main *run, const void *context,
+                             struct error *err);
+
 /* Closes what is left of its descriptors. It neither kills nor waits. */
 void child_clear(struct child *child);
 

@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -13,6 +15,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/units.h"
 #include "sandbox/init/account.h"
+#include "sandbox/init/errand.h"
 #include "sandbox/init/place.h"
 #include "sandbox/init/shepherd.h"
 
@@ -24,6 +27,12 @@ struct lane_order {
     const struct work_cgroup *cgroup;
     const struct lane *lane;
     struct exec_message message;
+};
+
+struct spawn_order {
+    const struct work_cgroup *cgroup;
+    bool has_terminal;
+    const struct exec_message *message;
 };
 
 static bool settle(const struct work_cgroup *cgroup, struct error *err)
@@ -103,6 +112,13 @@ static bool enter_folder(const struct exec_message *message)
     return true;
 }
 
+static bool refuse(const char *action, const char *name, struct error *err)
+{
+    error_record_errno(err, "%s %.400s", action, name);
+    err->kind = ERROR_INVALID;
+    return false;
+}
+
 static bool execute(const struct exec_message *message, struct error *err)
 {
     struct account account;
@@ -118,9 +134,7 @@ static bool execute(const struct exec_message *message, struct error *err)
         }
         execvp(message->argv[0], (char *const *)message->argv);
     }
-    error_record_errno(err, "execute %s", message->argv[0]);
-    err->kind = ERROR_INVALID;
-    return false;
+    return refuse("execute", message->argv[0], err);
 }
 
 static bool become_command(const void *cgroup, struct error *err)
@@ -154,6 +168,73 @@ bool command_start_lane(struct child *shepherd, const struct work_cgroup *cgroup
     struct lane_order order = {cgroup, lane, *message};
     order.message.user = lane->user;
     return child_start(shepherd, become_lane, &order, err);
+}
+
+/* Leaves the caller at its user's home, or at / if there is none. */
+static bool move_in(const struct exec_message *message, struct error *err)
+{
+    struct account account;
+    if (!account_become(message->user, &account, err)) {
+        return false;
+    }
+    return (adopt_environment(message, &account) &&
+            (chdir(account.home) == 0 || chdir("/") == 0)) ||
+           error_from_errno(err, "go home");
+}
+
+static bool become_spawn(const void *context, struct error *err)
+{
+    const struct spawn_order *order = context;
+    const struct exec_message *message = order->message;
+    bool is_born = shepherd_fork_tree(err);
+    pid_t pid = getpid();
+    if (!fd_write_all(CHILD_CONTROL_FD, &pid, sizeof pid, err) || !is_born ||
+        !settle(order->cgroup, err)) {
+        return false;
+    }
+    if (order->has_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) {
+        return error_from_errno(err, "take the terminal");
+    }
+    if (!move_in(message, err)) {
+        return false;
+    }
+    if (*message->folder && chdir(message->folder) < 0) {
+        return refuse("enter the folder", message->folder, err);
+    }
+    execvp(message->argv[0], (char *const *)message->argv);
+    return refuse("execute", message->argv[0], err);
+}
+
+bool command_spawn(struct child *shepherd, const struct work_cgroup *cgroup, int terminal_fd,
+                   const struct exec_message *message, struct error *err)
+{
+    struct spawn_order order = {cgroup, terminal_fd >= 0, message};
+    return child_start_on_terminal(shepherd, terminal_fd, become_spawn, &order, err);
+}
+
+static bool become_errand(const void *context, struct error *err)
+{
+    const struct exec_message *message = context;
+    /* If init's cgroup runs out of memory, an errand goes first. */
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (!fd_write_all(score, "1000", strlen("1000"), err) || !move_in(message, err)) {
+        return false;
+    }
+    /* A command of the same user that could trace it would be free of its limits. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0) {
+        return error_from_errno(err, "shield an errand");
+    }
+    /* It may be the very errand that is to make the folder. */
+    if (chdir(message->folder) < 0) {
+        errno = 0;
+    }
+    return errand_run(message->argv, err);
+}
+
+bool command_start_errand(struct child *child, const struct exec_message *message,
+                          struct error *err)
+{
+    return child_start(child, become_errand, message, err);
 }
 
 bool command_prepare(struct child *blank, const struct work_cgroup *cgroup, struct error *err)

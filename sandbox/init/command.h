@@ -25,5 +25,16 @@ bool command_start_lane(struct child *shepherd, const struct work_cgroup *cgroup
                         const struct lane *lane, const struct exec_message *message,
                         struct error *err);
 
+/*
+ * Forks a shepherd for a live sandbox's command. Its control socket first gives the command's pid,
+ * and hangs up once that has been executed, or has failed.
+ */
+bool command_spawn(struct child *shepherd, const struct work_cgroup *cgroup, int terminal_fd,
+                   const struct exec_message *message, struct error *err);
+
+/* It stays in init's cgroup, where it runs whatever the commands have used up. */
+bool command_start_errand(struct child *child, const struct exec_message *message,
+                          struct error *err);
+
 /* Looks at what the command left behind, and sets `disk_full` and `nothing_to_collect`. */
 void command_survey(struct exit_message *exit);

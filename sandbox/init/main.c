@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 
@@ -18,6 +19,8 @@
 #include "sandbox/init/supervisor.h"
 
 #define NOBODY_ID 65534
+#define QUIET_MS 1000
+#define SHARE_MIN ((size_t)4096)
 
 enum watch {
     WATCH_CHANNEL,
@@ -57,8 +60,19 @@ static int shield_self(struct error *err)
     return fd;
 }
 
-/* Returns what poll() found, to be freed, or NULL. */
-static struct pollfd *await_events(const struct supervisor *supervisor, int children_fd,
+/* As poll() with no time limit. Most sandboxes that fall quiet stay so for long. */
+static int await_any(struct supervisor *supervisor, struct pollfd *watches, size_t count)
+{
+    int ready = (int)TEMP_FAILURE_RETRY(poll(watches, count, QUIET_MS));
+    if (ready == 0) {
+        supervisor_trim(supervisor);
+        ready = (int)TEMP_FAILURE_RETRY(poll(watches, count, -1));
+    }
+    return ready;
+}
+
+/* Returns what poll() found, to be freed, or NULL. Sets how many descriptors are ready. */
+static struct pollfd *await_events(struct supervisor *supervisor, int children_fd, int *ready,
                                    struct error *err)
 {
     size_t count = WATCH_TASKS;
@@ -75,10 +89,11 @@ static struct pollfd *await_events(const struct supervisor *supervisor, int chil
     watches[WATCH_QUESTIONS] = (struct pollfd){INHERITED_QUESTIONS_FD, POLLIN, 0};
     struct pollfd *own = watches + WATCH_TASKS;
     for (const struct task *task = supervisor->tasks; task; task = task->next) {
-        task_watch(task, own);
+        task_watch(task, &supervisor->channel, own);
         own += TASK_WATCHES;
     }
-    if (TEMP_FAILURE_RETRY(poll(watches, count, -1)) < 0) {
+    *ready = await_any(supervisor, watches, count);
+    if (*ready <= 0) {
         error_record_errno(err, "poll");
         free(watches);
         return NULL;
@@ -105,13 +120,15 @@ static bool obey_frames(struct supervisor *supervisor, struct error *err)
 
 static bool take_turn(struct supervisor *supervisor, int children_fd, struct error *err)
 {
-    AUTO_FREE struct pollfd *watches = await_events(supervisor, children_fd, err);
+    int ready;
+    AUTO_FREE struct pollfd *watches = await_events(supervisor, children_fd, &ready, err);
     if (!watches) {
         return false;
     }
+    size_t share = MAX(TURN_BYTES / (size_t)ready, SHARE_MIN);
     const struct pollfd *own = watches + WATCH_TASKS;
     for (struct task *task = supervisor->tasks; task; task = task->next) {
-        task_pump(task, own, &supervisor->channel);
+        task_pump(task, own, share, &supervisor->channel);
         own += TASK_WATCHES;
     }
     if (watches[WATCH_QUESTIONS].revents & POLLIN) {

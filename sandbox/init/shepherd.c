@@ -5,6 +5,9 @@
 #include <sys/wait.h>
 
 #include "lib/base/cleanup.h"
+#include "sandbox/init/descendants.h"
+
+#define STILL_RUNS (-1)
 
 sigset_t shepherd_signals(void)
 {
@@ -22,29 +25,21 @@ static void signal_flock(int signal)
     kill(-1, signal);
 }
 
-static int await_command(pid_t command)
+/* Returns whether any child is left. Sets *status if the command was among the dead. */
+static bool reap(pid_t command, int *status)
 {
-    sigset_t signals = shepherd_signals();
-    for (;;) {
-        int signal = sigwaitinfo(&signals, NULL);
-        if (signal == SHEPHERD_TERMINATE || signal == SHEPHERD_KILL) {
-            signal_flock(signal == SHEPHERD_KILL ? SIGKILL : SIGTERM);
-        }
-        int status;
-        for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
-            if (pid == command && !WIFSTOPPED(status)) {
-                return status;
-            }
+    int found;
+    pid_t pid;
+    while ((pid = waitpid(-1, &found, WNOHANG | __WALL)) > 0) {
+        if (pid == command && !WIFSTOPPED(found)) {
+            *status = found;
         }
     }
+    return pid == 0;
 }
 
-static _Noreturn void herd(pid_t command)
+static _Noreturn void end_as(int status)
 {
-    int status = await_command(command);
-    signal_flock(SIGKILL);
-    while (waitpid(-1, NULL, __WALL) > 0) {
-    }
     if (WIFSIGNALED(status)) {
         sigset_t fatal;
         sigemptyset(&fatal);
@@ -53,6 +48,26 @@ static _Noreturn void herd(pid_t command)
         kill(getpid(), WTERMSIG(status));
     }
     _exit(WEXITSTATUS(status));
+}
+
+/* Whoever slips past a signal does so by a parent's death, which is the cue for the next. */
+static _Noreturn void herd(pid_t command, void (*signal_all)(int signal), bool spares_the_rest)
+{
+    sigset_t signals = shepherd_signals();
+    int status = STILL_RUNS;
+    bool is_killing = false;
+    for (;;) {
+        int signal = sigwaitinfo(&signals, NULL);
+        bool has_children = reap(command, &status);
+        bool has_ended = status != STILL_RUNS;
+        is_killing = is_killing || signal == SHEPHERD_KILL || (has_ended && !spares_the_rest);
+        if (has_ended && !(is_killing && has_children)) {
+            end_as(status);
+        }
+        if (is_killing || signal == SHEPHERD_TERMINATE) {
+            signal_all(is_killing ? SIGKILL : SIGTERM);
+        }
+    }
 }
 
 bool shepherd_fork(uid_t flock, uid_t own, struct error *err)
@@ -75,5 +90,17 @@ bool shepherd_fork(uid_t flock, uid_t own, struct error *err)
         prctl(PR_SET_DUMPABLE, 0) < 0 || close_range(0, ~0U, 0) < 0) {
         return error_from_errno(err, "become a shepherd");
     }
-    herd(command);
+    herd(command, signal_flock, false);
+}
+
+bool shepherd_fork_tree(struct error *err)
+{
+    pid_t command = prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -1 : fork();
+    if (command <= 0) {
+        return command == 0 || error_from_errno(err, "start a command");
+    }
+    /* It keeps the outputs, so that a terminal is not hung up while its command has it closed. */
+    close(STDIN_FILENO);
+    close_range(STDERR_FILENO + 1, ~0U, 0);
+    herd(command, descendants_signal, true);
 }

@@ -1,6 +1,6 @@
 /*
  * A shepherd stands between init and a command that runs beside others. It adopts the command's
- * orphans, kills them when the command ends, and once the last is dead ends as the command did.
+ * orphans, so that all of them can be killed, and ends as the command did.
  */
 #pragma once
 
@@ -18,6 +18,12 @@ sigset_t shepherd_signals(void);
 
 /*
  * Forks, and returns only in the child, whose real user is `flock` by then. No other command may
- * run as that user, nor anything as `own`.
+ * run as that user, nor anything as `own`. When the command ends, so does the rest of the flock.
  */
 bool shepherd_fork(uid_t flock, uid_t own, struct error *err);
+
+/*
+ * The same for commands that share a user, and are told apart by descent. Unless it is killed, what
+ * the command leaves behind lives on.
+ */
+bool shepherd_fork_tree(struct error *err);

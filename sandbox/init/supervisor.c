@@ -1,12 +1,20 @@
 #include "sandbox/init/supervisor.h"
 
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "lib/base/cleanup.h"
 #include "lib/wire/keeper.h"
 #include "sandbox/init/account.h"
+#include "sandbox/init/connection.h"
 #include "sandbox/init/privilege.h"
+#include "sandbox/init/spawn.h"
 #include "sandbox/init/transfer.h"
+
+/* Spawns that have ended, and whose output is still open. Beyond this many it is closed. */
+#define LINGERING_MAX 1024
 
 struct pack_order {
     const char *user;
@@ -16,7 +24,7 @@ struct pack_order {
 
 static bool prepare_blank(struct supervisor *supervisor, struct error *err)
 {
-    struct task *blank = supervisor->blank = task_new(REACH_SANDBOX);
+    struct task *blank = supervisor->blank = task_new(&command_kind);
     return command_prepare(&blank->child, &supervisor->cgroup, err) &&
            reporter_open(&blank->reporter, PROGRESS_PATH, err);
 }
@@ -28,7 +36,9 @@ bool supervisor_init(struct supervisor *supervisor, int channel_fd, struct work_
         .channel = {.fd = channel_fd, .payload_max = FRAME_PAYLOAD_MAX},
         .cgroup = cgroup,
     };
-    return privilege_is_held() || prepare_blank(supervisor, err);
+    /* Only a live sandbox lets its programs gain privileges. */
+    bool is_live = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0;
+    return is_live || privilege_is_held() || prepare_blank(supervisor, err);
 }
 
 static bool run_unpack(const void *user, struct error *err)
@@ -55,19 +65,18 @@ static bool run_pack(const void *context, struct error *err)
            (is_layer ? pack_layer(err) : transfer_pack(&order->bounds, order->lanes, err));
 }
 
-/* Only tasks that have shepherds can be told apart, so only they run side by side. */
 static bool add_task(struct supervisor *supervisor, struct task *task, struct error *err)
 {
     task->next = supervisor->tasks;
     supervisor->tasks = task;
-    return !task->next || (task->reach == REACH_FLOCK && task->next->reach == REACH_FLOCK) ||
+    return !task->next || (!task->kind->runs_alone && !task->next->kind->runs_alone) ||
            error_set(err, ERROR_INVALID, "a task cannot start beside another");
 }
 
 static bool start_lane(struct supervisor *supervisor, const struct exec_message *message,
                        struct error *err)
 {
-    struct task *task = task_new(REACH_FLOCK);
+    struct task *task = task_new(&lane_kind);
     if (!add_task(supervisor, task, err)) {
         return false;
     }
@@ -99,7 +108,7 @@ static bool start_command(struct supervisor *supervisor, const struct frame *fra
 static bool start_transfer(struct supervisor *supervisor, const struct frame *frame,
                            struct error *err)
 {
-    struct task *task = task_new(REACH_CHILD);
+    struct task *task = task_new(&transfer_kind);
     if (!add_task(supervisor, task, err)) {
         return false;
     }
@@ -112,11 +121,9 @@ static bool start_transfer(struct supervisor *supervisor, const struct frame *fr
            child_start(&task->child, run_pack, &order, err);
 }
 
-static bool start_task(struct supervisor *supervisor, const struct frame *frame, struct error *err)
+static bool start_job_task(struct supervisor *supervisor, const struct frame *frame,
+                           struct error *err)
 {
-    if (frame->stream % TASK_STREAMS != 0) {
-        return error_set(err, ERROR_INVALID, "%u is not a task's id", frame->stream);
-    }
     if (!(frame->type == FRAME_EXEC ? start_command : start_transfer)(supervisor, frame, err)) {
         return false;
     }
@@ -124,13 +131,59 @@ static bool start_task(struct supervisor *supervisor, const struct frame *frame,
     return true;
 }
 
+static bool start_errand(struct task *task, const struct frame *frame, struct error *err)
+{
+    CLEANUP(exec_message_clear) struct exec_message message = {0};
+    if (!exec_message_decode(frame_cursor(frame), &message, err) ||
+        !command_start_errand(&task->child, &message, err)) {
+        return false;
+    }
+    /* Files then move a window at a time. If the kernel refuses, they are only slower. */
+    fcntl(task->child.input, F_SETPIPE_SZ, FLOW_WINDOW);
+    fcntl(task->child.output, F_SETPIPE_SZ, FLOW_WINDOW);
+    task_open(task, frame->stream);
+    return true;
+}
+
+/* One that cannot start fails alone. */
+static bool start_live_task(struct supervisor *supervisor, const struct frame *frame,
+                            struct error *err)
+{
+    struct task *task;
+    struct error failure;
+    bool has_started;
+    if (frame->type == FRAME_SPAWN) {
+        task = task_new(&spawn_kind);
+        has_started = spawn_start(task, &supervisor->cgroup, frame, &failure);
+    } else if (frame->type == FRAME_CONNECT) {
+        task = task_new(&connection_kind);
+        has_started = connection_start(task, frame, &failure);
+    } else {
+        task = task_new(&errand_kind);
+        has_started = start_errand(task, frame, &failure);
+    }
+    if (!has_started) {
+        task->id = frame->stream;
+        task_report_done(task, &failure, &supervisor->channel);
+    }
+    return add_task(supervisor, task, err);
+}
+
 bool supervisor_obey(struct supervisor *supervisor, const struct frame *frame, struct error *err)
 {
-    if (frame->type == FRAME_EXEC || frame->type == FRAME_UNPACK || frame->type == FRAME_PACK) {
-        return start_task(supervisor, frame, err);
+    static bool (*const starters[FRAME_TYPE_LIMIT])(struct supervisor *, const struct frame *,
+                                                    struct error *) = {
+        [FRAME_EXEC] = start_job_task,    [FRAME_UNPACK] = start_job_task,
+        [FRAME_PACK] = start_job_task,    [FRAME_SPAWN] = start_live_task,
+        [FRAME_ERRAND] = start_live_task, [FRAME_CONNECT] = start_live_task,
+    };
+    if (starters[frame->type]) {
+        return frame->stream % TASK_STREAMS == 0
+                   ? starters[frame->type](supervisor, frame, err)
+                   : error_set(err, ERROR_INVALID, "%u is not a task's id", frame->stream);
     }
     for (struct task *task = supervisor->tasks; task; task = task->next) {
-        if (frame->stream - task->id < TASK_STREAMS) {
+        if (frame->stream - task->id < TASK_STREAMS && !task->is_reported) {
             return task_obey(task, frame, err);
         }
     }
@@ -166,17 +219,29 @@ void supervisor_reap(struct supervisor *supervisor)
 
 bool supervisor_advance(struct supervisor *supervisor, struct error *err)
 {
+    size_t lingering = 0;
     for (struct task **link = &supervisor->tasks, *task; (task = *link);) {
-        inflow_pump(&task->input, &supervisor->channel);
-        reporter_send(&task->reporter, &supervisor->channel, task->id);
-        if (!task_is_done(task)) {
-            link = &task->next;
-        } else if (task_report_end(task, &supervisor->channel, err)) {
+        if (!task->is_reported) {
+            inflow_pump(&task->input, &supervisor->channel);
+        }
+        if (!task->is_spent && !task->kind->advance(task, &supervisor->channel, err)) {
+            return false;
+        }
+        if (task->is_spent || (task->is_reported && ++lingering > LINGERING_MAX)) {
             *link = task->next;
             task_free(task);
         } else {
-            return false;
+            link = &task->next;
         }
     }
     return true;
+}
+
+void supervisor_trim(struct supervisor *supervisor)
+{
+    channel_trim(&supervisor->channel);
+    for (struct task *task = supervisor->tasks; task; task = task->next) {
+        buffer_trim(&task->input.queue);
+    }
+    malloc_trim(0);
 }

@@ -13,7 +13,7 @@ struct supervisor {
     bool reads_as_root; /* the outputs, which another user than the usual one made */
 };
 
-/* Takes the channel, and forks the first blank unless the sandbox is for lanes. */
+/* Takes the channel, and forks the first blank unless the sandbox is live, or for lanes. */
 bool supervisor_init(struct supervisor *supervisor, int channel_fd, struct work_cgroup cgroup,
                      struct error *err);
 
@@ -23,3 +23,6 @@ void supervisor_reap(struct supervisor *supervisor);
 
 /* Passes on each task's input and progress, and reports those that are done. */
 bool supervisor_advance(struct supervisor *supervisor, struct error *err);
+
+/* Gives back the memory that a busy spell has left. */
+void supervisor_trim(struct supervisor *supervisor);

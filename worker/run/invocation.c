@@ -33,31 +33,44 @@ const char *invocation_user(const struct job *job, const struct manifest *templa
     return job->user || !template->user ? "1000:1000" : template->user;
 }
 
-static GStrv environment_of(const struct job *job, const struct manifest *template, int64_t attempt)
+const char *invocation_account(const struct job *job, const struct manifest *template)
 {
-    json_auto_t *all = json_pack("{ss ss}", "PATH", USUAL_PATH, "LANG", "C.UTF-8");
-    /* For any other user, init looks these up. */
-    if (*invocation_user(job, template) == '\0') {
-        json_object_update_new(all, json_pack("{ss ss}", "HOME", "/home/user", "USER", "user"));
-    }
-    json_object_update(all, template->env);
-    json_object_set_new(all, "MAYFLY_JOB_ID", json_string(job->id));
-    json_object_set_new(all, "MAYFLY_ATTEMPT", json_sprintf("%" PRId64, attempt));
-    json_object_set_new(all, "MAYFLY_PROGRESS", json_string(PROGRESS_PATH));
-    json_object_update(all, job->env);
+    const char *user = invocation_user(job, template);
+    return *user ? user : G_STRINGIFY(SANDBOX_USER_ID);
+}
+
+json_t *invocation_variables(const struct manifest *template)
+{
+    json_t *variables = json_pack("{ss ss}", "PATH", USUAL_PATH, "LANG", "C.UTF-8");
+    json_object_update(variables, template->env);
+    return variables;
+}
+
+struct invocation invocation_make(const json_t *command, json_t *variables)
+{
     GPtrArray *list = g_ptr_array_new();
     const char *name;
     json_t *value;
-    json_object_foreach (all, name, value) {
+    json_object_foreach (variables, name, value) {
         g_ptr_array_add(list, g_strconcat(name, "=", json_string_value(value), NULL));
     }
-    return end_list(list);
+    return (struct invocation){arguments_of(command), end_list(list)};
 }
 
 struct invocation invocation_of(const struct job *job, const struct manifest *template,
                                 int64_t attempt)
 {
-    return (struct invocation){arguments_of(job->command), environment_of(job, template, attempt)};
+    json_auto_t *all = invocation_variables(template);
+    /* For any other user, init looks these up. */
+    if (*invocation_user(job, template) == '\0') {
+        json_object_update_missing_new(all,
+                                       json_pack("{ss ss}", "HOME", "/home/user", "USER", "user"));
+    }
+    json_object_set_new(all, "MAYFLY_JOB_ID", json_string(job->id));
+    json_object_set_new(all, "MAYFLY_ATTEMPT", json_sprintf("%" PRId64, attempt));
+    json_object_set_new(all, "MAYFLY_PROGRESS", json_string(PROGRESS_PATH));
+    json_object_update(all, job->env);
+    return invocation_make(job->command, all);
 }
 
 void invocation_clear(struct invocation *invocation)

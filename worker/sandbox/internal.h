@@ -12,14 +12,17 @@
 struct task {
     struct sandbox *sandbox;
     enum frame_type kind; /* the frame that started it */
-    bool is_in_lane;
+    bool runs_alone;
+    bool has_started; /* a spawn or a connection */
     uint32_t id;
     const struct command_events *events;
+    const struct live_task_events *live_events; /* or NULL */
     transfer_done *done;
     void *context;
 
     struct outflow input;
     struct buffer unsent_input;
+    bool is_input_open; /* more may follow `unsent_input` */
     struct inflow outputs[OUTPUT_STREAMS];
     bool is_paused;
     struct event *pipe_event; /* for the caller's pipe, if there is one */
@@ -100,6 +103,14 @@ void sandbox_commit(struct sandbox *sandbox, int64_t bytes, void (*done)(void *c
 void sandbox_flush(struct sandbox *sandbox);
 
 /* task.c */
+
+/* Adds it to the sandbox, or returns NULL. Then task_begin() sends the frame that starts it. */
+struct task *task_new(struct sandbox *sandbox, enum frame_type kind, bool runs_alone, void *context,
+                      struct error *err);
+void task_begin(struct task *task, const struct buffer *payload);
+
+/* Queues as much of these bytes as may be sent now, and returns their count. */
+size_t task_send_input(struct task *task, const uint8_t *data, size_t size);
 
 /* As sandbox_exec(). Unless it is -1, `input_fd` is a pipe to read stdin from, which this closes.
  */

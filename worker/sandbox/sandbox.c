@@ -7,9 +7,6 @@
 #include "lib/wire/message.h"
 #include "worker/sandbox/internal.h"
 
-/* Each task's start and a window of input; an init that lets more pile up is not reading. */
-#define UNSENT_MAX ((LANES_MAX + 1) * FRAME_PAYLOAD_MAX)
-
 struct measurer {
     void (*done)(void *context, const struct sandbox_usage *usage);
     void *context;
@@ -107,6 +104,18 @@ static void on_writable(evutil_socket_t fd, short what, void *sandbox)
     sandbox_flush(sandbox);
 }
 
+static bool finish_turn(struct sandbox *sandbox, struct error *err)
+{
+    sandbox_flush(sandbox);
+    if (sandbox->tasks.length == 0) {
+        channel_trim(&sandbox->channel);
+    }
+    /* Each task's start and a window of input; an init that lets more pile up is not reading. */
+    size_t most = (sandbox->tasks.length + LANES_MAX) * FRAME_PAYLOAD_MAX;
+    return buffer_size(&sandbox->channel.unsent) <= most ||
+           error_set(err, ERROR_SYSTEM, "it has stopped reading");
+}
+
 static bool take_frames(struct sandbox *sandbox, struct error *err)
 {
     while (sandbox->readable) {
@@ -115,9 +124,7 @@ static bool take_frames(struct sandbox *sandbox, struct error *err)
             return false;
         }
         if (frame.type == 0) {
-            sandbox_flush(sandbox);
-            return buffer_size(&sandbox->channel.unsent) <= UNSENT_MAX ||
-                   error_set(err, ERROR_SYSTEM, "it has stopped reading");
+            return finish_turn(sandbox, err);
         }
         if (frame.type == FRAME_BROKEN) {
             failure_decode(frame_cursor(&frame), err, err);

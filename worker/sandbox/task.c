@@ -6,6 +6,10 @@
 #include "lib/base/cleanup.h"
 #include "lib/wire/message.h"
 #include "worker/sandbox/internal.h"
+#include "worker/sandbox/live_task.h"
+
+/* Init has to hold all input that it cannot pass on, so each of many tasks gets a small window. */
+#define FEW_TASKS 16
 
 void task_free(struct task *task)
 {
@@ -25,14 +29,20 @@ static void send_order(struct task *task, enum frame_type order)
     sandbox_flush(task->sandbox);
 }
 
+size_t task_send_input(struct task *task, const uint8_t *data, size_t size)
+{
+    size_t window = task->sandbox->tasks.length <= FEW_TASKS ? FLOW_WINDOW : FRAME_DATA_MAX;
+    size_t room = window - MIN(window, FLOW_WINDOW - task->input.credit);
+    return outflow_send(&task->input, &task->sandbox->channel, data, MIN(size, room));
+}
+
 static void send_held_input(struct task *task)
 {
-    struct channel *channel = &task->sandbox->channel;
     struct buffer *held = &task->unsent_input;
-    buffer_consume(held,
-                   outflow_send(&task->input, channel, buffer_bytes(held), buffer_size(held)));
-    if (buffer_size(held) == 0) {
-        channel_send(channel, FRAME_END, task->input.stream, NULL, 0);
+    buffer_consume(held, task_send_input(task, buffer_bytes(held), buffer_size(held)));
+    buffer_trim(held);
+    if (buffer_size(held) == 0 && !task->is_input_open) {
+        channel_send(&task->sandbox->channel, FRAME_END, task->input.stream, NULL, 0);
     }
 }
 
@@ -49,7 +59,9 @@ static void conclude_transfer(struct task *task)
     if (task->over && !inflow_wants_to_write(&task->outputs[0])) {
         struct task ended = *task;
         task_free(task);
-        ended.done(ended.context, ended.failure.kind != 0 ? &ended.failure : NULL);
+        if (ended.done) {
+            ended.done(ended.context, ended.failure.kind != 0 ? &ended.failure : NULL);
+        }
     }
 }
 
@@ -102,11 +114,11 @@ static int open_pipe(struct task *task, short our_use, struct error *err)
     return our_use == EV_READ ? ends[1] : ends[0];
 }
 
-static struct task *task_new(struct sandbox *sandbox, enum frame_type kind, bool is_in_lane,
-                             void *context, struct error *err)
+struct task *task_new(struct sandbox *sandbox, enum frame_type kind, bool runs_alone, void *context,
+                      struct error *err)
 {
     const struct task *other = g_queue_peek_head(&sandbox->tasks);
-    if (sandbox->phase != SANDBOX_READY || (other && !(other->is_in_lane && is_in_lane))) {
+    if (sandbox->phase != SANDBOX_READY || (other && (other->runs_alone || runs_alone))) {
         error_record(err, ERROR_SYSTEM, "the sandbox is not ready for a task");
         return NULL;
     }
@@ -115,7 +127,7 @@ static struct task *task_new(struct sandbox *sandbox, enum frame_type kind, bool
     *task = (struct task){
         .sandbox = sandbox,
         .kind = kind,
-        .is_in_lane = is_in_lane,
+        .runs_alone = runs_alone,
         .id = id,
         .context = context,
         .input = outflow_open(id + TASK_INPUT, -1),
@@ -125,7 +137,7 @@ static struct task *task_new(struct sandbox *sandbox, enum frame_type kind, bool
     return task;
 }
 
-static void begin(struct task *task, const struct buffer *payload)
+void task_begin(struct task *task, const struct buffer *payload)
 {
     channel_send(&task->sandbox->channel, task->kind, task->id, buffer_bytes(payload),
                  buffer_size(payload));
@@ -149,7 +161,7 @@ struct task *task_exec_reading(struct sandbox *sandbox, const struct command *co
                                    command->new_folders};
     CLEANUP(buffer_clear) struct buffer payload = {0};
     struct task *task = exec_message_encode(&message, &payload, err)
-                            ? task_new(sandbox, FRAME_EXEC, command->lane, context, err)
+                            ? task_new(sandbox, FRAME_EXEC, !command->lane, context, err)
                             : NULL;
     if (!task) {
         return NULL;
@@ -165,7 +177,7 @@ struct task *task_exec_reading(struct sandbox *sandbox, const struct command *co
         buffer_put(&task->unsent_input, command->input, command->input_size);
     }
     task->events = events;
-    begin(task, &payload);
+    task_begin(task, &payload);
     return task;
 }
 
@@ -179,11 +191,11 @@ static int start_transfer(struct sandbox *sandbox, enum frame_type kind,
                           const struct buffer *payload, transfer_done *done, void *context,
                           struct error *err)
 {
-    struct task *task = task_new(sandbox, kind, false, context, err);
+    struct task *task = task_new(sandbox, kind, true, context, err);
     int fd = task ? open_pipe(task, kind == FRAME_UNPACK ? EV_READ : EV_WRITE, err) : -1;
     if (fd >= 0) {
         task->done = done;
-        begin(task, payload);
+        task_begin(task, payload);
     }
     return fd;
 }
@@ -238,7 +250,7 @@ void task_ask_progress(struct task *task)
 
 void task_terminate(struct task *task)
 {
-    if (task->kind == FRAME_EXEC) {
+    if (task->kind == FRAME_EXEC || task->kind == FRAME_SPAWN) {
         send_order(task, FRAME_TERMINATE);
     }
 }
@@ -273,10 +285,13 @@ static bool receive_credit(struct task *task, const struct frame *frame, struct 
     if (!outflow_take_credit(&task->input, frame, err)) {
         return false;
     }
+    watch_pipe(task);
     if (buffer_size(&task->unsent_input) > 0) {
         send_held_input(task);
+        if (task->is_input_open && buffer_size(&task->unsent_input) == 0) {
+            task->live_events->room(task->context);
+        }
     }
-    watch_pipe(task);
     return true;
 }
 
@@ -293,7 +308,9 @@ static bool receive_output(struct task *task, enum output_stream stream, const s
     if (!inflow_account(flow, frame, err)) {
         return false;
     }
-    if (task->kind == FRAME_EXEC && frame->size > 0) {
+    if (task->live_events && task->live_events->output_ended && frame->type == FRAME_END) {
+        task->live_events->output_ended(task->context);
+    } else if (task->events && frame->size > 0) {
         task->events->output(task->context, stream, frame->payload, frame->size);
         /* The callback may have paused the task, or released the sandbox. */
         if (sandbox->phase == SANDBOX_READY) {
@@ -314,6 +331,19 @@ static bool receive_progress(struct task *task, const struct frame *frame, struc
     return true;
 }
 
+static bool receive_start(struct task *task, const struct frame *frame, struct error *err)
+{
+    uint32_t pid;
+    if (!frame_number(frame, INT32_MAX, &pid, err)) {
+        return false;
+    }
+    task->has_started = true;
+    if (task->live_events->started) {
+        task->live_events->started(task->context, (int)pid);
+    }
+    return true;
+}
+
 static bool receive_exit(struct task *task, const struct frame *frame, struct error *err)
 {
     struct exit_message message;
@@ -329,7 +359,9 @@ static bool receive_exit(struct task *task, const struct frame *frame, struct er
     };
     struct task ended = *task;
     task_free(task);
-    ended.events->exited(ended.context, &exit);
+    if (ended.events->exited) {
+        ended.events->exited(ended.context, &exit);
+    }
     return true;
 }
 
@@ -338,6 +370,9 @@ static bool receive_done(struct task *task, const struct frame *frame, struct er
     if (frame->size > 0 && task->failure.kind == 0 &&
         !failure_decode(frame_cursor(frame), &task->failure, err)) {
         return false;
+    }
+    if (task->kind == FRAME_SPAWN && task->failure.kind == 0) {
+        return error_set(err, ERROR_INVALID, "it gave no reason why a command did not start");
     }
     task->over = true;
     conclude_transfer(task);
@@ -355,26 +390,45 @@ static struct task *find_task(const struct sandbox *sandbox, uint32_t stream)
     return NULL;
 }
 
+typedef bool frame_receiver(struct task *task, const struct frame *frame, struct error *err);
+
+static bool is_starting(const struct task *task)
+{
+    return (task->kind == FRAME_SPAWN || task->kind == FRAME_CONNECT) && !task->has_started;
+}
+
+/* For a frame that is about the whole task. NULL if it is out of turn. */
+static frame_receiver *receiver_of(const struct task *task, enum frame_type type)
+{
+    bool exits = task->kind == FRAME_EXEC || (task->kind == FRAME_SPAWN && task->has_started);
+    switch (type) {
+    case FRAME_CREDIT:
+        return receive_credit;
+    case FRAME_STARTED:
+        return is_starting(task) ? receive_start : NULL;
+    case FRAME_PROGRESS:
+        return task->kind == FRAME_EXEC ? receive_progress : NULL;
+    case FRAME_EXITED:
+        return exits ? receive_exit : NULL;
+    case FRAME_DONE:
+        return exits ? NULL : receive_done;
+    default:
+        return NULL;
+    }
+}
+
 bool task_receive(struct sandbox *sandbox, const struct frame *frame, struct error *err)
 {
     struct task *task = find_task(sandbox, frame->stream);
     uint32_t stream = task ? frame->stream - task->id : TASK_STREAMS;
     bool is_output = stream == TASK_OUTPUT || stream == TASK_ERRORS;
-    if (is_output && (frame->type == FRAME_DATA || frame->type == FRAME_END)) {
+    if (is_output && (frame->type == FRAME_DATA || frame->type == FRAME_END) &&
+        !is_starting(task)) {
         return receive_output(task, stream == TASK_OUTPUT ? OUTPUT_STDOUT : OUTPUT_STDERR, frame,
                               err);
     }
-    if (stream == TASK_INPUT && frame->type == FRAME_CREDIT) {
-        return receive_credit(task, frame, err);
-    }
-    if (stream == TASK_INPUT && frame->type == FRAME_PROGRESS && task->kind == FRAME_EXEC) {
-        return receive_progress(task, frame, err);
-    }
-    if (stream == TASK_INPUT && frame->type == FRAME_EXITED && task->kind == FRAME_EXEC) {
-        return receive_exit(task, frame, err);
-    }
-    if (stream == TASK_INPUT && frame->type == FRAME_DONE && task->kind != FRAME_EXEC) {
-        return receive_done(task, frame, err);
-    }
-    return error_set(err, ERROR_INVALID, "it sent a frame of type %u out of turn", frame->type);
+    frame_receiver *receive = stream == TASK_INPUT ? receiver_of(task, frame->type) : NULL;
+    return receive ? receive(task, frame, err)
+                   : error_set(err, ERROR_INVALID, "it sent a frame of type %u out of turn",
+                               frame->type);
 }
