@@ -16,6 +16,9 @@
 # The URL by which users reach the API, for signed links. By default, as they asked.
 #public_url:
 
+# Live sandboxes' ports are at PORT-ID.DOMAIN. Best a domain that serves nothing else.
+#preview_domain: "localhost"
+
 # debug, info, warning or error.
 #log_level: "info"
 

@@ -67,7 +67,7 @@ struct settings {
     json_t *document; /* owned; the other members borrow from it */
     const char *api_key;
     const char *secrets_key, *old_secrets_key;
-    const char *listen, *public_url;
+    const char *listen, *public_url, *preview_domain;
     struct pem_files tls; /* read only by those who listen, since a worker has no use for the key */
     enum log_level log_level;
     int64_t retention_ms, blob_retention_ms, sweep_ms;

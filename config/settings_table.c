@@ -23,6 +23,15 @@ static const struct text_rule prefix_rule = {64, "A-Za-z0-9", "A-Za-z0-9_-",
 static const struct text_rule queues_rule = {16384, "a-z0-9", "a-z0-9_, -",
                                              .shape = "queues' names, with commas between them"};
 
+static bool is_domain(const char *name)
+{
+    return g_regex_match_simple("^([a-z0-9-]+\\.)*[a-z][a-z0-9-]*$", name, 0, 0);
+}
+
+/* A preview's own label, and its dot, must still fit in a host name. */
+static const struct text_rule domain_rule = {
+    189, "a-z0-9", "a-z0-9.-", is_domain, .shape = "a domain's name in lower case, without a port"};
+
 static const struct field kafka_fields[] = {
     {FIELD(text, kafka_settings, brokers), .help = "HOST:PORT, with commas between several."},
     {FIELD(text, kafka_settings, prefix), .rule = &prefix_rule, .fallback_text = "mayfly",
@@ -147,6 +156,35 @@ static const struct field worker_fields[] = {
 };
 static const struct table worker_table = {worker_fields, sizeof(struct worker_settings), NULL};
 
+static bool is_within(const char *name, const char *domain)
+{
+    g_autofree char *suffix = g_strconcat(".", domain, NULL);
+    return g_str_equal(name, domain) || g_str_has_suffix(name, suffix);
+}
+
+/* A preview could take the API's origin, or its scripts set cookies for it. None can for localhost.
+ */
+static bool check_settings(const void *object, struct error *err)
+{
+    const struct settings *settings = object;
+    g_autofree char *given = NULL;
+    g_uri_split(settings->public_url ?: "", G_URI_FLAGS_ENCODED, NULL, NULL, &given, NULL, NULL,
+                NULL, NULL, NULL);
+    g_autofree char *host = g_ascii_strdown(given ?: "localhost", -1);
+    if (g_str_has_suffix(host, ".")) {
+        host[strlen(host) - 1] = '\0';
+    }
+    if (!g_str_equal(host, "localhost") &&
+        (is_within(host, settings->preview_domain) || is_within(settings->preview_domain, host))) {
+        error_record(err, ERROR_INVALID,
+                     "previews need a domain apart from public_url's host, %s: neither may lie "
+                     "within the other",
+                     host);
+        return error_in_field(err, "preview_domain");
+    }
+    return true;
+}
+
 static const struct field settings_fields[] = {
     {FIELD(text, settings, api_key), .rule = &key_rule,
      .help = "The operator's key, which may do anything in any project."},
@@ -158,6 +196,9 @@ static const struct field settings_fields[] = {
      .help = "The dispatcher's address."},
     {FIELD(url, settings, public_url),
      .help = "The URL by which users reach the API, for signed links. By default, as they asked."},
+    {FIELD(text, settings, preview_domain), .rule = &domain_rule, .fallback_text = "localhost",
+     .help =
+         "Live sandboxes' ports are at PORT-ID.DOMAIN. Best a domain that serves nothing else."},
     {FIELD(choice, settings, log_level), .fallback = LOG_LEVEL_INFO,
      .choices = (const char *const[]){"debug", "info", "warning", "error", NULL},
      .help = "debug, info, warning or error."},
@@ -183,7 +224,7 @@ static const struct field settings_fields[] = {
     {FIELD(object, settings, worker), .table = &worker_table, .help = "Read by workers only."},
     {0},
 };
-const struct table settings_table = {settings_fields, sizeof(struct settings), NULL};
+const struct table settings_table = {settings_fields, sizeof(struct settings), check_settings};
 
 static void append_example(GString *text, const struct table *table, int indent)
 {

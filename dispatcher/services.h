@@ -20,6 +20,7 @@ struct services {
     struct watches *watches;
     struct surroundings *surroundings;
     GSList *channels; /* of api/events.c */
+    GQueue proxies;   /* of previews/proxy.c */
 
     size_t open_calls;
     int64_t reserved_bytes; /* of memory, by all open calls */

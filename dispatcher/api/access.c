@@ -132,6 +132,12 @@ static bool split_key(const char *key, struct check *check)
            is_name(&entry_name_rule, check->key_name);
 }
 
+bool access_is_key(const struct settings *settings, const char *text)
+{
+    return digest_equal(digest_of_text(text), digest_of_text(settings->api_key)) ||
+           (g_str_has_prefix(text, KEY_PREFIX) && strchr(text, '.') != strrchr(text, '.'));
+}
+
 static void enter_as_operator(struct check *check)
 {
     const char *named =

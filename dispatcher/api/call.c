@@ -20,7 +20,7 @@ struct call *call_new(struct services *services, struct http_request *request,
     return call;
 }
 
-static void call_free(struct call *call)
+void call_free(struct call *call)
 {
     if (call->clear_work) {
         call->clear_work(call->work);

@@ -67,6 +67,9 @@ struct call {
 struct call *call_new(struct services *services, struct http_request *request,
                       const struct dialect *dialect);
 
+/* Only for a handler that has finished call->request by itself. */
+void call_free(struct call *call);
+
 /* Gives the call a zeroed `work`. `clear`, which may be NULL, is called with it at the end. */
 void *call_start_work(struct call *call, size_t size, void (*clear)(void *work));
 

@@ -82,6 +82,24 @@ static void a_key_that_is_refused_is_not_repeated(void **state)
     assert_null(strstr(err.message, "a-real-key"));
 }
 
+static void previews_are_kept_apart_from_the_api(void **state)
+{
+    static const char *const refused[][2] = {
+        {"{public_url: 'https://a.test', preview_domain: a.test}", "a domain apart"},
+        {"{public_url: 'https://A.test.:8/', preview_domain: p.a.test}", "a domain apart"},
+        {"{public_url: 'https://api.a.test', preview_domain: a.test}", "a domain apart"},
+        {"{public_url: 'http://80-abc.localhost'}", "a domain apart"},
+        {"{preview_domain: 'a.test:80'}", "is not a domain"},
+        {"{preview_domain: 127.0.0.1}", "is not a domain"},
+    };
+    struct error err;
+    for (size_t i = 0; i < G_N_ELEMENTS(refused); i++) {
+        assert_fails(load(*state, refused[i][0], &err), ERROR_INVALID, refused[i][1]);
+    }
+    assert_ok(load(*state, "{public_url: 'http://localhost:7700'}", &err));
+    assert_ok(load(*state, "{public_url: 'https://a.test', preview_domain: not-a.test}", &err));
+}
+
 static void a_file_that_is_missing_or_huge_is_refused(void **state)
 {
     struct fixture *f = *state;
@@ -123,6 +141,7 @@ int main(void)
         WITH_FIXTURE(a_mistake_in_the_file_is_given_with_its_line),
         WITH_FIXTURE(a_mistake_in_a_variable_is_given_with_its_name),
         WITH_FIXTURE(a_key_that_is_refused_is_not_repeated),
+        WITH_FIXTURE(previews_are_kept_apart_from_the_api),
         WITH_FIXTURE(a_file_that_is_missing_or_huge_is_refused),
         WITH_FIXTURE(the_example_gives_the_defaults_with_or_without_its_comment_marks),
         cmocka_unit_test(a_required_setting_says_how_to_give_it),
