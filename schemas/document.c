@@ -41,3 +41,9 @@ json_t *document_from_message(const void *data, size_t size, struct error *err)
     bool is_packed = (first & 0xf0) == 0x80 || first == 0xde || first == 0xdf;
     return is_packed ? document_from_msgpack(data, size, err) : document_from_json(data, size, err);
 }
+
+bool document_is_base64(const char *text)
+{
+    return strlen(text) % 4 == 0 &&
+           g_regex_match_simple("^[A-Za-z0-9+/]*+={0,2}\\z", text, G_REGEX_RAW, 0);
+}

@@ -45,3 +45,6 @@ size_t document_find_line(const char *text, size_t size, const char *path);
 
 /* Moves the error's field, if it has one, in front of its message. Returns false. */
 bool document_name_field(struct error *err);
+
+/* Whether it is base64 with its padding. GLib's decoder would skip whatever is not. */
+bool document_is_base64(const char *text);

@@ -330,13 +330,18 @@ static enum log_level level_of(const struct call *call, const struct error *err)
     return err->kind == ERROR_SYSTEM ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG;
 }
 
-void call_fail(struct call *call, const struct error *err)
+unsigned call_status_of(const struct error *err)
 {
     static const unsigned statuses[] = {
         [ERROR_INVALID] = 400,     [ERROR_UNAUTHORIZED] = 401, [ERROR_NOT_FOUND] = 404,
         [ERROR_CONFLICT] = 409,    [ERROR_TOO_LARGE] = 413,    [ERROR_SYSTEM] = 500,
         [ERROR_UNAVAILABLE] = 503, [ERROR_FORBIDDEN] = 403,    [ERROR_OVER_QUOTA] = 429,
     };
+    return statuses[err->kind];
+}
+
+void call_fail(struct call *call, const struct error *err)
+{
     log_write(level_of(call, err), "%s %s: %s", http_request_method(call->request),
               http_request_path(call->request), err->message);
     if (call->is_streaming) {
@@ -349,7 +354,7 @@ void call_fail(struct call *call, const struct error *err)
     } else if (err->kind == ERROR_UNAUTHORIZED) {
         http_request_add_header(call->request, "WWW-Authenticate", "Bearer");
     }
-    call_refuse(call, statuses[err->kind], error_code(err->kind), err);
+    call_refuse(call, call_status_of(err), error_code(err->kind), err);
 }
 
 void call_fail_at_field(struct call *call, struct error err)

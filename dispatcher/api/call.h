@@ -118,6 +118,9 @@ void call_sleep(struct call *call, call_step *resume);
 
 /* Answering. */
 
+/* The HTTP status that call_fail() gives for it. */
+unsigned call_status_of(const struct error *err);
+
 /* Starts an answer of users' bytes. Go on with http_request_send(), and then call_end(). */
 void call_stream(struct call *call, const char *content_type, int64_t length, http_pull_fn *pull);
 

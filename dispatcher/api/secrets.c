@@ -8,12 +8,6 @@
 /* JSON may spell one byte with six. */
 #define BODY_MAX_BYTES (7 * SECRET_MAX_BYTES)
 
-static bool is_base64(const char *text)
-{
-    return strlen(text) % 4 == 0 &&
-           g_regex_match_simple("^[A-Za-z0-9+/]*+={0,2}\\z", text, G_REGEX_RAW, 0);
-}
-
 static GBytes *read_value(struct call *call, GBytes *body, struct error *err)
 {
     json_auto_t *document =
@@ -24,7 +18,7 @@ static GBytes *read_value(struct call *call, GBytes *body, struct error *err)
     size_t size = 0;
     if (json_unpack(document, "{s?s s?s% s?s !}", "name", &name, "value", &text, &size, "base64",
                     &base64) != 0 ||
-        !text == !base64 || (base64 && !is_base64(base64))) {
+        !text == !base64 || (base64 && !document_is_base64(base64))) {
         error_record(
             err, ERROR_INVALID,
             "the body must be JSON: {\"value\": TEXT}, or {\"base64\": TEXT} for any bytes");

@@ -14,6 +14,7 @@ from services.backends import Backends, running_backends
 from services.fleet import Fleet, client_env, settings_from_env
 from services.kafka import fetch_kafka
 from services.minio import fetch_minio
+from services.node import fetch_node
 from services.paths import BASE_TAR, BUILD, RELEASE_BIN
 from services.ports import HOST, free_port, is_free
 from services.process import ServiceError, recorded_pid, start_all, stop_recorded
@@ -79,6 +80,7 @@ def stop(args: argparse.Namespace) -> int:
 def fetch(_: argparse.Namespace) -> int:
     fetch_kafka()
     fetch_minio()
+    fetch_node()
     return 0
 
 
@@ -99,7 +101,7 @@ def _parser() -> argparse.ArgumentParser:
     for action, purpose in (
         (start, "start a fleet in the background"),
         (stop, "stop what `start` started"),
-        (fetch, "download Kafka and MinIO"),
+        (fetch, "download Kafka, MinIO and Node.js"),
         (run, "run a command beside fresh services, named in its MAYFLY_TEST_* variables"),
     ):
         verbs.add_parser(action.__name__, help=purpose).set_defaults(action=action)

@@ -2,37 +2,17 @@
 
 import secrets
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
-from services.paths import DOWNLOADS
+from services.conda import fetch_program
 from services.ports import HOST, free_port
 from services.probe import answers_ok
-from services.process import Process, ServiceError
+from services.process import Process
 
 
 def fetch_minio() -> Path:
     """The `minio` on PATH, or else conda-forge's, which is installed the first time."""
-    if on_path := shutil.which("minio"):
-        return Path(on_path)
-    prefix = DOWNLOADS / "minio"
-    program = prefix / "bin" / "minio"
-    if program.exists():
-        return program
-    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if installer is None:
-        raise ServiceError(
-            "no S3 server: put `minio` on PATH, or install micromamba to get it from conda-forge"
-        )
-    print("Fetching MinIO from conda-forge", file=sys.stderr)
-    shutil.rmtree(prefix, ignore_errors=True)
-    create = [installer, "create", "--yes", "--quiet", "--prefix", str(prefix)]
-    package = ["--override-channels", "--channel", "conda-forge", "minio-server"]
-    done = subprocess.run([*create, *package], capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise ServiceError(f"fetch MinIO:\n{done.stdout}{done.stderr}")
-    return program
+    return Path(shutil.which("minio") or fetch_program("minio", "minio-server"))
 
 
 class Minio(Process):
