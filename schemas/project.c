@@ -36,6 +36,7 @@ static const struct field warm_fields[] = {
      .help = "How many each worker keeps ready."},
     {FIELD(some_limits, warm_pool, limits), .help = "Those of the jobs that they are for."},
     {FIELD(flag, warm_pool, network), .help = "They are for jobs that have a network."},
+    {FIELD(flag, warm_pool, live), .help = "They are for live sandboxes, and not for jobs."},
     {0},
 };
 static const struct table warm_table = {warm_fields, sizeof(struct warm_pool), NULL};

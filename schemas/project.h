@@ -21,6 +21,7 @@ struct warm_pool {
     int64_t size;
     struct limits limits; /* 0 where it is the project's default */
     bool network;         /* for jobs that have one */
+    bool live;            /* for live sandboxes, and not for jobs */
 };
 
 struct project {

@@ -25,6 +25,7 @@ static const struct field layer_fields[] = {
     {FIELD(text, template_layer, blob), .rule = &blob_rule, .required = true},
     {FIELD(count, template_layer, size), .max = INT64_MAX},
     {FIELD_AS("base", flag, template_layer, is_base)},
+    {FIELD_AS("snapshot", flag, template_layer, is_snapshot)},
     {0},
 };
 static const struct table layer_table = {layer_fields, sizeof(struct template_layer), NULL};
@@ -164,6 +165,19 @@ struct manifest *manifest_derive(const struct manifest *parent, const struct tem
         return NULL;
     }
     return manifest_read(document, err);
+}
+
+struct manifest *manifest_add_snapshot(const struct manifest *parent, const char *blob,
+                                       int64_t size, struct error *err)
+{
+    json_auto_t *layers = json_pack("[s]", blob);
+    struct manifest *manifest =
+        manifest_derive(parent, &(struct template_order){.layers = layers}, &size, err);
+    if (manifest) {
+        json_t *top = json_array_get(manifest->layers, json_array_size(manifest->layers) - 1);
+        json_object_set_new(top, "snapshot", json_true());
+    }
+    return manifest;
 }
 
 const char *digest_in(const char *text)

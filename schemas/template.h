@@ -12,7 +12,8 @@
 struct template_layer {
     const char *blob; /* one of the project's, unless `is_base` */
     int64_t size;
-    bool is_base; /* it is the fleet's base layer */
+    bool is_base;     /* it is the fleet's base layer */
+    bool is_snapshot; /* it is what a live sandbox had changed */
 };
 
 /* Its digest is the SHA-256 of manifest_pack(). */
@@ -62,6 +63,10 @@ extern const struct text_rule step_rule;
 /* `parent` may be NULL. `sizes` has one for each of the order's layers. */
 struct manifest *manifest_derive(const struct manifest *parent, const struct template_order *order,
                                  const int64_t *sizes, struct error *err);
+
+/* `parent` with one more layer, which is a snapshot. */
+struct manifest *manifest_add_snapshot(const struct manifest *parent, const char *blob,
+                                       int64_t size, struct error *err);
 
 /* The hex digits of "sha256:...", or NULL if `text` does not start so. */
 const char *digest_in(const char *text);

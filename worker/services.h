@@ -22,4 +22,5 @@ struct worker_services {
     struct roots *roots;
     struct surroundings *surroundings;
     struct gateways *gateways;
+    struct savings *savings;
 };

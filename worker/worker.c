@@ -5,6 +5,7 @@
 #include "state/checks.h"
 #include "worker/claims/claims.h"
 #include "worker/intake.h"
+#include "worker/live/savings.h"
 #include "worker/templates/warm.h"
 
 #define UPKEEP_MS SECOND_MS
@@ -173,7 +174,8 @@ static bool start(struct worker *worker, struct error *err)
     const struct settings *settings = services->settings;
     services->state = state_new(services->base, settings, err);
     services->threads = services->state ? pool_new(services->base, THREADS, err) : NULL;
-    services->roots = services->threads ? roots_new(services, err) : NULL;
+    services->savings = services->threads ? savings_new(services->base, err) : NULL;
+    services->roots = services->savings ? roots_new(services, err) : NULL;
     if (!services->roots || !prepare_patiently(worker, err)) {
         return false;
     }
@@ -246,6 +248,7 @@ void worker_free(struct worker *worker)
         leave(worker);
     }
     warm_stop(worker->warm);
+    savings_free(worker->services.savings);
     roots_free(worker->services.roots);
     catalog_stop(worker->services.catalog);
     pool_free(worker->services.threads);

@@ -124,6 +124,7 @@ void pack_message_encode(const struct pack_message *message, struct buffer *out)
     buffer_put_u32(out, message->depth);
     buffer_put_u64(out, (uint64_t)message->bytes);
     buffer_put_u8(out, message->is_layer);
+    buffer_put_u8(out, message->is_whole);
 }
 
 bool pack_message_decode(struct cursor in, struct pack_message *message, struct error *err)
@@ -132,9 +133,11 @@ bool pack_message_decode(struct cursor in, struct pack_message *message, struct 
     message->depth = cursor_u32(&in);
     message->bytes = (int64_t)cursor_u64(&in);
     uint8_t is_layer = cursor_u8(&in);
+    uint8_t is_whole = cursor_u8(&in);
     message->is_layer = is_layer;
+    message->is_whole = is_whole;
     return (cursor_finished(&in) && message->depth <= PACK_DEPTH_MAX && message->bytes >= 0 &&
-            is_layer <= 1) ||
+            is_layer <= 1 && is_whole <= is_layer) ||
            malformed("pack", err);
 }
 

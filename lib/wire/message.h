@@ -79,6 +79,7 @@ struct pack_message {
     uint32_t depth;
     int64_t bytes;
     bool is_layer; /* give out LAYER_MOUNT_POINT as a tar stream, in place of the outputs */
+    bool is_whole; /* and leave neither the outputs out of it, nor holes unmarked */
 };
 
 void pack_message_encode(const struct pack_message *message, struct buffer *out);

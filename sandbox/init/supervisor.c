@@ -16,6 +16,11 @@
 /* Spawns that have ended, and whose output is still open. Beyond this many it is closed. */
 #define LINGERING_MAX 1024
 
+#define PACKING_TAR                                                                  \
+    "/usr/bin/tar", "tar", "--create", "--file=-", "--directory=" LAYER_MOUNT_POINT, \
+        "--format=posix", "--pax-option=delete=atime,delete=ctime", "--sort=name",   \
+        "--numeric-owner", "--xattrs", "--xattrs-include=*"
+
 struct pack_order {
     const char *user;
     const struct lanes *lanes;
@@ -48,12 +53,15 @@ static bool run_unpack(const void *user, struct error *err)
 }
 
 /* Only a ROOT_EXPORT sandbox has that folder, and there the program is the host's. */
-static bool pack_layer(struct error *err)
+static bool pack_layer(bool is_whole, struct error *err)
 {
-    execle("/usr/bin/tar", "tar", "--create", "--file=-", "--directory=" LAYER_MOUNT_POINT,
-           "--format=posix", "--pax-option=delete=atime,delete=ctime", "--sort=name",
-           "--numeric-owner", "--xattrs", "--xattrs-include=*", "--anchored", "--exclude=./job/out",
-           "--exclude=./job/result.json", ".", NULL, (char *[]){NULL});
+    char *const no_env[] = {NULL};
+    if (is_whole) {
+        execle(PACKING_TAR, "--sparse", ".", NULL, no_env);
+    } else {
+        execle(PACKING_TAR, "--anchored", "--exclude=./job/out", "--exclude=./job/result.json", ".",
+               NULL, no_env);
+    }
     return error_from_errno(err, "run tar");
 }
 
@@ -62,7 +70,8 @@ static bool run_pack(const void *context, struct error *err)
     const struct pack_order *order = context;
     bool is_layer = order->bounds.is_layer;
     return account_assume(is_layer ? "0:0" : order->user, &(struct account){0}, err) &&
-           (is_layer ? pack_layer(err) : transfer_pack(&order->bounds, order->lanes, err));
+           (is_layer ? pack_layer(order->bounds.is_whole, err)
+                     : transfer_pack(&order->bounds, order->lanes, err));
 }
 
 static bool add_task(struct supervisor *supervisor, struct task *task, struct error *err)

@@ -160,7 +160,6 @@ def test_a_steps_output_shows_while_it_runs_and_an_interrupt_cancels_it(api, cli
         ("COPY away /", "leads out of the build's folder"),
         ("COPY ../x /", "must stay in the build's folder"),
         ("USER stranger\nRUN true", "line 3: RUN failed: the template's USER is not in"),
-        ("RUN touch /.wh.x", "a name that starts with .wh."),
         ("RUN truncate -s 1T /sparse", "sparse: the files are larger than"),
     ],
 )

@@ -126,12 +126,6 @@ static void on_ready(void *context)
     }
 }
 
-/* It is tar that gets killed, and its exit is reported. */
-static void on_out_of_memory(void *context)
-{
-    (void)context;
-}
-
 static void on_lost(void *import, bool lease_expired, const struct error *cause)
 {
     (void)lease_expired;
@@ -139,7 +133,8 @@ static void on_lost(void *import, bool lease_expired, const struct error *cause)
     finish(import, &err);
 }
 
-static const struct sandbox_events import_events = {on_ready, on_out_of_memory, on_lost};
+/* With too little memory it is tar that gets killed, and its exit is reported. */
+static const struct sandbox_events import_events = {on_ready, .lost = on_lost};
 
 static struct layer_import *import_new(int *fd,
                                        void (*done)(void *context, const struct error *err),

@@ -6,6 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/units.h"
+#include "lib/loop/alarm.h"
 #include "worker/sandbox/internal.h"
 
 #define RETRY_MS SECOND_MS
@@ -13,6 +14,10 @@
 /* While there is a spare, making the next sandbox leaves the processors to the last one's result.
  */
 #define COURTESY_MS 3
+
+/* Live sandboxes like the last one are kept ready for so long after it, more with each miss. */
+#define SPARES_MS (10 * MINUTE_MS)
+#define SPARES_MAX 16
 
 struct warm_stock {
     struct keeper_open order;
@@ -22,9 +27,11 @@ struct warm_stock {
 struct sandbox_pool {
     struct event_base *base;
     struct launcher *launcher;
-    size_t idle_max; /* grows and shrinks with the stocks */
-    GQueue idle;     /* of keepers, the longest idle first */
-    GArray *stocks;  /* of struct warm_stock */
+    size_t idle_max;          /* grows and shrinks with the stocks */
+    GQueue idle;              /* of keepers, the longest idle first */
+    GArray *stocks;           /* of struct warm_stock */
+    struct warm_stock spares; /* their share of one of those */
+    struct alarm *spares_expiry;
     struct event *restock;
     struct event *launcher_died;
     bool retrying; /* `restock` is waiting out a failure */
@@ -189,6 +196,8 @@ static void on_launcher_died(evutil_socket_t fd, short what, void *context)
     pool->on_launcher_lost(pool->context);
 }
 
+static void drop_spares(void *context);
+
 struct sandbox_pool *sandbox_pool_new(struct event_base *base, struct launcher *launcher,
                                       size_t idle_max, void (*on_launcher_lost)(void *context),
                                       void *context)
@@ -199,6 +208,7 @@ struct sandbox_pool *sandbox_pool_new(struct event_base *base, struct launcher *
         .launcher = launcher,
         .idle_max = idle_max,
         .stocks = g_array_new(false, false, sizeof(struct warm_stock)),
+        .spares_expiry = alarm_new(base, drop_spares, pool),
         .restock = evtimer_new(base, on_restock, pool),
         .launcher_died = event_new(base, launcher_fd(launcher), EV_READ, on_launcher_died, pool),
         .on_launcher_lost = on_launcher_lost,
@@ -234,6 +244,10 @@ static bool has_layer(const struct keeper *keeper, const void *digest)
 
 void pool_forget_layer(struct sandbox_pool *pool, const char *digest)
 {
+    if (memmem(&pool->spares.order.root, sizeof pool->spares.order.root, digest,
+               LAYER_DIGEST_LENGTH)) {
+        drop_spares(pool);
+    }
     free_idle_if(pool, has_layer, digest);
 }
 
@@ -250,6 +264,7 @@ void sandbox_pool_free(struct sandbox_pool *pool)
     }
     free_idle(pool);
     g_array_unref(pool->stocks);
+    alarm_free(pool->spares_expiry);
     event_free(pool->restock);
     event_free(pool->launcher_died);
     g_free(pool);
@@ -260,15 +275,9 @@ static bool is_suited(const struct keeper *keeper, const void *order)
     return suits(order, &keeper->root, &keeper->limits);
 }
 
-void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
-                            const struct limits *limits, int64_t change)
+static void change_stock(struct sandbox_pool *pool, const struct keeper_open *order, int64_t change)
 {
-    struct warm_stock wanted = {0};
-    struct error err;
-    if (!pool_make_order(layers, limits, &wanted.order, &err)) {
-        log_warning("cannot keep a sandbox warm: %s", err.message);
-        return;
-    }
+    struct warm_stock wanted = {*order, 0};
     struct warm_stock *stock = find_stock(pool, &wanted.order.root, &wanted.order.limits);
     if (stock) {
         wanted = (struct warm_stock){change > 0 ? wanted.order : stock->order, stock->count};
@@ -283,7 +292,42 @@ void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
     }
     while (pool->idle.length > pool->idle_max && make_room(pool)) {
     }
+}
+
+void sandbox_pool_keep_warm(struct sandbox_pool *pool, struct layer_list layers,
+                            const struct limits *limits, int64_t change)
+{
+    struct keeper_open order;
+    struct error err;
+    if (!pool_make_order(layers, limits, &order, &err)) {
+        log_warning("cannot keep a sandbox warm: %s", err.message);
+        return;
+    }
+    change_stock(pool, &order, change);
     restock_after(pool, 0);
+}
+
+static void drop_spares(void *context)
+{
+    struct sandbox_pool *pool = context;
+    if (pool->spares.count > 0) {
+        change_stock(pool, &pool->spares.order, -(int64_t)pool->spares.count);
+    }
+    pool->spares.count = 0;
+}
+
+static void expect_more_like(struct sandbox_pool *pool, const struct keeper_open *order,
+                             bool was_ready)
+{
+    if (!suits(&pool->spares.order, &order->root, &order->limits)) {
+        drop_spares(pool);
+    }
+    size_t count = pool->spares.count;
+    if (!was_ready && count < SPARES_MAX) {
+        pool->spares = (struct warm_stock){*order, MAX(2 * count, 1)};
+        change_stock(pool, order, (int64_t)(pool->spares.count - count));
+    }
+    alarm_set(pool->spares_expiry, SPARES_MS);
 }
 
 /* Ready beats the right limits, and even a sandbox in the making beats a new keeper. 0: no use. */
@@ -308,12 +352,14 @@ struct keeper *pool_take(struct sandbox_pool *pool, const struct keeper_open *or
             best_merit = its_merit;
         }
     }
-    if (!best) {
-        return keeper_open(pool->base, pool->launcher, order, err);
-    }
     g_queue_remove(&pool->idle, best);
-    restock_after(pool, 0);
-    return best;
+    if (order->root.is_live) {
+        expect_more_like(pool, order, best && !best->preparing);
+    }
+    if (best || order->root.is_live) {
+        restock_after(pool, 0);
+    }
+    return best ?: keeper_open(pool->base, pool->launcher, order, err);
 }
 
 void pool_give_back(struct sandbox_pool *pool, struct keeper *keeper)

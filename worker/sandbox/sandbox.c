@@ -235,7 +235,9 @@ static void on_reply(void *context, struct keeper *keeper, const struct keeper_r
         sandbox->committed(sandbox->request_context);
         break;
     case KEEPER_OUT_OF_MEMORY:
-        sandbox->events->out_of_memory(sandbox->context);
+        if (sandbox->events->out_of_memory) {
+            sandbox->events->out_of_memory(sandbox->context);
+        }
         break;
     case KEEPER_EXPIRED:
         lose_to_deadline(sandbox);

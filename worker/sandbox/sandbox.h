@@ -14,7 +14,7 @@ struct sandbox_events {
     void (*ready)(void *context);
 
     /* A process was killed for memory. The rest run on. Only sandbox_measure() is the last word,
-     * and the only word of a live sandbox. */
+     * and the only word of a live sandbox. May be NULL. */
     void (*out_of_memory)(void *context);
 
     /*

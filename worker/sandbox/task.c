@@ -223,10 +223,11 @@ int sandbox_pack(struct sandbox *sandbox, const struct pack_bounds *bounds, tran
     return start_pack(sandbox, message, done, context, err);
 }
 
-int sandbox_pack_changes(struct sandbox *sandbox, transfer_done *done, void *context,
+int sandbox_pack_changes(struct sandbox *sandbox, bool is_whole, transfer_done *done, void *context,
                          struct error *err)
 {
-    return start_pack(sandbox, (struct pack_message){.is_layer = true}, done, context, err);
+    return start_pack(sandbox, (struct pack_message){.is_layer = true, .is_whole = is_whole}, done,
+                      context, err);
 }
 
 static void grant_credit(struct task *task)

@@ -113,7 +113,9 @@ struct pack_bounds {
 int sandbox_pack(struct sandbox *sandbox, const struct pack_bounds *bounds, transfer_done *done,
                  void *context, struct error *err);
 
-/* After sandbox_expose_changes(): as sandbox_pack(), for a tar stream of the overlay's upper layer.
+/*
+ * In a helper that sees a sandbox's changes: as sandbox_pack(), for a tar stream of them. Unless it
+ * `is_whole`, a job's outputs are left out and holes are filled.
  */
-int sandbox_pack_changes(struct sandbox *sandbox, transfer_done *done, void *context,
+int sandbox_pack_changes(struct sandbox *sandbox, bool is_whole, transfer_done *done, void *context,
                          struct error *err);

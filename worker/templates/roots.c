@@ -169,11 +169,23 @@ bool root_is_ready(const struct root *root)
     return root->hold && layer_hold_is_ready(root->hold);
 }
 
+static size_t snapshot_depth(const struct manifest *manifest)
+{
+    size_t count = json_array_size(manifest->layers);
+    for (size_t i = 1; i < count; i++) {
+        if (manifest_layer(manifest, i).is_snapshot) {
+            return count - i;
+        }
+    }
+    return 0;
+}
+
 struct layer_list root_layers(const struct root *root)
 {
     size_t count = json_array_size(root->manifest->layers);
     return (struct layer_list){layer_hold_names(root->hold), .count = count,
-                               .mount_count = root->origins->len - count};
+                               .mount_count = root->origins->len - count,
+                               .snapshot_depth = snapshot_depth(root->manifest)};
 }
 
 const struct manifest *root_manifest(const struct root *root)

@@ -33,6 +33,7 @@ static void change_count(struct stock *stock, int64_t change)
 {
     struct layer_list layers = root_layers(stock->root);
     layers.has_network = stock->pool.network;
+    layers.is_live = stock->pool.live;
     sandbox_pool_keep_warm(stock->warm->services->sandboxes, layers, &stock->pool.limits, change);
     stock->is_kept = change > 0;
 }
@@ -84,6 +85,7 @@ static gboolean can_stand_for(const void *present, const void *coming)
     return !one->may_retry && g_str_equal(project_of(one), project_of(other)) &&
            g_str_equal(one->digest.text, other->digest.text) &&
            one->pool.size == other->pool.size && one->pool.network == other->pool.network &&
+           one->pool.live == other->pool.live &&
            memcmp(&one->pool.limits, &other->pool.limits, sizeof one->pool.limits) == 0;
 }
 
