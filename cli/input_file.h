@@ -1,9 +1,7 @@
 /* Files that users name on the command line, where "-" is standard input. */
 #pragma once
 
-#include <glib.h>
-
-#include "lib/base/error.h"
+#include "schemas/document.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
@@ -21,3 +19,16 @@ bool input_file_read_text(const char *path, int64_t limit, GString *text, struct
 
 /* The second half of that, for bytes that have been read. */
 bool input_file_check_text(GString *text, struct error *err);
+
+/* Whatever its case. `other` may be NULL. */
+bool input_file_has_extension(const char *name, const char *one, const char *other);
+
+/* Reads JSON or YAML, whichever the name and the text say that it is. A new reference. */
+json_t *input_file_parse(const char *name, const GString *text, enum typing *typing,
+                         struct error *err);
+
+/*
+ * Adds to a document's error if it has no-break spaces. Text that was copied from a web page looks
+ * right, and YAML's own complaint is no help.
+ */
+void input_file_hint(const char *text, enum typing typing, struct error *err);

@@ -9,20 +9,11 @@
 #include "lib/digest/digest.h"
 #include "schemas/pipeline.h"
 
-#define BLANKS " \t\r\n"
-#define NO_BREAK_SPACE "\xC2\xA0"
-
 /* Leaves room for a job that is spelled with spaces and escapes. */
 #define LINE_MAX_BYTES (8 * JOB_MAX_BYTES)
 
 /* Finding a line in a list takes a pass over all of it. */
 #define MAX_LINES_SOUGHT 20
-
-static bool has_extension(const char *name, const char *one, const char *other)
-{
-    const char *dot = strrchr(name, '.') ?: "";
-    return g_ascii_strcasecmp(dot, one) == 0 || (other && g_ascii_strcasecmp(dot, other) == 0);
-}
 
 /* What a line says about the format of its file. */
 struct hint {
@@ -54,8 +45,9 @@ static bool tell_json_lines(struct job_file *file, bool as_batch, bool *is_lines
     if (!read_hint(&file->reader, &one, err)) {
         return false;
     }
-    bool is_yaml = has_extension(file->name, ".yaml", ".yml");
-    if (has_extension(file->name, ".jsonl", ".ndjson") || (as_batch && one.is_object && !is_yaml)) {
+    bool is_yaml = input_file_has_extension(file->name, ".yaml", ".yml");
+    if (input_file_has_extension(file->name, ".jsonl", ".ndjson") ||
+        (as_batch && one.is_object && !is_yaml)) {
         *is_lines = one.first != '[';
         return true;
     }
@@ -63,32 +55,10 @@ static bool tell_json_lines(struct job_file *file, bool as_batch, bool *is_lines
         return false;
     }
     /* What may follow a mapping in YAML is a comment or a document's marker. */
-    *is_lines = one.is_object
-                    ? !strchr("#-.", two.first)
-                    : two.is_object && !is_yaml && !has_extension(file->name, ".json", NULL);
+    *is_lines = one.is_object ? !strchr("#-.", two.first)
+                              : two.is_object && !is_yaml &&
+                                    !input_file_has_extension(file->name, ".json", NULL);
     return true;
-}
-
-static bool is_json(const char *name, const char *text)
-{
-    if (has_extension(name, ".yaml", ".yml")) {
-        return false;
-    }
-    /* YAML can start with brackets too, but rarely with a quoted key. */
-    const char *start = text + strspn(text, BLANKS);
-    return (*start != '"' && start[strspn(start, "[{" BLANKS)] == '"') ||
-           has_extension(name, ".json", ".jsonl");
-}
-
-/* Text that was copied from a web page looks right, and YAML's own complaint is no help. */
-static void point_out_no_break_space(const struct job_file *file, struct error *err)
-{
-    const char *text = file->reader.buffer->str;
-    if (file->typing == TYPING_LOOSE &&
-        (strstr(text, ":" NO_BREAK_SPACE) || strstr(text, "\n" NO_BREAK_SPACE))) {
-        g_strlcat(err->message, "; the file has a no-break space (U+00A0) in place of a space",
-                  sizeof err->message);
-    }
 }
 
 static bool read_document(struct job_file *file, bool as_batch, struct error *err)
@@ -97,11 +67,8 @@ static bool read_document(struct job_file *file, bool as_batch, struct error *er
     if (!line_reader_fill(&file->reader, err) || !input_file_check_text(text, err)) {
         return false;
     }
-    file->typing = is_json(file->name, text->str) ? TYPING_STRICT : TYPING_LOOSE;
-    file->document = file->typing == TYPING_STRICT ? document_from_json(text->str, text->len, err)
-                                                   : document_from_yaml(text->str, text->len, err);
+    file->document = input_file_parse(file->name, text, &file->typing, err);
     if (!file->document) {
-        point_out_no_break_space(file, err);
         return false;
     }
     file->can_rewind = true;
@@ -188,7 +155,7 @@ static char *describe_place(struct job_file *file, size_t place, const char *fie
 bool job_file_blame(struct job_file *file, size_t place, struct error *err)
 {
     if (file->lines_sought == 0) {
-        point_out_no_break_space(file, err);
+        input_file_hint(file->reader.buffer->str, file->typing, err);
     }
     g_autofree char *where = describe_place(file, place, err->field);
     return error_wrap(err, "%s: %s", file->name, where);

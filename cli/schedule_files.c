@@ -51,9 +51,8 @@ static bool plan_add(json_t *plan, json_t *document, enum typing typing, const c
 /* A file has one schedule, or a list of them. */
 static bool plan_add_text(json_t *plan, const char *path, const GString *text, struct error *err)
 {
-    bool is_json = g_str_has_suffix(path, ".json");
-    json_auto_t *document =
-        (is_json ? document_from_json : document_from_yaml)(text->str, text->len, err);
+    enum typing typing;
+    json_auto_t *document = input_file_parse(path, text, &typing, err);
     if (!document) {
         return g_regex_match_simple("cron:[ \\t]+[*@]", text->str, 0, 0) &&
                error_set(err, err->kind, "%s; put a cron that starts with * or @ in quotes",
@@ -62,8 +61,8 @@ static bool plan_add_text(json_t *plan, const char *path, const GString *text, s
     bool is_list = json_is_array(document);
     size_t count = is_list ? json_array_size(document) : !json_is_null(document);
     for (size_t i = 0; i < count; i++) {
-        if (!plan_add(plan, is_list ? json_array_get(document, i) : document,
-                      is_json ? TYPING_STRICT : TYPING_LOOSE, input_file_name(path), err)) {
+        if (!plan_add(plan, is_list ? json_array_get(document, i) : document, typing,
+                      input_file_name(path), err)) {
             g_autofree char *field =
                 is_list ? g_strdup_printf("[%zu]%s%s", i, *err->field ? "." : "", err->field)
                         : g_strdup(err->field);

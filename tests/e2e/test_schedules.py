@@ -216,6 +216,13 @@ def test_the_command_line_manages_a_folder_of_schedules(api, cli, tmp_path):
     assert 'no schedule "a"' in cli("schedule", "history", "a").expect(1).err
 
 
+def test_a_schedules_file_is_json_whatever_the_case_of_its_extension(bare_cli, tmp_path):
+    # As YAML, the number would pass for text.
+    job = '{"command": "true", "env": {"A": 1}}'
+    (tmp_path / "A.JSON").write_text(f'{{"name": "a", "cron": "{NEVER}", "job": {job}}}')
+    assert "job.env.A: must be text" in bare_cli("schedule", "apply", ".").expect(1).err
+
+
 def test_an_imported_crontab_runs_and_can_be_imported_again(api, cli):
     def load(text):
         outcome = cli("schedule", "import", "--json", "--prune", "-", stdin=text.encode())
