@@ -23,6 +23,7 @@ struct api {
     char *project;       /* likewise, or NULL */
     char *ca;            /* NULL: the system's authorities */
     struct http_client *client;
+    const atomic_bool *is_called_off; /* or NULL */
     bool has_answered;
 };
 
@@ -102,8 +103,19 @@ struct api *api_copy(const struct api *api)
     copy->authorization = g_strdup(api->authorization);
     copy->ca = g_strdup(api->ca);
     copy->project = g_strdup(api->project);
+    copy->is_called_off = NULL;
     copy->client = http_client_new();
     return copy;
+}
+
+void api_heed(struct api *api, const atomic_bool *is_called_off)
+{
+    api->is_called_off = is_called_off;
+}
+
+bool api_is_called_off(const struct api *api)
+{
+    return api->is_called_off && *api->is_called_off;
 }
 
 void api_free(struct api *api)
@@ -210,6 +222,7 @@ struct http_client *api_start(struct api *api, const struct http_call *call, str
     struct http_call whole = *call;
     whole.url = url;
     whole.ca = api->ca;
+    whole.is_interrupted = api->is_called_off;
     whole.headers = (const char *const *)headers->pdata;
     if (!http_client_start(api->client, &whole, err)) {
         if (err->kind == ERROR_UNAVAILABLE) {
@@ -269,7 +282,7 @@ bool api_retry(struct api *api, struct api_outage *outage, const struct error *e
     outage->since_ms = outage->since_ms ?: clock_boot_ms();
     int64_t patience_ms = api->has_answered ? OUTAGE_MS : FIRST_CONTACT_MS;
     bool may_pass = err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_OVER_QUOTA;
-    if (!may_pass || clock_boot_ms() - outage->since_ms >= patience_ms) {
+    if (!may_pass || api_is_called_off(api) || clock_boot_ms() - outage->since_ms >= patience_ms) {
         return false;
     }
     outage->pause_ms = CLAMP(outage->pause_ms * 2, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS);

@@ -19,6 +19,10 @@ struct api *api_new(struct error *err);
 /* Another client of the same server, for another thread. */
 struct api *api_copy(const struct api *api);
 
+/* Once another thread sets the flag, waits soon fail, and are not retried. NULL heeds none. */
+void api_heed(struct api *api, const atomic_bool *is_called_off);
+bool api_is_called_off(const struct api *api);
+
 void api_free(struct api *api);
 
 /* For CLEANUP(): frees *api. */

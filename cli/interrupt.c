@@ -12,7 +12,7 @@
 #define ECHO_US (50 * G_TIME_SPAN_MILLISECOND)
 
 struct interrupt {
-    const char *job_id;
+    struct interrupt_plan plan;
     sigset_t signals;
     int signal_fd, armed_fd, settled_fd;
     struct api *_Atomic api; /* once armed */
@@ -37,18 +37,6 @@ static int take_signals(int signal_fd)
     return (int)signal.ssi_signo;
 }
 
-static void cancel(const struct interrupt *interrupt, int signal_number)
-{
-    struct error err;
-    CLEANUP(api_reply_clear) struct api_reply reply = {0};
-    g_autofree char *path = g_strdup_printf("/v1/jobs/%s/cancel", interrupt->job_id);
-    if (!api_call_patiently(interrupt->api, "POST", path, NULL, &reply, &err)) {
-        cli_note("%s; the job may run on, so try `mayfly cancel %s`", err.message,
-                 interrupt->job_id);
-        raise(signal_number);
-    }
-}
-
 static void *watch(void *context)
 {
     struct interrupt *interrupt = context;
@@ -58,26 +46,24 @@ static void *watch(void *context)
     }
     g_usleep(ECHO_US);
     int signal_number = take_signals(interrupt->signal_fd);
+    const struct interrupt_plan *plan = &interrupt->plan;
+    if (plan->prepare) {
+        plan->prepare(plan->context);
+    }
     /* The next signal comes to this thread, which therefore stays until the end. */
     pthread_sigmask(SIG_UNBLOCK, &interrupt->signals, NULL);
-    /* Standard error may be a pipe that is full, and must not hold up the cancel. */
-    bool can_note = poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 0) > 0;
-    if (can_note) {
-        cli_note("cancelling job %s; interrupt again to leave at once", interrupt->job_id);
-    }
     if (await(interrupt, interrupt->armed_fd)) {
-        cancel(interrupt, signal_number);
+        plan->act(plan->context, interrupt->api, signal_number);
     }
     await(interrupt, interrupt->settled_fd);
     return NULL;
 }
 
-static sigset_t heeded_signals(void)
+static sigset_t heeded_signals(const int *numbers)
 {
-    static const int numbers[] = {SIGINT, SIGTERM};
     sigset_t signals;
     sigemptyset(&signals);
-    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+    for (size_t i = 0; numbers[i] != 0; i++) {
         struct sigaction action;
         if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
             sigaddset(&signals, numbers[i]);
@@ -86,11 +72,11 @@ static sigset_t heeded_signals(void)
     return signals;
 }
 
-struct interrupt *interrupt_new(const char *job_id, struct error *err)
+struct interrupt *interrupt_plan(struct interrupt_plan plan, struct error *err)
 {
     struct interrupt *interrupt = g_new0(struct interrupt, 1);
-    interrupt->job_id = job_id;
-    interrupt->signals = heeded_signals();
+    interrupt->plan = plan;
+    interrupt->signals = heeded_signals(plan.signals);
     interrupt->signal_fd = signalfd(-1, &interrupt->signals, SFD_CLOEXEC | SFD_NONBLOCK);
     interrupt->armed_fd = eventfd(0, EFD_CLOEXEC);
     interrupt->settled_fd = eventfd(0, EFD_CLOEXEC);
@@ -103,6 +89,33 @@ struct interrupt *interrupt_new(const char *job_id, struct error *err)
     pthread_sigmask(SIG_BLOCK, &interrupt->signals, NULL);
     interrupt->thread = g_thread_new("interrupt", watch, interrupt);
     return interrupt;
+}
+
+static void announce_cancel(void *id)
+{
+    /* Standard error may be a pipe that is full, and must not hold up the cancel. */
+    if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 0) > 0) {
+        cli_note("cancelling job %s; interrupt again to leave at once", (const char *)id);
+    }
+}
+
+static void cancel(void *context, struct api *api, int signal_number)
+{
+    struct error err;
+    const char *id = context;
+    CLEANUP(api_reply_clear) struct api_reply reply = {0};
+    g_autofree char *path = g_strdup_printf("/v1/jobs/%s/cancel", id);
+    if (!api_call_patiently(api, "POST", path, NULL, &reply, &err)) {
+        cli_note("%s; the job may run on, so try `mayfly cancel %s`", err.message, id);
+        raise(signal_number);
+    }
+}
+
+struct interrupt *interrupt_new(const char *job_id, struct error *err)
+{
+    static const int signals[] = {SIGINT, SIGTERM, 0};
+    return interrupt_plan((struct interrupt_plan){signals, announce_cancel, cancel, (void *)job_id},
+                          err);
 }
 
 void interrupt_arm(struct interrupt *interrupt, const struct api *api)

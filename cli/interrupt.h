@@ -1,6 +1,6 @@
 /*
- * Turns the first SIGINT or SIGTERM into a job's cancel. The second ends the process as usual.
- * A signal that the process was started to ignore stays ignored.
+ * Turns the first signal into a request, such as a job's cancel. The second ends the process as
+ * usual. A signal that the process was started to ignore stays ignored.
  */
 #pragma once
 
@@ -8,14 +8,26 @@
 
 struct interrupt;
 
-/* Call it before the job is sent, and before any other thread starts. Borrows the id. */
+/* Its functions run on a thread of their own. */
+struct interrupt_plan {
+    const int *signals; /* ends with 0 */
+    /* At once, and before a second signal can end the process. Must not block. May be NULL. */
+    void (*prepare)(void *context);
+    void (*act)(void *context, struct api *api, int signal_number);
+    void *context;
+};
+
+/* Call it before the work is sent, and before any other thread starts. */
+struct interrupt *interrupt_plan(struct interrupt_plan plan, struct error *err);
+
+/* The same, for SIGINT or SIGTERM to cancel a job. Borrows the id. */
 struct interrupt *interrupt_new(const char *job_id, struct error *err);
 
-/* Says that the server has taken the job. The cancel for an earlier signal waits for this. */
+/* Says that the server has taken the work. The act for an earlier signal waits for this. */
 void interrupt_arm(struct interrupt *interrupt, const struct api *api);
 
 /*
- * Stops watching, once a signal that has arrived has had its cancel, and says whether one did.
+ * Stops watching, once a signal that has arrived has had its act, and says whether one did.
  * Signals are then as usual. Any thread may call it, and more than once.
  */
 bool interrupt_settle(struct interrupt *interrupt);

@@ -11,8 +11,7 @@
 #include "lib/base/id.h"
 #include "schemas/job.h"
 
-/* Opens the folder that holds `path`, making each step that is missing. */
-static int open_parent(int root_fd, const char *path, struct error *err)
+int landing_open_parent(int root_fd, const char *path, struct error *err)
 {
     g_autofree char *parent = g_path_get_dirname(path);
     g_auto(GStrv) steps = g_strsplit(parent, "/", -1);
@@ -32,28 +31,44 @@ static int open_parent(int root_fd, const char *path, struct error *err)
     return fd_steal(&fd);
 }
 
-struct landing *landing_new(int root_fd, const json_t *output, struct error *err)
+struct partial_name landing_partial_name(void)
 {
-    const char *path = member_text(output, "path");
-    size_t length = json_string_length(json_object_get(output, "path"));
-    AUTO_CLOSE int folder_fd =
-        text_rule_check(&path_rule, path, length, err) ? open_parent(root_fd, path, err) : -1;
+    struct partial_name name;
+    snprintf(name.text, sizeof name.text, ".mayfly-%s.part", id_new().text);
+    return name;
+}
+
+struct landing *landing_start(int root_fd, const char *path, mode_t mode, struct error *err)
+{
+    AUTO_CLOSE int folder_fd = landing_open_parent(root_fd, path, err);
     if (folder_fd < 0) {
         return NULL;
     }
-    struct landing landing = {.output = output};
-    snprintf(landing.partial_name, sizeof landing.partial_name, ".mayfly-%s.part", id_new().text);
-    mode_t mode = json_is_true(json_object_get(output, "executable")) ? 0777 : 0666;
-    landing.fd =
-        openat(folder_fd, landing.partial_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    struct landing landing = {.path = path, .partial_name = landing_partial_name()};
+    landing.fd = openat(folder_fd, landing.partial_name.text,
+                        O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode & ACCESSPERMS);
     if (landing.fd < 0) {
         error_record_errno(err, "create the file");
         return NULL;
     }
     landing.folder_fd = fd_steal(&folder_fd);
-    landing.hasher = hasher_new();
-    landing.progress = progress_start("fetching", path, member_number(output, "size"));
     return g_memdup2(&landing, sizeof landing);
+}
+
+struct landing *landing_new(int root_fd, const json_t *output, struct error *err)
+{
+    const char *path = member_text(output, "path");
+    size_t length = json_string_length(json_object_get(output, "path"));
+    mode_t mode = json_is_true(json_object_get(output, "executable")) ? 0777 : 0666;
+    struct landing *landing = text_rule_check(&path_rule, path, length, err)
+                                  ? landing_start(root_fd, path, mode, err)
+                                  : NULL;
+    if (landing) {
+        landing->output = output;
+        landing->hasher = hasher_new();
+        landing->progress = progress_start("fetching", path, member_number(output, "size"));
+    }
+    return landing;
 }
 
 bool landing_add(struct landing *landing, const void *data, size_t size, struct error *err)
@@ -69,17 +84,17 @@ bool landing_add(struct landing *landing, const void *data, size_t size, struct 
 
 bool landing_finish(struct landing *landing, struct error *err)
 {
-    struct digest_hex sha256 = digest_to_hex(hasher_finish(landing->hasher));
-    if (!g_str_equal(sha256.text, member_text(landing->output, "sha256"))) {
+    if (landing->output && !g_str_equal(digest_to_hex(hasher_finish(landing->hasher)).text,
+                                        member_text(landing->output, "sha256"))) {
         return error_set(err, ERROR_SYSTEM, "what arrived does not match the file's sha256");
     }
-    g_autofree char *name = g_path_get_basename(member_text(landing->output, "path"));
+    g_autofree char *name = g_path_get_basename(landing->path);
     /* A network filesystem may report a full disk only at close. */
     if (close(fd_steal(&landing->fd)) < 0 ||
-        renameat(landing->folder_fd, landing->partial_name, landing->folder_fd, name) < 0) {
+        renameat(landing->folder_fd, landing->partial_name.text, landing->folder_fd, name) < 0) {
         return error_from_errno(err, "save the file");
     }
-    landing->partial_name[0] = '\0';
+    landing->partial_name.text[0] = '\0';
     return true;
 }
 
@@ -89,8 +104,8 @@ void landing_drop(struct landing **slot)
     if (!landing) {
         return;
     }
-    if (landing->partial_name[0] != '\0') {
-        unlinkat(landing->folder_fd, landing->partial_name, 0);
+    if (landing->partial_name.text[0] != '\0') {
+        unlinkat(landing->folder_fd, landing->partial_name.text, 0);
     }
     progress_clear(&landing->progress);
     hasher_free(landing->hasher);

@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 
+#include "cli/commands.h"
 #include "cli/member.h"
 #include "cli/progress.h"
+#include "cli/terminal.h"
 #include "lib/base/cleanup.h"
 
 #define PAGE_MAX_JOBS ((size_t)1000)
@@ -88,4 +90,29 @@ int64_t listing_steer(struct api *api, const char *verb, const GString *filter,
         progress_add(&progress, (size_t)member_number(page.json, "count"));
     } while (cursor_of(&page));
     return progress.done;
+}
+
+int listing_print(const char *plural, const struct column *columns, const GString *filter,
+                  int limit, bool as_json)
+{
+    if (limit < 0) {
+        cli_note("--limit must be 0 or more");
+        return EXIT_USAGE;
+    }
+    struct error err;
+    CLEANUP(api_drop) struct api *api = api_new(&err);
+    g_autofree char *route = g_strconcat("/v1/", plural, NULL);
+    json_auto_t *items =
+        api ? listing_fetch_from(api, route, plural, filter, (size_t)limit ?: SIZE_MAX, &err)
+            : NULL;
+    if (!items) {
+        return cli_fail(&err);
+    }
+    if (as_json) {
+        json_auto_t *listing = json_pack("{sO}", plural, items);
+        terminal_json(listing);
+    } else {
+        columns_print(columns, items);
+    }
+    return EXIT_SUCCESS;
 }

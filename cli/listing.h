@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/api.h"
+#include "cli/columns.h"
 #include "cli/options.h"
 
 /* The options that pick jobs. Starts zeroed. */
@@ -19,6 +20,15 @@ struct selection {
 #define SELECTION_OPTIONS(selection)    \
     STATE_AND_LABEL_OPTIONS(selection), \
         OPTION_TEXT("queue", 0, &(selection)->queue, "NAME", "Only this queue's jobs")
+
+#define LISTING_DEFAULT_LIMIT 50
+
+#define OPTION_LIMIT(slot)                                                                       \
+    {                                                                                            \
+        "limit", 0, 0, G_OPTION_ARG_INT, slot,                                                   \
+            "At most this many, or 0 for all (default: " G_STRINGIFY(LISTING_DEFAULT_LIMIT) ")", \
+            "N"                                                                                  \
+    }
 
 void selection_clear(struct selection *selection);
 
@@ -47,3 +57,7 @@ void listing_clear(struct listing *listing);
 /* Has the server "cancel" or "retry" what a filter finds. Returns how many jobs changed, or -1. */
 int64_t listing_steer(struct api *api, const char *verb, const GString *filter,
                       typeof(api_call) *call, struct error *err);
+
+/* Prints /v1/PLURAL, all of it for a limit of 0, and returns the exit status. */
+int listing_print(const char *plural, const struct column *columns, const GString *filter,
+                  int limit, bool as_json);

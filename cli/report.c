@@ -84,8 +84,7 @@ char *report_step_counts(const json_t *step, bool with_bar)
     return has_items ? report_counts(step, with_bar) : g_strdup("");
 }
 
-/* Prints nothing for an empty value, and the lines of a long one beneath each other. */
-PRINTF_LIKE(2) static void print_row(const char *name, const char *format, ...)
+void report_row(const char *name, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -99,10 +98,10 @@ PRINTF_LIKE(2) static void print_row(const char *name, const char *format, ...)
 
 static void print_usage(const json_t *usage)
 {
-    print_row("usage", "%.3fs, %.3fs of CPU, %s of memory",
-              (double)member_number(usage, "wall_ms") / SECOND_MS,
-              (double)member_number(usage, "cpu_ms") / SECOND_MS,
-              units_round_size(member_number(usage, "peak_memory_bytes")).text);
+    report_row("usage", "%.3fs, %.3fs of CPU, %s of memory",
+               (double)member_number(usage, "wall_ms") / SECOND_MS,
+               (double)member_number(usage, "cpu_ms") / SECOND_MS,
+               units_round_size(member_number(usage, "peak_memory_bytes")).text);
 }
 
 static void print_outputs(const json_t *outputs)
@@ -122,8 +121,8 @@ static void print_lanes(json_t *lanes)
     json_t *lane;
     json_object_foreach (lanes, name, lane) {
         g_autofree char *state = report_state(lane);
-        print_row(heading, "%s: %s after %.3fs", name, state,
-                  (double)member_number(lane, "wall_ms") / SECOND_MS);
+        report_row(heading, "%s: %s after %.3fs", name, state,
+                   (double)member_number(lane, "wall_ms") / SECOND_MS);
         heading = "";
     }
 }
@@ -133,7 +132,7 @@ static void print_result(GBytes *job)
     struct span span;
     if (member_find_text(job, "result", &span)) {
         g_autofree char *value = g_strstrip(g_strndup(span.start, (size_t)(span.end - span.start)));
-        print_row("result", "%s", g_str_equal(value, "null") ? "" : value);
+        report_row("result", "%s", g_str_equal(value, "null") ? "" : value);
     }
 }
 
@@ -141,26 +140,26 @@ static void print_job(const struct api_reply *reply)
 {
     const json_t *job = reply->json;
     g_autofree char *labels = report_labels(job);
-    print_row("message", "%s", member_text(job, "message"));
+    report_row("message", "%s", member_text(job, "message"));
     g_autofree char *progress = report_progress(job);
-    print_row("progress", "%s", progress);
+    report_row("progress", "%s", progress);
     if (member_number(job, "attempt") > 1) {
-        print_row("attempt", "%" PRId64, member_number(job, "attempt"));
+        report_row("attempt", "%" PRId64, member_number(job, "attempt"));
     }
-    print_row("queue", "%s", member_text(job, "queue"));
-    print_row("labels", "%s", labels);
-    print_row("created", "%s", member_text(job, "created_at"));
-    print_row("due", "%s", member_text(job, "due_at"));
-    print_row("started", "%s", member_text(job, "started_at"));
-    print_row("finished", "%s", member_text(job, "finished_at"));
+    report_row("queue", "%s", member_text(job, "queue"));
+    report_row("labels", "%s", labels);
+    report_row("created", "%s", member_text(job, "created_at"));
+    report_row("due", "%s", member_text(job, "due_at"));
+    report_row("started", "%s", member_text(job, "started_at"));
+    report_row("finished", "%s", member_text(job, "finished_at"));
     if (state_is_final(job)) {
         print_usage(json_object_get(job, "usage"));
     }
     print_lanes(json_object_get(job, "lanes"));
     print_outputs(json_object_get(job, "outputs"));
     print_result(reply->text);
-    print_row("stdout", "%s", member_text(job, "stdout"));
-    print_row("stderr", "%s", member_text(job, "stderr"));
+    report_row("stdout", "%s", member_text(job, "stdout"));
+    report_row("stderr", "%s", member_text(job, "stderr"));
 }
 
 static char *describe_items(const json_t *step)
@@ -189,10 +188,10 @@ static void print_pipeline(const json_t *pipeline)
         {0},
     };
     g_autofree char *labels = report_labels(pipeline);
-    print_row("message", "%s", member_text(pipeline, "message"));
-    print_row("labels", "%s", labels);
-    print_row("created", "%s", member_text(pipeline, "created_at"));
-    print_row("finished", "%s", member_text(pipeline, "finished_at"));
+    report_row("message", "%s", member_text(pipeline, "message"));
+    report_row("labels", "%s", labels);
+    report_row("created", "%s", member_text(pipeline, "created_at"));
+    report_row("finished", "%s", member_text(pipeline, "finished_at"));
     json_auto_t *rows = json_array();
     const char *name;
     json_t *step;
@@ -208,16 +207,16 @@ static void print_pipeline(const json_t *pipeline)
 static void print_batch(const json_t *batch)
 {
     const char *intake = member_text(batch, "intake");
-    print_row("intake", "%s",
-              g_str_equal(intake, "open") ? "open: it is being submitted, or that was interrupted"
-              : g_str_equal(intake, "stopped") ? "stopped: it was cancelled while being submitted"
-                                               : "");
-    print_row("total", "%" PRId64, member_number(batch, "total"));
+    report_row("intake", "%s",
+               g_str_equal(intake, "open") ? "open: it is being submitted, or that was interrupted"
+               : g_str_equal(intake, "stopped") ? "stopped: it was cancelled while being submitted"
+                                                : "");
+    report_row("total", "%" PRId64, member_number(batch, "total"));
     const char *state;
     json_t *count;
     json_object_foreach (json_object_get(batch, "counts"), state, count) {
         if (json_integer_value(count) > 0) {
-            print_row(state, "%" JSON_INTEGER_FORMAT, json_integer_value(count));
+            report_row(state, "%" JSON_INTEGER_FORMAT, json_integer_value(count));
         }
     }
 }
@@ -247,8 +246,8 @@ void report_print(const struct subject *subject, bool as_json)
         return;
     }
     g_autofree char *state = report_state(subject->reply.json);
-    print_row(subject_noun(subject), "%s", subject->id);
-    print_row("state", "%s", state);
+    report_row(subject_noun(subject), "%s", subject->id);
+    report_row("state", "%s", state);
     if (subject->kind == SUBJECT_BATCH) {
         print_batch(subject->reply.json);
     } else if (subject->kind == SUBJECT_PIPELINE) {

@@ -6,6 +6,9 @@
 /* Prints it for people, or as the server's own JSON. */
 void report_print(const struct subject *subject, bool as_json);
 
+/* Prints nothing for an empty value, and the lines of a long one beneath each other. */
+PRINTF_LIKE(2) void report_row(const char *name, const char *format, ...);
+
 /* Prints a line for each of these attempts that a job's own result does not describe. */
 void report_print_earlier(const json_t *job, const json_t *attempts);
 

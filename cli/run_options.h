@@ -1,9 +1,7 @@
 /* The command line of `mayfly run`. */
 #pragma once
 
-#include <glib.h>
-#include <jansson.h>
-#include <stdbool.h>
+#include "cli/field_options.h"
 
 struct run_options {
     json_t *job;        /* checked, with an id, and still without inputs and stdin */
@@ -17,9 +15,6 @@ struct run_options {
 bool run_options_parse(struct run_options *options, int argc, char **argv);
 
 void run_options_clear(struct run_options *options);
-
-/* A job's `network`, from the word after --network, which is UTF-8. */
-json_t *network_of(const char *word);
 
 /* Whether one of `inputs` is for the worker to fetch, and not a local path. */
 bool input_is_url(const char *word);

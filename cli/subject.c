@@ -102,7 +102,7 @@ bool subject_wait(struct api *api, struct subject *subject, int64_t deadline_ms,
     return true;
 }
 
-static int failure_status(const json_t *job)
+int failure_exit_status(const json_t *job)
 {
     static const char *const commands_own[] = {"exit", "signal", "disk_full", "too_many_processes",
                                                NULL};
@@ -136,7 +136,7 @@ int subject_exit_status(const struct subject *subject)
     if (g_str_equal(state, "cancelled")) {
         return EXIT_CANCELLED;
     }
-    return subject->kind == SUBJECT_JOB ? failure_status(subject->reply.json) : EXIT_FAILURE;
+    return subject->kind == SUBJECT_JOB ? failure_exit_status(subject->reply.json) : EXIT_FAILURE;
 }
 
 int subject_fail(const struct error *err)

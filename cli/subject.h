@@ -58,5 +58,8 @@ bool state_is_final(const json_t *described);
 /* The status with which a command reports how a final subject ended. */
 int subject_exit_status(const struct subject *subject);
 
+/* The same, from the `reason` of a job or a sandbox's command that did not succeed. */
+int failure_exit_status(const json_t *job);
+
 /* Prints the error as a note, and returns EXIT_MAYFLY_FAILED. */
 int subject_fail(const struct error *err);

@@ -16,6 +16,12 @@ static void keep_given(json_t *canonical, const json_t *given)
     }
 }
 
+void submission_keep_given(json_t *canonical, const json_t *given)
+{
+    keep_given(canonical, given);
+    keep_given(json_object_get(canonical, "limits"), json_object_get(given, "limits"));
+}
+
 json_t *submission_check(json_t *document, enum typing typing, struct error *err)
 {
     CLEANUP(job_drop) struct job *job = job_read(document, typing, err);
@@ -23,8 +29,7 @@ json_t *submission_check(json_t *document, enum typing typing, struct error *err
         return NULL;
     }
     json_auto_t *typed = job_write(job);
-    keep_given(typed, document);
-    keep_given(json_object_get(typed, "limits"), json_object_get(document, "limits"));
+    submission_keep_given(typed, document);
     g_autoptr(GBytes) packed = job_pack(job, err);
     if (packed && json_dumpb(typed, NULL, 0, JSON_COMPACT) > JOB_MAX_BYTES) {
         error_record(err, ERROR_TOO_LARGE, "the job's JSON is larger than %s; use blobs for inputs",
