@@ -28,6 +28,9 @@
 # How long after its last upload a blob can be given to a new job.
 #blob_retention: "30d"
 
+# How long a paused sandbox keeps its files, unless it is resumed.
+#paused_retention: "30d"
+
 # The time between sweeps of Kafka and the object store.
 #sweep: "10m"
 
@@ -189,3 +192,23 @@ worker:
 
   # A .tar.zst to use if the fleet has no base template. Made there if it is missing.
   #base_tar:
+
+  # Live sandboxes.
+  live:
+    # Most live sandboxes at once. With 0 it takes none, and listens on no port.
+    #max: 1000
+
+    # Each takes only its memory and disk limits, divided by this, from the room for jobs.
+    #overcommit: 1
+
+    # It takes no more while its host has less memory available.
+    #memory_floor: "128MiB"
+
+    # It takes no more while worker.data has less disk free.
+    #disk_floor: "512MiB"
+
+    # Where dispatchers reach it. By default, the address from which it reaches Redis.
+    #host:
+
+    # The port there. By default, any that is free.
+    #port:

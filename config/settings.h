@@ -49,6 +49,12 @@ struct egress_settings {
     int64_t timeout_ms, transfer_ms, webhook_retry_ms;
 };
 
+struct live_settings {
+    int64_t most, overcommit, memory_floor_bytes, disk_floor_bytes;
+    const char *host; /* NULL: the address from which it reaches Redis */
+    int64_t port;
+};
+
 struct worker_settings {
     const char *data;
     const char *user;
@@ -61,6 +67,7 @@ struct worker_settings {
     const char *queues; /* with commas between them; NULL for all */
     int64_t ready_jobs;
     const char *base_tar;
+    struct live_settings live;
 };
 
 struct settings {
@@ -70,7 +77,7 @@ struct settings {
     const char *listen, *public_url, *preview_domain;
     struct pem_files tls; /* read only by those who listen, since a worker has no use for the key */
     enum log_level log_level;
-    int64_t retention_ms, blob_retention_ms, sweep_ms;
+    int64_t retention_ms, blob_retention_ms, paused_retention_ms, sweep_ms;
     int64_t parked_bytes;
     struct kafka_settings kafka;
     struct redis_settings redis;

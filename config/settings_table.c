@@ -119,6 +119,33 @@ static const struct field egress_fields[] = {
 };
 static const struct table egress_table = {egress_fields, sizeof(struct egress_settings), NULL};
 
+static bool is_own_address(const char *text)
+{
+    return g_hostname_is_ip_address(text) && !g_str_equal(text, "0.0.0.0") &&
+           !g_str_equal(text, "::");
+}
+
+static const struct text_rule own_address_rule = {64, .accepts = is_own_address,
+                                                  .shape = "one IP address of this host"};
+
+static const struct field live_fields[] = {
+    {FIELD_AS("max", count, live_settings, most), .fallback = 1000, .max = 3000,
+     .help = "Most live sandboxes at once. With 0 it takes none, and listens on no port."},
+    {FIELD(count, live_settings, overcommit), .fallback = 1, .min = 1, .max = 1024,
+     .help =
+         "Each takes only its memory and disk limits, divided by this, from the room for jobs."},
+    {FIELD_AS("memory_floor", size, live_settings, memory_floor_bytes), .fallback = 128 * MIB,
+     .max = 64 * TIB, .help = "It takes no more while its host has less memory available."},
+    {FIELD_AS("disk_floor", size, live_settings, disk_floor_bytes), .fallback = 512 * MIB,
+     .max = 1024 * TIB, .help = "It takes no more while worker.data has less disk free."},
+    {FIELD(text, live_settings, host), .rule = &own_address_rule,
+     .help = "Where dispatchers reach it. By default, the address from which it reaches Redis."},
+    {FIELD(count, live_settings, port), .max = UINT16_MAX,
+     .help = "The port there. By default, any that is free."},
+    {0},
+};
+static const struct table live_table = {live_fields, sizeof(struct live_settings), NULL};
+
 static const struct field worker_fields[] = {
     {FIELD(text, worker_settings, data), .fallback_text = "/var/lib/mayfly/worker",
      .help = "Unpacked templates and scratch volumes. Each worker needs a folder of its own."},
@@ -152,6 +179,7 @@ static const struct field worker_fields[] = {
      .help = "Waiting jobs of one queue that Redis holds whole. The rest stay in Kafka."},
     {FIELD(text, worker_settings, base_tar),
      .help = "A .tar.zst to use if the fleet has no base template. Made there if it is missing."},
+    {FIELD(object, worker_settings, live), .table = &live_table, .help = "Live sandboxes."},
     {0},
 };
 static const struct table worker_table = {worker_fields, sizeof(struct worker_settings), NULL};
@@ -208,6 +236,9 @@ static const struct field settings_fields[] = {
     {FIELD_AS("blob_retention", duration, settings, blob_retention_ms), .fallback = 30 * DAY_MS,
      .min = SECOND_MS, .max = 3650 * DAY_MS,
      .help = "How long after its last upload a blob can be given to a new job."},
+    {FIELD_AS("paused_retention", duration, settings, paused_retention_ms), .fallback = 30 * DAY_MS,
+     .min = SECOND_MS, .max = 3650 * DAY_MS,
+     .help = "How long a paused sandbox keeps its files, unless it is resumed."},
     {FIELD_AS("sweep", duration, settings, sweep_ms), .fallback = 10 * MINUTE_MS, .min = SECOND_MS,
      .max = DAY_MS, .help = "The time between sweeps of Kafka and the object store."},
     {FIELD_AS("parked", size, settings, parked_bytes), .fallback = 256 * MIB, .min = KIB,

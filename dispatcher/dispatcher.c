@@ -2,6 +2,7 @@
 
 #include "dispatcher/api/routes.h"
 #include "dispatcher/courier.h"
+#include "dispatcher/live/links.h"
 #include "dispatcher/relay.h"
 #include "dispatcher/scheduler.h"
 #include "dispatcher/sweeper.h"
@@ -35,6 +36,7 @@ static void on_grace_over(void *context)
 {
     struct dispatcher *dispatcher = context;
     g_clear_pointer(&dispatcher->server, http_server_free);
+    links_close(dispatcher->services.links);
 }
 
 static bool connect_kafka(struct dispatcher *dispatcher, struct error *err)
@@ -84,8 +86,11 @@ struct dispatcher *dispatcher_new(struct event_base *base, const struct settings
                                   struct blob_store *store, struct error *err)
 {
     struct dispatcher *dispatcher = g_new0(struct dispatcher, 1);
-    dispatcher->services = (struct services){
-        .base = base, .settings = settings, .store = store, .watches = watches_new()};
+    dispatcher->services = (struct services){.base = base,
+                                             .settings = settings,
+                                             .store = store,
+                                             .watches = watches_new(),
+                                             .links = links_new(base)};
     dispatcher->grace = alarm_new(base, on_grace_over, dispatcher);
     if (!start(dispatcher, err)) {
         g_clear_pointer(&dispatcher, dispatcher_free);
@@ -131,6 +136,7 @@ void dispatcher_free(struct dispatcher *dispatcher)
     scheduler_free(dispatcher->scheduler);
     relay_free(dispatcher->relay);
     surroundings_free(services->surroundings);
+    links_free(services->links);
     watches_free(services->watches);
     alarm_free(dispatcher->grace);
     g_free(dispatcher);

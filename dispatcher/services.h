@@ -18,6 +18,7 @@ struct services {
     struct blob_store *store;
     struct pool *pool;
     struct watches *watches;
+    struct links *links;
     struct surroundings *surroundings;
     GSList *channels; /* of api/events.c */
     GQueue proxies;   /* of previews/proxy.c */

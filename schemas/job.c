@@ -15,7 +15,7 @@ static bool is_user(const char *name)
     return g_str_equal(name, "user") || g_str_equal(name, "root");
 }
 
-static const struct text_rule user_rule = {64, .accepts = is_user, .shape = "\"user\" or \"root\""};
+const struct text_rule job_user_rule = {64, .accepts = is_user, .shape = "\"user\" or \"root\""};
 static const struct text_rule argument_rule = {.longest = LONGEST_ARGUMENT};
 const struct text_rule variable_rule = {
     256, "^= ", "^= ", .shape = "a variable's name, which has no = and no space"};
@@ -70,7 +70,7 @@ static const struct field job_fields[] = {
      .help = "In place of `command`: several, by name, that run side by side."},
     {FIELD(text, job, template), .rule = &template_rule, .fallback_text = BASE_TEMPLATE,
      .help = "The sandbox's root filesystem."},
-    {FIELD(text, job, user), .rule = &user_rule,
+    {FIELD(text, job, user), .rule = &job_user_rule,
      .help = "`user`, or `root` of the sandbox only. By default, the template's."},
     {FIELD(text, job, workdir), .rule = &workdir_rule,
      .help = "Where the command starts, if not in /job."},

@@ -58,6 +58,8 @@ extern const struct table job_table;
 /* Its JSON Schema, as a new reference. */
 json_t *job_describe(void);
 
+extern const struct text_rule job_user_rule;
+
 /* A variable's name; and its value, or a command's argument. */
 extern const struct text_rule variable_rule;
 extern const struct field argument_field;

@@ -53,6 +53,13 @@ extern const struct table live_order_table;
 struct live_order *live_order_read(json_t *document, enum typing typing,
                                    const struct project *project, struct error *err);
 
+/* The JSON that a record holds, to be freed; and back. */
+char *live_order_format(const struct live_order *order);
+struct live_order *live_order_parse(const char *text, struct error *err);
+
+/* Fails, with the field, if it cannot be given so long a lifetime. */
+bool live_check_lifetime(const struct live_order *order, int64_t lifetime_ms, struct error *err);
+
 /* For CLEANUP(): frees *order, which may be NULL. */
 void live_order_drop(struct live_order **order);
 

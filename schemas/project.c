@@ -25,6 +25,8 @@ static const struct field quota_fields[] = {
      .help = "Most jobs that run at once. The others wait."},
     {FIELD(count, quotas, waiting), .min = 1, .max = INT32_MAX, .sparse = true,
      .help = "Most jobs that are queued or delayed. More are refused."},
+    {FIELD(count, quotas, sandboxes), .min = 1, .max = INT32_MAX, .sparse = true,
+     .help = "Most live sandboxes that run at once. By default, as many as jobs."},
     {0},
 };
 static const struct table quota_table = {quota_fields, sizeof(struct quotas), NULL};

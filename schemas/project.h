@@ -12,7 +12,7 @@ struct project_limits {
 };
 
 struct quotas {
-    int64_t running, waiting; /* 0 for no bound */
+    int64_t running, waiting, sandboxes; /* 0 for no bound */
 };
 
 /* Sandboxes that each worker keeps ready. */

@@ -10,8 +10,8 @@
 #define RETRY_MS 25
 #define MOST_KEPT_BYTES (4 * MIB)
 
-const char *const catalog_kind_names[CATALOG_KINDS] = {"project", "key", "secret", "template",
-                                                       "schedule"};
+const char *const catalog_kind_names[CATALOG_KINDS] = {"project",  "key",     "secret",
+                                                       "template", "sandbox", "schedule"};
 
 static void entry_free(void *pointer)
 {

@@ -15,6 +15,7 @@ enum catalog_kind {
     CATALOG_KEY,
     CATALOG_SECRET,
     CATALOG_TEMPLATE, /* its "digest" is 64 hex digits */
+    CATALOG_SANDBOX,  /* what a pause has saved: see state_live_pause() */
     CATALOG_SCHEDULE,
     CATALOG_KINDS,
 };

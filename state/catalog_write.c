@@ -6,8 +6,8 @@
 #include "state/scripts.h"
 
 static const int64_t most_names[CATALOG_KINDS] = {
-    [CATALOG_PROJECT] = 1000,   [CATALOG_KEY] = 10000,       [CATALOG_SECRET] = 1000,
-    [CATALOG_TEMPLATE] = 10000, [CATALOG_SCHEDULE] = 250000,
+    [CATALOG_PROJECT] = 1000,   [CATALOG_KEY] = 10000,      [CATALOG_SECRET] = 1000,
+    [CATALOG_TEMPLATE] = 10000, [CATALOG_SANDBOX] = 200000, [CATALOG_SCHEDULE] = 250000,
 };
 
 struct writing {

@@ -103,19 +103,31 @@ static bool add_named(void *context, const struct blob_entry *entry, struct erro
     }
     json_auto_t *version =
         json_loadb(g_bytes_get_data(text, NULL) ?: "", g_bytes_get_size(text), 0, NULL);
-    const char *hex = json_string_value(json_object_get(version, "digest"));
-    if (hex) {
-        g_hash_table_add(naming->digests, g_strdup(hex));
+    /* A paused sandbox has both. */
+    static const char *const members[] = {"digest", "template"};
+    for (size_t i = 0; i < G_N_ELEMENTS(members); i++) {
+        const char *hex = json_string_value(json_object_get(version, members[i]));
+        if (hex) {
+            g_hash_table_add(naming->digests, g_strdup(hex));
+        }
     }
     return true;
+}
+
+static bool add_kind(struct shelf shelf, enum catalog_kind kind, GHashTable *digests,
+                     struct error *err)
+{
+    g_autofree char *folder =
+        g_strjoin("/", CATALOG_FOLDER, catalog_kind_names[kind], shelf.project, NULL);
+    return blob_list(shelf.store, folder, add_named, &(struct naming){shelf.store, digests}, err);
 }
 
 /* From the store, since Redis may have forgotten a name. */
 bool templates_named(struct shelf shelf, GHashTable *digests, struct error *err)
 {
-    g_autofree char *folder =
-        g_strjoin("/", CATALOG_FOLDER, catalog_kind_names[CATALOG_TEMPLATE], shelf.project, NULL);
-    return blob_list(shelf.store, folder, add_named, &(struct naming){shelf.store, digests}, err);
+    /* In this order, since a snapshot of a paused sandbox is named before that is killed. */
+    return add_kind(shelf, CATALOG_SANDBOX, digests, err) &&
+           add_kind(shelf, CATALOG_TEMPLATE, digests, err);
 }
 
 struct survey {

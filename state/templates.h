@@ -35,7 +35,7 @@ struct manifest *template_get_base(struct blob_store *store, struct digest_hex *
  */
 bool template_mark_used(struct shelf shelf, const char *hex, struct error *err);
 
-/* Adds to the set `digests` those that the project's names stand for, or lately did. */
+/* Adds to the set `digests` those that its names and paused sandboxes stand for, or lately did. */
 bool templates_named(struct shelf shelf, GHashTable *digests, struct error *err);
 
 /* What is stored of one template. */

@@ -75,11 +75,25 @@ void host_close(struct host *host)
     g_clear_pointer(&host->data, closedir);
 }
 
-bool host_disk_is_full(const struct host *host)
+int64_t host_free_disk(const struct host *host)
 {
     struct statvfs disk;
-    return fstatvfs(dirfd(host->data), &disk) == 0 &&
-           disk.f_bavail * disk.f_frsize < FULL_BELOW_BYTES;
+    return fstatvfs(dirfd(host->data), &disk) == 0 ? (int64_t)(disk.f_bavail * disk.f_frsize)
+                                                   : INT64_MAX;
+}
+
+bool host_disk_is_full(const struct host *host)
+{
+    return host_free_disk(host) < FULL_BELOW_BYTES;
+}
+
+int64_t host_free_memory(void)
+{
+    static const char label[] = "MemAvailable:";
+    g_autofree char *text = NULL;
+    const char *line =
+        g_file_get_contents("/proc/meminfo", &text, NULL, NULL) ? strstr(text, label) : NULL;
+    return line ? g_ascii_strtoll(line + strlen(label), NULL, 10) * KIB : INT64_MAX;
 }
 
 bool account_become(struct account account, struct error *err)

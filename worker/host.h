@@ -28,6 +28,10 @@ bool host_require_root(struct error *err);
 bool host_open(struct host *host, const struct worker_settings *settings, struct error *err);
 void host_close(struct host *host);
 
+/* In bytes; INT64_MAX if the kernel does not say. */
+int64_t host_free_disk(const struct host *host);
+int64_t host_free_memory(void);
+
 /* Whether the disk of the data folder has too little room left to start a job on. */
 bool host_disk_is_full(const struct host *host);
 

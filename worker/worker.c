@@ -5,6 +5,7 @@
 #include "state/checks.h"
 #include "worker/claims/claims.h"
 #include "worker/intake.h"
+#include "worker/live/lives.h"
 #include "worker/live/savings.h"
 #include "worker/templates/warm.h"
 
@@ -23,6 +24,7 @@ struct worker {
     struct digest_hex base_template;
     struct warm *warm;
     struct claims *claims;
+    struct lives *lives;
     struct intake *intake; /* NULL with no Kafka */
     struct alarm *upkeep;
     bool is_announced, is_redis_down, is_disk_full, is_stopping, has_failed;
@@ -44,6 +46,9 @@ static void on_notice(void *context, const char *subject)
     /* Redis may be another run, which waits only briefly for what it has forgotten. */
     if (!subject && alarm_is_set(worker->upkeep)) {
         alarm_set(worker->upkeep, 0);
+    }
+    if (!subject && worker->lives) {
+        lives_resync(worker->lives);
     }
     if (!worker->intake) {
         return;
@@ -134,7 +139,7 @@ static void on_launcher_lost(void *context)
     struct worker *worker = context;
     log_error("the launcher has died, and every sandbox with it");
     worker->has_failed = true;
-    if (worker->claims) {
+    if (worker->lives) {
         worker_stop(worker);
     }
 }
@@ -194,6 +199,10 @@ static bool start(struct worker *worker, struct error *err)
     state_insist_on_fleet(services->state, worker->fleet.text);
     worker->warm = warm_new(services, worker->base_template.text);
     worker->claims = claims_new(services);
+    worker->lives = lives_new(services, worker->claims, err);
+    if (!worker->lives) {
+        return false;
+    }
     state_listen(services->state, AUDIENCE_WORKERS, on_notice, worker);
     do_upkeep(worker);
     while (!worker->is_announced) {
@@ -224,13 +233,15 @@ struct worker *worker_new(struct event_base *base, const struct settings *settin
 void worker_stop(struct worker *worker)
 {
     bool at_once = worker->is_stopping || worker->has_failed;
-    claims_drain(worker->claims, at_once ? 0 : worker->services.settings->worker.drain_ms);
+    int64_t drain_ms = worker->services.settings->worker.drain_ms;
+    claims_drain(worker->claims, at_once ? 0 : drain_ms);
+    lives_drain(worker->lives, at_once ? -1 : drain_ms);
     worker->is_stopping = true;
 }
 
 bool worker_is_stopped(const struct worker *worker)
 {
-    return claims_are_settled(worker->claims);
+    return claims_are_settled(worker->claims) && lives_are_settled(worker->lives);
 }
 
 bool worker_has_failed(const struct worker *worker)
@@ -254,6 +265,7 @@ void worker_free(struct worker *worker)
     pool_free(worker->services.threads);
     state_free(worker->services.state);
     catalog_free(worker->services.catalog);
+    lives_free(worker->lives);
     claims_free(worker->claims);
     warm_free(worker->warm);
     sandbox_pool_free(worker->services.sandboxes);

@@ -147,9 +147,9 @@ void call_parse_json(struct call *call, int64_t limit, call_parser *parse, call_
     call_read_body(call, limit, on_large_body);
 }
 
-bool call_may_run(const struct call *call, const struct job *job, struct error *err)
+bool call_may_use_secrets(const struct call *call, json_t *names, struct error *err)
 {
-    json_auto_t *refused = call->grant.secrets ? job_secrets(job) : NULL;
+    json_auto_t *refused = call->grant.secrets ? json_copy(names) : NULL;
     for (size_t i = 0; i < json_array_size(call->grant.secrets); i++) {
         json_object_del(refused, json_string_value(json_array_get(call->grant.secrets, i)));
     }
@@ -159,6 +159,12 @@ bool call_may_run(const struct call *call, const struct job *job, struct error *
         return error_in_field(err, "secrets");
     }
     return true;
+}
+
+bool call_may_run(const struct call *call, const struct job *job, struct error *err)
+{
+    json_auto_t *names = call->grant.secrets ? job_secrets(job) : NULL;
+    return call_may_use_secrets(call, names, err);
 }
 
 bool call_may_run_pipeline(const struct call *call, const struct pipeline *pipeline,

@@ -91,7 +91,8 @@ void call_parse_json(struct call *call, int64_t limit, call_parser *parse, call_
 /* Reads the whole body, with memory set aside for parsing it. Fails the call if there is none. */
 void call_read_body(struct call *call, int64_t limit, http_read_fn *callback);
 
-/* ERROR_FORBIDDEN if the job uses a secret that the call's key may not. Safe on any thread. */
+/* ERROR_FORBIDDEN if the call's key may not use one of the secrets. Safe on any thread. */
+bool call_may_use_secrets(const struct call *call, json_t *names, struct error *err);
 bool call_may_run(const struct call *call, const struct job *job, struct error *err);
 bool call_may_run_pipeline(const struct call *call, const struct pipeline *pipeline,
                            struct error *err);

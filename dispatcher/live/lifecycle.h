@@ -16,7 +16,9 @@ struct live_name {
     const char *project, *id;
 };
 
-/* Answers once it runs. ERROR_UNAVAILABLE if the fleet is full. Its order has been checked. */
+/* Answers once it runs. ERROR_UNAVAILABLE if the fleet is full. Its order has been checked.
+ * If that has a job.id, then for an hour another with the same gives the same sandbox.
+ */
 void live_create(struct services *services, const char *project, const struct live_order *order,
                  live_found *found, void *context);
 

@@ -3,6 +3,7 @@
 
 #include "dispatcher/services.h"
 #include "lib/link/stream.h"
+#include "state/lives.h"
 
 /*
  * Starts an operation of worker/live/operations.c, and consumes its `request`. Pieces may be put at
@@ -25,3 +26,10 @@ typedef void reach_answered(void *context, json_t *note, const struct error *err
 /* As reach_open(), for an operation that takes and gives no bytes. */
 void reach_ask(struct services *services, const char *project, const char *id, json_t *request,
                reach_answered *answered, void *context);
+
+/* As reach_ask(), of the worker that the record names, whatever its state. */
+void reach_ask_worker(struct services *services, const struct live_record *record, json_t *request,
+                      reach_answered *answered, void *context);
+
+/* The error for a sandbox that does not run. */
+struct error live_absence(const struct live_record *record);

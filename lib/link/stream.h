@@ -20,7 +20,7 @@ enum piece_kind {
     PIECE_BYTES,
     PIECE_ERRORS, /* bytes of a second kind: a command's stderr */
     PIECE_END,    /* the other end has no more bytes, and still listens */
-    PIECE_CLOSED, /* the last piece: the other end has closed, or the link has broken */
+    PIECE_CLOSED, /* the last piece: the other end has closed, or the link has broken (ENOLINK) */
 };
 
 /* Borrowed until the next stream_take() or stream_close(). Take a reference to keep a part. */
@@ -35,7 +35,8 @@ struct stream;
 
 /*
  * `stirred` is called from the loop, never from inside a call of this module: once soon after this
- * call, and then whenever a piece has come or room has opened. It need not take every piece.
+ * call, and then whenever a piece has come or room has opened. It need not take every piece. NULL
+ * stops the watching.
  */
 void stream_watch(struct stream *stream, void (*stirred)(void *context), void *context);
 

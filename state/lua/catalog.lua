@@ -7,7 +7,7 @@ local TURN_MS = 3000
 local is_current
 
 catalog.PROJECTS = 'project:-'
-catalog.KINDS_OF_A_PROJECT = {'key', 'secret', 'template', 'schedule'}
+catalog.KINDS_OF_A_PROJECT = {'key', 'secret', 'template', 'sandbox', 'schedule'}
 
 -- The stamp, or 0; and the JSON, or nothing.
 function catalog.get(shelf, name)

@@ -8,7 +8,7 @@ local shelf = kind .. ':' .. project
 
 local function set_quotas(quotas)
     redis.call('HSET', keys.counts(name), 'most_running', quotas.running or 0, 'most_waiting',
-        quotas.waiting or 0)
+        quotas.waiting or 0, 'most_sandboxes', quotas.sandboxes or quotas.running or 0)
     places.open_queue(name, 'default')
     notices.tell_workers('topics')
 end
@@ -38,6 +38,8 @@ elseif kind == 'project' then
 end
 if kind == 'schedule' then
     schedules.apply(project, name, math.floor(stamp / 1000), json, earlier_json or '')
+elseif kind == 'sandbox' then
+    lives.mirror(project, name, math.floor(stamp / 1000), json)
 else
     notices.tell_dispatchers('catalog')
     notices.tell_workers('catalog')

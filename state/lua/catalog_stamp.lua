@@ -17,6 +17,8 @@ if change == 'delete' and not json then
     return {'not_found', 'there is no ' .. subject}
 elseif change == 'delete' and kind == 'project' and tallies.unfinished(name) > 0 then
     return {'conflict', subject .. ' has unfinished jobs; cancel them first'}
+elseif change == 'delete' and kind == 'project' and redis.call('EXISTS', keys.lives(name)) == 1 then
+    return {'conflict', subject .. ' has live or paused sandboxes; kill them first'}
 elseif change == 'create' and json then
     return {'conflict', 'there is a ' .. subject .. ' already'}
 elseif kind == 'project' and catalog.was_deleted(name) then

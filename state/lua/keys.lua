@@ -30,6 +30,10 @@ local keys = {
     hooks_due = 'mf:hooks:due', -- sorted set: deliveries, by their next try or their lease's end
     hook_gates = 'mf:hooks:gates', -- hash: see hooks.lua
     hook_serial = 'mf:hooks:serial',
+    live_hosts = 'mf:live-hosts', -- hash: a worker to how its live sandboxes are reached
+    live_leases = 'mf:live-leases', -- sorted set: those workers, by when their lease ends
+    lives_placed = 'mf:lives-placed', -- sorted set: the sandboxes that they hold, by since when
+    lives_due = 'mf:lives-due', -- sorted set: "PROJECT:ID" of those with saved files, by age
 }
 
 -- How long a silent worker stays in `workers` and `workers_seen`.
@@ -78,6 +82,12 @@ for kind, prefix in pairs({
     hook_index = 'mf:hook-index:', -- by project or "PROJECT:SUBJECT": sorted set of deliveries
     hook_line = 'mf:hook-line:', -- by gate of hooks.lua: list of the deliveries that wait at it
     claim = 'mf:claim:', -- by worker: its last claim
+    live = 'mf:live:', -- by live sandbox's id: see lives.lua
+    live_once = 'mf:live-once:', -- by "PROJECT:KEY": the sandbox that was made under that key
+    lives = 'mf:lives:', -- by project: sorted set of the ids of those that run or can again
+    past_lives = 'mf:past-lives:', -- the same, of the others
+    active_lives = 'mf:active-lives:', -- by project: set of those that a worker holds
+    held_lives = 'mf:held-lives:', -- the same, by worker
 }) do
     keys[kind] = function(name)
         return prefix .. name

@@ -1,6 +1,7 @@
 #!lua flags=no-writes
 -- Reply: {now, when the oldest event in the outbox was added, when the oldest unfinished job that
---        came without Kafka was sent, for each partition {topic, number, first offset in use}}.
+--        came without Kafka was sent or live sandbox was placed, for each partition {topic,
+--        number, first offset in use}}.
 local function lowest_open(partition, otherwise)
     local first = redis.call('ZRANGE', keys.open(partition), 0, 0, 'WITHSCORES')
     return math.min(tonumber(first[2]) or otherwise, otherwise)
@@ -15,4 +16,5 @@ end
 
 local event = redis.call('XRANGE', keys.outbox, '-', '+', 'COUNT', 1)[1]
 local event_ms = event and tonumber(event[1]:match('^%d+')) or args.now_ms
-return {args.now_ms, event_ms, lowest_open(':0', args.now_ms), partitions}
+local sandbox_ms = tonumber(redis.call('ZRANGE', keys.lives_placed, 0, 0, 'WITHSCORES')[2])
+return {args.now_ms, event_ms, lowest_open(':0', sandbox_ms or args.now_ms), partitions}

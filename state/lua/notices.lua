@@ -11,7 +11,7 @@ local function add(channel, subject)
 end
 
 -- "job NAME" (it is final, or starts again), "log NAME", "batch NAME", "outbox", "catalog",
--- "events PROJECT", "webhooks" or "schedules".
+-- "events PROJECT", "webhooks", "schedules" or "sandbox ID".
 function notices.tell_dispatchers(subject)
     add('dispatchers', subject)
 end

@@ -12,6 +12,7 @@ from harness.api import Api
 from harness.cli import Cli
 from harness.deployments import Site, WatchedFleet, WatchedServe
 from harness.e2b_sdk import e2b, e2b_env, make_e2b  # noqa: F401
+from harness.sandboxes import LiveSandbox
 from harness.topics import Topics
 from services.backends import Services
 from services.scratch import scratch_folder
@@ -143,3 +144,24 @@ def make_serve(site: Site) -> Iterator[Callable[..., WatchedServe]]:
             return serve
 
         yield make
+
+
+@pytest.fixture
+def make_sandbox(request: pytest.FixtureRequest) -> Iterator[Callable[..., LiveSandbox]]:
+    """`make_sandbox(env={"A": "1"})`, on the shared fleet unless an Api comes first."""
+    made: list[LiveSandbox] = []
+
+    def make(api: Api | None = None, /, **order: object) -> LiveSandbox:
+        made.append(LiveSandbox(api or request.getfixturevalue("api"), **order))
+        return made[-1]
+
+    yield make
+    for each in made:
+        # A private fleet may have been stopped.
+        with contextlib.suppress(ConnectionError):
+            each.api.delete(each.path)
+
+
+@pytest.fixture
+def sandbox(make_sandbox: Callable[..., LiveSandbox]) -> LiveSandbox:
+    return make_sandbox()

@@ -4,12 +4,17 @@
 
 #define MOST_PER_CLAIM 32
 
-static void change_room(struct claims *claims, const struct run *run, int sign)
+struct borrower {
+    struct size size;
+    void (*done)(void *context, const struct size *loan);
+    void *context;
+};
+
+static void add_size(struct size *room, struct size size, int sign)
 {
-    struct size size = run_size(run);
-    claims->request.room.cpu_millis += sign * size.cpu_millis;
-    claims->request.room.memory_bytes += sign * size.memory_bytes;
-    claims->request.room.disk_bytes += sign * size.disk_bytes;
+    room->cpu_millis += sign * size.cpu_millis;
+    room->memory_bytes += sign * size.memory_bytes;
+    room->disk_bytes += sign * size.disk_bytes;
 }
 
 /* The pump runs after the loop's other callbacks, so whatever they bring goes in one batch. */
@@ -30,7 +35,7 @@ static void on_run_ended(void *context)
     struct claims *claims = holding->claims;
     g_queue_unlink(&claims->running, &holding->link);
     g_queue_push_tail_link(&claims->ended, &holding->link);
-    change_room(claims, holding->run, +1);
+    add_size(&claims->request.room, run_size(holding->run), +1);
     /* If the job was put off, the trouble was its own. Otherwise it may be this worker's. */
     const struct ending *ending = run_ending(holding->run);
     if (ending->verdict != VERDICT_FINISHED && ending->pause_ms <= 0) {
@@ -51,7 +56,7 @@ static void hold(struct claims *claims, struct claim claim)
     holding->deadline_ms = leases_deadline_ms(claims, claims->claim_sent_ms);
     holding->run = run_start(claims->services, &claim, holding->deadline_ms, on_run_ended, holding);
     g_queue_push_tail_link(&claims->running, &holding->link);
-    change_room(claims, holding->run, -1);
+    add_size(&claims->request.room, run_size(holding->run), -1);
     if (claims->is_draining) {
         run_abandon(holding->run, VERDICT_RETURNED, "the worker is stopping");
     }
@@ -109,6 +114,37 @@ static void claim_more(struct claims *claims)
     state_claim(claims->services->state, request, on_claimed, claims);
 }
 
+void claims_lend(struct claims *claims, struct size size,
+                 void (*done)(void *context, const struct size *loan), void *context)
+{
+    struct borrower borrower = {size, done, context};
+    g_queue_push_tail(&claims->borrowers, g_memdup2(&borrower, sizeof borrower));
+    alarm_set(claims->pump, 0);
+}
+
+void claims_take_back(struct claims *claims, struct size *loan)
+{
+    add_size(&claims->request.room, *loan, +1);
+    add_size(&claims->request.all_room, *loan, +1);
+    *loan = (struct size){0};
+    claims->may_find_work |= !claims->is_drained || claims->is_claiming;
+    alarm_set(claims->pump, 0);
+}
+
+/* A claim that is under way may fill all the room that it named. */
+static void lend(struct claims *claims)
+{
+    struct claim_request *request = &claims->request;
+    while (claims->borrowers.head && !claims->is_claiming) {
+        g_autofree struct borrower *borrower = g_queue_pop_head(&claims->borrowers);
+        bool fits = borrower->size.memory_bytes <= request->room.memory_bytes &&
+                    borrower->size.disk_bytes <= request->room.disk_bytes;
+        add_size(&request->room, borrower->size, -fits);
+        add_size(&request->all_room, borrower->size, -fits);
+        borrower->done(borrower->context, fits ? &borrower->size : NULL);
+    }
+}
+
 static void pump(void *context)
 {
     struct claims *claims = context;
@@ -116,6 +152,7 @@ static void pump(void *context)
     if (claims->must_renew_all && !claims->is_claiming) {
         leases_renew(claims);
     }
+    lend(claims);
     claim_more(claims);
 }
 

@@ -26,6 +26,16 @@ void claims_look_for_cancels(struct claims *claims);
  */
 bool claims_meet_run(struct claims *claims, const char *run);
 
+/* When to kill a sandbox whose claim or renewal was sent at `sent_ms`. */
+int64_t leases_deadline_ms(const struct claims *claims, int64_t sent_ms);
+
+/* Sets room aside for a live sandbox, ahead of the next claim. `loan` is NULL if there is none. */
+void claims_lend(struct claims *claims, struct size size,
+                 void (*done)(void *context, const struct size *loan), void *context);
+
+/* Also zeroes *loan. */
+void claims_take_back(struct claims *claims, struct size *loan);
+
 const char *claims_worker_id(const struct claims *claims);
 
 /* The worker as the API shows it: JSON, to be freed. */

@@ -28,6 +28,7 @@ struct claims {
     bool may_find_work, is_claiming, is_drained;
     bool must_repeat_claim; /* its reply was lost */
     int64_t claim_sent_ms, claims_resume_ms;
+    GQueue borrowers; /* who wait until the room is known again */
 
     /* Leases */
     bool is_renewing, must_renew_all;
@@ -41,9 +42,6 @@ struct claims {
     size_t recent_bytes;
     int64_t finishes_resume_ms;
 };
-
-/* When to kill the sandbox of a job whose claim or renewal was sent at `sent_ms`. */
-int64_t leases_deadline_ms(const struct claims *claims, int64_t sent_ms);
 
 /* Renews the leases that are a quarter spent, or all if that was asked for. */
 void leases_renew(struct claims *claims);

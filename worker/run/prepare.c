@@ -1,6 +1,4 @@
 /* The steps of a run before it has a sandbox: its project's consent, secrets and root. */
-#include <string.h>
-
 #include "state/secrets.h"
 #include "worker/run/steps.h"
 
@@ -16,48 +14,6 @@ void run_fail_early(struct run *run, enum reason reason, struct error err)
     document_name_field(&err);
     judgement_add(&run->judgement, reason, "%s", err.message);
     run_finish(run);
-}
-
-/* The first whose value is still to be found. */
-static const char *next_secret(const struct run *run)
-{
-    const char *name;
-    json_t *value;
-    json_object_foreach (run->secrets, name, value) {
-        if (!json_is_string(value)) {
-            return name;
-        }
-    }
-    return NULL;
-}
-
-static struct catalog_name secret_name(const struct run *run, const char *name)
-{
-    return (struct catalog_name){CATALOG_SECRET, run->project->name, name};
-}
-
-static bool open_secret(struct run *run, const char *name, const struct catalog_entry *entry,
-                        struct error *err)
-{
-    json_t *value =
-        secret_open(run->services->settings, secret_name(run, name), entry->document, err);
-    return value && json_object_set_new(run->secrets, name, value) == 0;
-}
-
-static bool check_variables(const struct run *run, struct error *err)
-{
-    json_auto_t *names = job_secret_variables(run->job);
-    const char *name;
-    json_t *value;
-    json_object_foreach (names, name, value) {
-        value = json_object_get(run->secrets, name);
-        if (strlen(json_string_value(value)) < json_string_length(value)) {
-            return error_set(
-                err, ERROR_INVALID,
-                "secret \"%s\" holds a NUL, which a variable cannot; take it as an input", name);
-        }
-    }
-    return true;
 }
 
 static void on_root(void *context, const struct error *failure)
@@ -84,40 +40,18 @@ static void take_root(struct run *run)
     }
 }
 
-static catalog_found on_secret;
-
-static void gather_secrets(struct run *run)
-{
-    struct catalog *catalog = run->services->catalog;
-    struct error err;
-    bool is_good = true;
-    for (const char *name; is_good && (name = next_secret(run));) {
-        const struct catalog_entry *entry = catalog_peek(catalog, secret_name(run, name));
-        if (!entry) {
-            run->calls_out++;
-            catalog_read(catalog, secret_name(run, name), on_secret, run);
-            return;
-        }
-        is_good = open_secret(run, name, entry, &err);
-    }
-    if (is_good && check_variables(run, &err)) {
-        take_root(run);
-    } else {
-        run_fail_early(run, REASON_INPUT_FAILED, err);
-    }
-}
-
-static void on_secret(void *context, const struct catalog_entry *entry, const struct error *failure)
+static void on_secrets(void *context, const struct error *failure)
 {
     struct run *run = context;
-    struct error err;
     if (!run_call_returned(run)) {
         return;
     }
-    if (failure || !open_secret(run, next_secret(run), entry, &err)) {
+    json_auto_t *variables = job_secret_variables(run->job);
+    struct error err;
+    if (failure || !secrets_check_variables(run->secrets, variables, &err)) {
         run_fail_early(run, REASON_INPUT_FAILED, failure ? *failure : err);
     } else {
-        gather_secrets(run);
+        take_root(run);
     }
 }
 
@@ -132,7 +66,8 @@ static void heed_project(struct run *run, struct project *project)
     }
     run->secrets = job_secrets(run->job);
     buckets_check_job(project->buckets, run->job, run->secrets, &err);
-    gather_secrets(run);
+    run->calls_out++;
+    secrets_gather(run->services->catalog, project->name, run->secrets, on_secrets, run);
 }
 
 static void on_project(void *context, const struct catalog_entry *entry, const struct error *err)
@@ -149,12 +84,7 @@ static void on_project(void *context, const struct catalog_entry *entry, const s
 
 void run_prepare(struct run *run)
 {
-    struct catalog_name name = catalog_project_name(run->ending.attempt.project);
-    const struct catalog_entry *entry = catalog_peek(run->services->catalog, name);
-    if (entry) {
-        heed_project(run, entry->project);
-    } else {
-        run->calls_out++;
-        catalog_read(run->services->catalog, name, on_project, run);
-    }
+    run->calls_out++;
+    catalog_find(run->services->catalog, catalog_project_name(run->ending.attempt.project),
+                 on_project, run);
 }

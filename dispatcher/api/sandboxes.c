@@ -1,0 +1,309 @@
+/* /v1/sandboxes: their life. Commands, files and previews have files of their own. */
+#include "dispatcher/api/sandboxes.h"
+
+#include <string.h>
+
+#include "dispatcher/api/routes.h"
+#include "dispatcher/live/lifecycle.h"
+#include "dispatcher/live/reach.h"
+#include "lib/base/cleanup.h"
+
+#define SMALL_BODY_BYTES (128 * KIB)
+#define DEFAULT_PAGE 100
+#define LARGEST_PAGE 1000
+#define PAGE_BYTES (8 * MIB)
+
+static struct live_name name_of(const struct call *call)
+{
+    return (struct live_name){call->services, call->project, call->id};
+}
+
+bool call_may_order(const struct call *call, const struct live_order *order, struct error *err)
+{
+    json_auto_t *names = live_order_secrets(order);
+    return call_may_use_secrets(call, names, err);
+}
+
+bool call_may_enter(const struct call *call, const struct live_record *record, struct error *err)
+{
+    if (!call->grant.secrets) {
+        return true;
+    }
+    CLEANUP(live_order_drop) struct live_order *order = live_order_parse(record->order, err);
+    return order && call_may_order(call, order, err);
+}
+
+struct entering {
+    struct call *call;
+    call_step *step;
+};
+
+static void on_entering(void *context, const struct live_record *record,
+                        const struct error *failure)
+{
+    g_autofree struct entering *entering = context;
+    struct error err;
+    if (failure || !call_may_enter(entering->call, record, &err)) {
+        call_fail(entering->call, failure ?: &err);
+    } else {
+        entering->step(entering->call);
+    }
+}
+
+void sandbox_enter(struct call *call, call_step *step)
+{
+    if (call->grant.secrets) {
+        live_find(name_of(call), on_entering,
+                  g_memdup2(&(struct entering){call, step}, sizeof(struct entering)));
+    } else {
+        step(call);
+    }
+}
+
+static void answer(void *call, const struct live_record *record, const struct error *err)
+{
+    if (err) {
+        call_fail(call, err);
+    } else {
+        call_reply(call, live_describe(record));
+    }
+}
+
+static void on_order(struct call *call, json_t *body)
+{
+    struct error err;
+    CLEANUP(live_order_drop)
+    struct live_order *order = live_order_read(body, TYPING_STRICT, call->policy, &err);
+    if (order && call_may_order(call, order, &err)) {
+        call->status = 201;
+        live_create(call->services, call->project, order, answer, call);
+    } else {
+        call_fail_at_field(call, err);
+    }
+}
+
+/* Every field of these bodies has a default, so there need not be one. */
+static void read_body(struct call *call, int64_t limit, call_body_step *step)
+{
+    if (http_request_length(call->request) == 0) {
+        json_auto_t *empty = json_object();
+        step(call, empty);
+    } else {
+        call_read_json(call, limit, step);
+    }
+}
+
+void sandboxes_create(struct call *call)
+{
+    read_body(call, LIVE_ORDER_MAX_BYTES, on_order);
+}
+
+void sandboxes_show(struct call *call)
+{
+    live_find(name_of(call), answer, call);
+}
+
+static void on_killed(void *call, const struct live_record *before, const struct error *err)
+{
+    (void)before;
+    if (err) {
+        call_fail(call, err);
+    } else {
+        sandboxes_show(call);
+    }
+}
+
+void sandboxes_kill(struct call *call)
+{
+    live_kill(name_of(call), on_killed, call);
+}
+
+void sandboxes_pause(struct call *call)
+{
+    live_pause(name_of(call), answer, call);
+}
+
+/* The body of a change, which is one of these. */
+struct wish {
+    int64_t lifetime_ms;
+    const char *name;
+    struct network network;
+};
+
+static bool read_wish(struct call *call, json_t *body, struct field field, struct wish *wish)
+{
+    const struct field fields[] = {field, {0}};
+    struct error err;
+    if (!table_read(&(struct table){fields, sizeof *wish, NULL}, body, TYPING_STRICT, wish, &err)) {
+        call_fail_at_field(call, err);
+        return false;
+    }
+    return true;
+}
+
+#define LIFETIME FIELD_AS("lifetime", duration, wish, lifetime_ms), .min = 1, .max = LIVE_LONGEST_MS
+
+static void on_extension(struct call *call, json_t *body)
+{
+    struct wish wish = {0};
+    if (read_wish(call, body, (struct field){LIFETIME, .required = true}, &wish)) {
+        live_extend(name_of(call), wish.lifetime_ms, false, answer, call);
+    }
+}
+
+void sandboxes_extend(struct call *call)
+{
+    read_body(call, SMALL_BODY_BYTES, on_extension);
+}
+
+static void on_resumption(struct call *call, json_t *body)
+{
+    struct wish wish = {0};
+    if (read_wish(call, body, (struct field){LIFETIME}, &wish)) {
+        live_resume(name_of(call), wish.lifetime_ms, answer, call);
+    }
+}
+
+void sandboxes_resume(struct call *call)
+{
+    read_body(call, SMALL_BODY_BYTES, on_resumption);
+}
+
+static void on_network(struct call *call, json_t *body)
+{
+    struct wish wish = {0};
+    if (read_wish(call, body, (struct field){FIELD(network, wish, network), .required = true},
+                  &wish)) {
+        live_set_network(name_of(call), json_object_get(body, "network"), answer, call);
+    }
+}
+
+static void read_network(struct call *call)
+{
+    read_body(call, SMALL_BODY_BYTES, on_network);
+}
+
+void sandboxes_set_network(struct call *call)
+{
+    sandbox_enter(call, read_network);
+}
+
+static void pass_on(void *call, json_t *document, const struct error *err)
+{
+    if (err) {
+        call_fail(call, err);
+    } else {
+        call_reply(call, json_incref(document));
+    }
+}
+
+static void on_snapshot_order(struct call *call, json_t *body)
+{
+    struct wish wish = {0};
+    if (read_wish(call, body, (struct field){FIELD(text, wish, name), .rule = &entry_name_rule},
+                  &wish)) {
+        call->status = 201;
+        live_snapshot(name_of(call), wish.name, pass_on, call);
+    }
+}
+
+static void read_snapshot_order(struct call *call)
+{
+    read_body(call, SMALL_BODY_BYTES, on_snapshot_order);
+}
+
+void sandboxes_snapshot(struct call *call)
+{
+    sandbox_enter(call, read_snapshot_order);
+}
+
+void sandboxes_usage(struct call *call)
+{
+    reach_ask(call->services, call->project, call->id, json_pack("{ss}", "op", "usage"), pass_on,
+              call);
+}
+
+/* Listing. */
+
+struct page {
+    int state; /* or -1 for any */
+    json_t *labels, *sandboxes;
+    int64_t room, bytes;
+};
+
+static void clear_page(void *work)
+{
+    json_decref(((struct page *)work)->labels);
+    json_decref(((struct page *)work)->sandboxes);
+}
+
+static bool has_labels(const json_t *sandbox, const json_t *wanted)
+{
+    bool has_all = true;
+    for (size_t i = 0; has_all && i < json_array_size(wanted); i++) {
+        const json_t *pair = json_array_get(wanted, i);
+        const char *name = json_string_value(json_array_get(pair, 0));
+        has_all = json_equal(json_object_get(json_object_get(sandbox, "labels"), name),
+                             json_array_get(pair, 1));
+    }
+    return has_all;
+}
+
+static bool visit(void *call, const struct live_record *record)
+{
+    struct page *page = ((struct call *)call)->work;
+    json_auto_t *sandbox = live_describe(record);
+    if ((page->state >= 0 && page->state != (int)record->state) ||
+        !has_labels(sandbox, page->labels)) {
+        return true;
+    }
+    page->bytes += (int64_t)strlen(record->order);
+    return page->room-- > 0 && page->bytes <= PAGE_BYTES &&
+           json_array_append(page->sandboxes, sandbox) == 0;
+}
+
+static void on_listed(void *context, const char *cursor, const struct error *err)
+{
+    struct call *call = context;
+    if (err) {
+        call_fail(call, err);
+    } else {
+        call_reply(call, json_pack("{sO ss?}", "sandboxes", ((struct page *)call->work)->sandboxes,
+                                   "cursor", cursor));
+    }
+}
+
+static bool read_labels(const struct call *call, json_t *labels, struct error *err)
+{
+    size_t count = 0;
+    const struct http_pair *pairs = http_request_parameters(call->request, &count);
+    for (const struct http_pair *pair = pairs; pair < pairs + count; pair++) {
+        const char *mark = strchr(pair->value, '=');
+        if (g_str_equal(pair->name, "label") &&
+            (!mark || json_array_append_new(labels, json_pack("[s%s]", pair->value,
+                                                              (size_t)(mark - pair->value),
+                                                              mark + 1)) < 0)) {
+            return error_set(err, ERROR_INVALID, "label: must be NAME=VALUE");
+        }
+    }
+    return true;
+}
+
+void sandboxes_list(struct call *call)
+{
+    struct page *page = call_start_work(call, sizeof *page, clear_page);
+    *page = (struct page){-1, json_array(), json_array(), .room = DEFAULT_PAGE};
+    int is_past = false;
+    struct error err;
+    if (!call_choice(call, "state", live_state_names, &page->state, &err) ||
+        !call_choice(call, "past", (const char *const[]){"false", "true", NULL}, &is_past, &err) ||
+        !call_number(call, "limit", 1, LARGEST_PAGE, &page->room, &err) ||
+        !read_labels(call, page->labels, &err)) {
+        call_fail(call, &err);
+        return;
+    }
+    struct live_query query = {call->project, is_past || page->state == LIVE_ENDED,
+                               .cursor = http_request_parameter(call->request, "cursor"),
+                               .visit = visit, .done = on_listed};
+    live_list(call->services, &query, call);
+}

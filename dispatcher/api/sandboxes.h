@@ -1,0 +1,15 @@
+/* What the routes beneath /v1/sandboxes/{id} share. */
+#pragma once
+
+#include "dispatcher/api/call.h"
+#include "state/lives.h"
+
+/*
+ * Goes on with `step`, at once or later, if the call's key may use every secret of the sandbox
+ * call->id. Otherwise fails the call.
+ */
+void sandbox_enter(struct call *call, call_step *step);
+
+/* ERROR_FORBIDDEN if it has a secret that the call's key may not use. */
+bool call_may_order(const struct call *call, const struct live_order *order, struct error *err);
+bool call_may_enter(const struct call *call, const struct live_record *record, struct error *err);

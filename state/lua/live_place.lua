@@ -1,0 +1,98 @@
+#!lua flags=allow-oom
+-- Gives a new or a paused sandbox to a worker, which has yet to agree.
+-- ARGV: project, id, its order or "" to resume it, a key that makes a repeat harmless or "",
+--       template, its secrets with spaces between them, size, the generation that was placed before
+--       or 0, then each worker that has refused it.
+-- Reply: {"ok", record, 1 if it was placed}, {error's kind, message}, or that of
+--        catalog.stale_reply().
+local MOST_OPEN = 100000
+local SAMPLE = 16
+local FRESH_MS = 3000
+local ONCE_MS = 60 * 60 * 1000
+
+local project, id, order, once = args.text(), args.text(), args.text(), args.text()
+local needs = {template = args.text(), secrets = args.text()}
+local size, placed, refused, refusals = args.size(), args.number(), {}, 0
+while args.remain() do
+    refused[args.text()], refusals = true, refusals + 1
+end
+
+-- Of a few workers, the one with the fewest; one that has fallen silent only as a last resort.
+local function choose()
+    local best, least, is_too_large = nil, math.huge, nil
+    for _, worker in ipairs(redis.call('ZRANDMEMBER', keys.live_leases, SAMPLE + refusals)) do
+        local host = lives.host(worker)
+        if host.is_open and not lives.has_lapsed(worker) then
+            local fits = sizes.fits(size, host.size)
+            local seen_ms = tonumber(redis.call('ZSCORE', keys.workers_seen, worker)) or 0
+            local load = redis.call('SCARD', keys.held_lives(worker))
+                + (seen_ms < args.now_ms - FRESH_MS and MOST_OPEN or 0)
+            is_too_large = is_too_large ~= false and not fits
+            if fits and not refused[worker] and load < least then
+                best, least = worker, load
+            end
+        end
+    end
+    return refusals < SAMPLE and best or nil, is_too_large
+end
+
+local function check_quota()
+    local most = tonumber(redis.call('HGET', keys.counts(project), 'most_sandboxes')) or 0
+    if most > 0 and redis.call('SCARD', keys.active_lives(project)) >= most then
+        return {'over_quota', 'the project runs ' .. most .. ' sandboxes, which is its quota'}
+    end
+end
+
+local function check_new()
+    local field, lack = catalog.lack(project, needs)
+    if field then
+        return {'invalid', field .. ': ' .. lack}
+    elseif not catalog.template(project, needs.template) then
+        return {'unavailable', 'no worker has joined the fleet yet'}
+    elseif redis.call('ZCARD', keys.lives(project)) >= MOST_OPEN then
+        return {'over_quota', 'the project has ' .. MOST_OPEN .. ' sandboxes; kill paused ones'}
+    elseif server.is_full() then
+        return {'unavailable', 'Redis is nearly full; try later, or give it more memory'}
+    end
+end
+
+if not catalog.is_current() then
+    return catalog.stale_reply()
+end
+local once_key = once ~= '' and placed == 0 and keys.live_once(project .. ':' .. once)
+local twin = once_key and lives.load(redis.call('GET', once_key) or '', project)
+if twin and twin.reason ~= 'start_failed' then
+    return {'ok', lives.reply(twin), 0}
+end
+local record = lives.load(id, project)
+local is_retry = record and record.state == 'starting' and record.generation == placed
+if record and not is_retry and (placed > 0 or lives.is_held(record) or lives.is_past(record)) then
+    return {'ok', lives.reply(record), 0}
+elseif not record and (order == '' or placed > 0) then
+    return lives.not_found(id)
+end
+local refusal = not is_retry and (check_quota() or not record and check_new())
+if refusal then
+    return refusal
+end
+
+local worker, is_too_large = choose()
+if not worker then
+    refusal = is_too_large and {'invalid', 'limits: are more than any worker has'}
+        or {'unavailable', refusals > 0 and 'the fleet is full' or 'no worker takes sandboxes'}
+    if is_retry then
+        lives.stop(record, 'ended', 'start_failed', refusal[2])
+    end
+    return refusal
+end
+record = record or lives.new(id, project, order, catalog.template(project, needs.template))
+if not is_retry then
+    record.resting, record.state = record.state, 'starting'
+    record.generation = record.generation + 1
+end
+if once_key then
+    redis.call('SET', once_key, id, 'PX', ONCE_MS)
+end
+record.worker = worker
+lives.save(record)
+return {'ok', lives.reply(record), 1}
