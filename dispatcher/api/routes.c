@@ -5,6 +5,7 @@
 #include "dispatcher/api/access.h"
 #include "dispatcher/e2b/control.h"
 #include "dispatcher/e2b/routes.h"
+#include "dispatcher/previews/previews.h"
 #include "lib/digest/digest.h"
 #include "schemas/job.h"
 
@@ -92,6 +93,7 @@ static const struct route routes[] = {
     {"POST", "/v1/sandboxes/{id}/snapshots", SCOPE_SUBMIT, .handler = sandboxes_snapshot},
     {"PUT", "/v1/sandboxes/{id}/network", SCOPE_SUBMIT, .handler = sandboxes_set_network},
     {"GET", "/v1/sandboxes/{id}/usage", SCOPE_READ, .handler = sandboxes_usage},
+    {"POST", "/v1/sandboxes/{id}/previews", SCOPE_SUBMIT, .handler = previews_link},
     {"GET", "/healthz", SCOPE_OPEN, .handler = health_live},
     {"GET", "/readyz", SCOPE_OPEN, .handler = health_ready},
     {0},
@@ -194,6 +196,9 @@ void routes_handle(struct http_request *request, void *services)
 {
     bool is_from_e2b = http_request_header(request, E2B_KEY_HEADER) != NULL;
     struct call *call = call_new(services, request, is_from_e2b ? &e2b_dialect : &native_dialect);
+    if (previews_take(call)) {
+        return;
+    }
     g_autoptr(GString) allowed = g_string_new(NULL);
     const struct route *route = NULL;
     for (const struct dialect *const *each = dialects; *each && !route; each++) {

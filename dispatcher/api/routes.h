@@ -37,7 +37,7 @@ call_step schedules_show, schedules_store, schedules_pause, schedules_run;
 call_step templates_list, templates_show, templates_make, templates_delete;
 call_step sandboxes_create, sandboxes_list, sandboxes_show, sandboxes_kill, sandboxes_extend;
 call_step sandboxes_pause, sandboxes_resume, sandboxes_snapshot, sandboxes_set_network;
-call_step sandboxes_usage;
+call_step sandboxes_usage, previews_link;
 call_step entries_list, entries_show, entries_delete;
 
 /* Answers with the job as it stands, or as it ends if the call watches it and may wait. */

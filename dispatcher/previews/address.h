@@ -2,10 +2,11 @@
 #pragma once
 
 #include "dispatcher/api/call.h"
+#include "lib/base/id.h"
 
 struct preview {
-    char id[64];   /* of the sandbox */
-    uint16_t port; /* inside it */
+    char id[ID_LENGTH + 1]; /* of the sandbox */
+    uint16_t port;          /* inside it */
 };
 
 /* Whether the call's Host is a preview's. If no sandbox can have that address, the port is 0. */

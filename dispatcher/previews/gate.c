@@ -113,7 +113,7 @@ static void on_record(void *context, const struct live_record *record, const str
     struct visit *visit = call->work;
     if (err || record->state == LIVE_ENDED || record->state == LIVE_LOST) {
         proxy_fail(call, err ?: &proxy_no_sandbox);
-    } else if (preview_is_public(record)) {
+    } else if (preview_is_public(&visit->preview, record)) {
         proxy_start(call, &visit->preview, APPROACH_OPEN);
     } else {
         call_fail(call, &visit->refusal);

@@ -5,14 +5,19 @@
 
 #include "dispatcher/previews/previews.h"
 #include "dispatcher/signing.h"
+#include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
 
 #define SIGNATURE_DIGITS 40
 
-bool preview_is_public(const struct live_record *record)
+/* Its server runs any code that it is sent, and E2B's clients make sandboxes public by default. */
+#define INTERPRETER_PORT 49999
+
+bool preview_is_public(const struct preview *preview, const struct live_record *record)
 {
-    json_auto_t *order = json_loads(record->order, JSON_ALLOW_NUL, NULL);
-    return json_is_true(json_object_get(order, "public"));
+    CLEANUP(live_order_drop)
+    struct live_order *order = live_order_parse(record->order, &(struct error){0});
+    return order && order->is_public && preview->port != INTERPRETER_PORT;
 }
 
 const char *token_cookie(const struct settings *settings)

@@ -10,8 +10,8 @@
 #define TOKEN_HEADER "Mayfly-Preview-Token"
 #define TOKEN_E2B_HEADER "E2B-Traffic-Access-Token"
 
-/* Whether the sandbox's previews need none. */
-bool preview_is_public(const struct live_record *record);
+/* Whether this preview, of the sandbox with this record, needs none. */
+bool preview_is_public(const struct preview *preview, const struct live_record *record);
 
 /* The name of the cookie that holds one. */
 const char *token_cookie(const struct settings *settings);
