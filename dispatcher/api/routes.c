@@ -196,7 +196,7 @@ void routes_handle(struct http_request *request, void *services)
 {
     bool is_from_e2b = http_request_header(request, E2B_KEY_HEADER) != NULL;
     struct call *call = call_new(services, request, is_from_e2b ? &e2b_dialect : &native_dialect);
-    if (previews_take(call)) {
+    if (previews_take(call) || envd_take_other_port(call)) {
         return;
     }
     g_autoptr(GString) allowed = g_string_new(NULL);

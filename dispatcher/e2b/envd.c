@@ -87,7 +87,19 @@ void envd_refuse(struct call *call, const char *code, const struct error *err)
     }
 }
 
+static void on_health(void *call, json_t *note, const struct error *err)
+{
+    (void)note;
+    if (err) {
+        call_fail(call, err);
+    } else {
+        control_reply_empty(call);
+    }
+}
+
+/* Only its worker knows whether it still runs, and any question will do. */
 void envd_health(struct call *call)
 {
-    control_reply_empty(call);
+    reach_ask(call->services, NULL, call->id,
+              json_pack("{ss sb}", "op", "commands", "running", true), on_health, call);
 }

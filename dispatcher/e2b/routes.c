@@ -4,11 +4,37 @@
 #include "dispatcher/e2b/envd.h"
 
 static const struct route control_routes[] = {
+    {"POST", "/v2/sandboxes", SCOPE_SUBMIT, .handler = e2b_create},
+    {"POST", "/sandboxes", SCOPE_SUBMIT, .handler = e2b_create},
+    {"GET", "/v2/sandboxes", SCOPE_READ, e2b_list,
+     .parameters = {"metadata", "state", "startedAfter", "template", "order", "limit",
+                    "nextToken"}},
+    {"POST", "/v2/sandboxes/{id}/connect", SCOPE_SUBMIT, .handler = e2b_connect},
+    {"POST", "/sandboxes/{id}/connect", SCOPE_SUBMIT, .handler = e2b_connect},
+    {"GET", "/sandboxes/{id}", SCOPE_READ, .handler = e2b_show},
+    {"DELETE", "/sandboxes/{id}", SCOPE_SUBMIT, .handler = e2b_kill},
+    {"POST", "/sandboxes/{id}/timeout", SCOPE_SUBMIT, .handler = e2b_set_timeout},
+    {"POST", "/sandboxes/{id}/pause", SCOPE_SUBMIT, .handler = e2b_pause},
+    {"PUT", "/sandboxes/{id}/network", SCOPE_SUBMIT, .handler = e2b_set_network},
+    {"GET", "/sandboxes/{id}/metrics", SCOPE_READ, e2b_metrics, .parameters = {"start", "end"}},
+    {"POST", "/sandboxes/{id}/snapshots", SCOPE_SUBMIT, .handler = e2b_snapshot},
+    {"POST", "/sandboxes/{id}/fork", SCOPE_SUBMIT, .handler = e2b_fork},
+    {"GET", "/snapshots", SCOPE_READ, e2b_list_snapshots,
+     .parameters = {"sandboxID", "name", "limit", "nextToken"}},
+    {"DELETE", "/templates/{part}", SCOPE_SUBMIT, .handler = e2b_delete_template},
     {0},
 };
 
 static const struct route envd_routes[] = {
     {"GET", "/health", SCOPE_SUBMIT, .handler = envd_health},
+    {"POST", "/process.Process/Start", SCOPE_SUBMIT, .handler = envd_start},
+    {"POST", "/process.Process/Connect", SCOPE_SUBMIT, .handler = envd_connect},
+    {"POST", "/process.Process/List", SCOPE_SUBMIT, .handler = envd_list},
+    {"POST", "/process.Process/SendInput", SCOPE_SUBMIT, .handler = envd_send_input},
+    {"POST", "/process.Process/StreamInput", SCOPE_SUBMIT, .handler = envd_stream_input},
+    {"POST", "/process.Process/CloseStdin", SCOPE_SUBMIT, .handler = envd_close_stdin},
+    {"POST", "/process.Process/SendSignal", SCOPE_SUBMIT, .handler = envd_send_signal},
+    {"POST", "/process.Process/Update", SCOPE_SUBMIT, .handler = envd_update},
     {"OPTIONS", "/health", SCOPE_OPEN, .handler = envd_preflight},
     {"OPTIONS", "/process.Process/{part}", SCOPE_OPEN, .handler = envd_preflight},
     {"OPTIONS", "/filesystem.Filesystem/{part}", SCOPE_OPEN, .handler = envd_preflight},

@@ -12,4 +12,12 @@ extern const struct dialect e2b_dialect;
  */
 extern const struct dialect envd_dialect;
 
+/* If the call's headers name a port of a sandbox other than envd's, takes it, and says so. */
+bool envd_take_other_port(struct call *call);
+
+call_step e2b_create, e2b_connect, e2b_show, e2b_list, e2b_kill, e2b_set_timeout, e2b_pause;
+call_step e2b_set_network, e2b_metrics;
+call_step e2b_snapshot, e2b_list_snapshots, e2b_delete_template, e2b_fork;
 call_step envd_health, envd_preflight;
+call_step envd_start, envd_connect, envd_list, envd_send_signal, envd_update;
+call_step envd_send_input, envd_stream_input, envd_close_stdin;
