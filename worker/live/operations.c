@@ -18,8 +18,10 @@ static void extend(struct live *live, json_t *request, struct stream *stream)
         stream_close(stream, &err);
         return;
     }
-    if (json_is_true(json_object_get(request, "only_longer"))) {
-        lifetime_ms = MAX(lifetime_ms, life->expires_ms - clock_boot_ms());
+    if (json_is_true(json_object_get(request, "only_longer")) &&
+        lifetime_ms <= life->expires_ms - clock_boot_ms()) {
+        stream_close(stream, NULL);
+        return;
     }
     life_run(life, lifetime_ms);
     life_report(life, stream);
