@@ -70,6 +70,8 @@ static const struct symptom {
     {"failed: Local:", ERROR_UNAVAILABLE, "the connection broke off while signing in"},
     {"SASL authentication error", ERROR_SYSTEM, "check kafka.user and kafka.password"},
     /* A broker that is starting or stopping can look like these. */
+    {"SSL transport error", ERROR_UNAVAILABLE,
+     "check that kafka.sasl, kafka.tls and kafka.cert_file suit the listener"},
     {"SSL", ERROR_UNAVAILABLE, "check that kafka.tls and kafka.cert_file suit the listener"},
     {"SASL", ERROR_UNAVAILABLE, "check that kafka.sasl suits the listener"},
 };

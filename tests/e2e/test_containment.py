@@ -303,8 +303,9 @@ def test_a_job_weighs_as_much_as_its_limit_until_it_wants_more(machine, api):
     share = 0.1
     with running(api, "exec sleep 999", limits={"cpu": share}) as (_, first_id):
         path, core_weight, _ = weight_file(machine, first_id)
-        weight = int(machine.sh(f"cat {path}"))
-        assert weight == int(share * core_weight)
+        weight = int(share * core_weight)
+        # On a slow machine it uses its whole share just to start, and gives way for that long.
+        wait_until(lambda: int(machine.sh(f"cat {path}")) == weight, "it to have its own weight")
     with running(api, "exec probe spin 4", limits={"cpu": share}) as (_, first_id):
         path, _, _ = weight_file(machine, first_id)
         wait_until(lambda: int(machine.sh(f"cat {path}")) <= weight / 10, "it to give way")
