@@ -15,6 +15,7 @@
 #define FILE_PATH_MAX 4095
 #define FILE_METADATA_MAX ((size_t)4096)
 #define FILE_MODE_USUAL 0xffff /* to write: that of the file that is there, or else 0644 */
+#define FILE_TIME_NOW INT64_MIN
 
 enum file_frame_kind {
     FILE_FRAME_ORDER = 1,
@@ -44,7 +45,7 @@ struct file_facts {
     enum file_type type;
     uint32_t mode; /* 07777 at most, or FILE_MODE_USUAL */
     int64_t size;
-    int64_t modified_ms; /* to write: 0 for now */
+    int64_t modified_ms; /* or FILE_TIME_NOW */
     const char *path, *owner, *group;
     const char *target;           /* of a link, as it is written */
     const char *resolved;         /* where that leads in the end, if anywhere */

@@ -17,6 +17,15 @@ static const struct verb {
     {"mayfly:list", errand_list},
     {"mayfly:read", errand_read},
     {"mayfly:pack", errand_pack},
+    {"mayfly:write", errand_write},
+    {"mayfly:unpack", errand_unpack},
+    {"mayfly:make-folder", errand_make_folder},
+    {"mayfly:move", errand_move},
+    {"mayfly:remove", errand_remove},
+    {"mayfly:watch", errand_watch},
+    {"mayfly:start-watcher", errand_start_watcher},
+    {"mayfly:poll-watcher", errand_poll_watcher},
+    {"mayfly:stop-watcher", errand_stop_watcher},
 };
 
 static enum error_kind kind_of(int errnum)

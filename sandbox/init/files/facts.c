@@ -89,6 +89,13 @@ struct file_facts facts_gather(const char *path, const struct stat *status, stru
     return facts;
 }
 
+bool facts_check_regular(const char *path, const struct stat *status, struct error *err)
+{
+    return S_ISREG(status->st_mode) ||
+           error_set(err, ERROR_INVALID, "%.400s is %s", path,
+                     S_ISDIR(status->st_mode) ? "a folder" : "not a regular file");
+}
+
 static bool put(struct talk *talk, const char *path, const struct stat *status, struct error *err)
 {
     struct facts_text text = {0};

@@ -24,6 +24,9 @@ struct facts_text {
 struct file_facts facts_gather(const char *path, const struct stat *status,
                                struct facts_text *text);
 
+/* ERROR_INVALID, which says what else it is. */
+bool facts_check_regular(const char *path, const struct stat *status, struct error *err);
+
 /* Puts the facts of `path`: of a link, and not of its target. */
 bool facts_tell(struct talk *talk, const char *path, struct error *err);
 

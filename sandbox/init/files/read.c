@@ -102,11 +102,8 @@ static bool open_regular(const char *path, int *fd, struct stat *status, struct 
         (S_ISREG(status->st_mode) && ((*fd = open(path, READ_FLAGS)) < 0 || fstat(*fd, status)))) {
         return error_from_errno(err, "read %.400s", path);
     }
-    if (!S_ISREG(status->st_mode)) {
-        return error_set(err, ERROR_INVALID, "%.400s is %s", path,
-                         S_ISDIR(status->st_mode) ? "a folder" : "not a regular file");
-    }
-    return status->st_size > 0 || measure(fd, &status->st_size, err) || error_wrap(err, "%s", path);
+    return facts_check_regular(path, status, err) &&
+           (status->st_size > 0 || measure(fd, &status->st_size, err) || error_wrap(err, "%s", path));
 }
 
 bool errand_read(struct talk *talk, const struct file_order *order, struct error *err)
