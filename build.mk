@@ -4,7 +4,7 @@ OUT ?= build
 
 MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
 PACKAGES := glib-2.0 jansson yaml-0.1 $(MSGPACK) libevent_core libevent_extra hiredis rdkafka \
-	libevent_openssl libcurl libmicrohttpd gnutls libssl libcrypto libzstd libarchive
+	libevent_openssl libcurl libmicrohttpd gnutls libssl libcrypto libzstd libarchive zlib
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wmissing-prototypes \
 	$(if $(CI),-Werror)

@@ -17,6 +17,9 @@
 #define FILE_MODE_USUAL 0xffff /* to write: that of the file that is there, or else 0644 */
 #define FILE_TIME_NOW INT64_MIN
 
+/* As an errand's second word: permissions do not hold it back, and yet it is the user. */
+#define FILE_ERRAND_MIGHTY "mighty"
+
 enum file_frame_kind {
     FILE_FRAME_ORDER = 1,
     FILE_FRAME_FACTS,

@@ -14,9 +14,11 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/fd.h"
 #include "lib/base/units.h"
+#include "lib/wire/files.h"
 #include "sandbox/init/account.h"
 #include "sandbox/init/errand.h"
 #include "sandbox/init/place.h"
+#include "sandbox/init/privilege.h"
 #include "sandbox/init/shepherd.h"
 
 /* A write can be refused while some blocks are still free, or only reserved for other writes. */
@@ -217,7 +219,10 @@ static bool become_errand(const void *context, struct error *err)
     const struct exec_message *message = context;
     /* If init's cgroup runs out of memory, an errand goes first. */
     int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (!fd_write_all(score, "1000", strlen("1000"), err) || !move_in(message, err)) {
+    bool is_mighty = message->argv[1] && strcmp(message->argv[1], FILE_ERRAND_MIGHTY) == 0;
+    prctl(PR_SET_KEEPCAPS, is_mighty);
+    if (!fd_write_all(score, "1000", strlen("1000"), err) || !move_in(message, err) ||
+        (is_mighty && !privilege_keep_for_files(err))) {
         return false;
     }
     /* A command of the same user that could trace it would be free of its limits. */

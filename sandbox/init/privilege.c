@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -27,6 +28,16 @@ bool privilege_drop_capability(unsigned capability, struct error *err)
     sets[CAP_TO_INDEX(capability)].effective &= ~CAP_TO_MASK(capability);
     sets[CAP_TO_INDEX(capability)].permitted &= ~CAP_TO_MASK(capability);
     return syscall(SYS_capset, &self, sets) == 0 || error_from_errno(err, "drop a capability");
+}
+
+bool privilege_keep_for_files(struct error *err)
+{
+    struct __user_cap_header_struct self = {.version = _LINUX_CAPABILITY_VERSION_3};
+    uint32_t kept =
+        CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER);
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
+        {.effective = kept, .permitted = kept}};
+    return syscall(SYS_capset, &self, sets) == 0 || error_from_errno(err, "keep capabilities");
 }
 
 /* Takes back the launcher's `lane_rules`. Its filter still holds, and checks the architecture. */

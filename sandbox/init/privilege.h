@@ -14,3 +14,6 @@ bool privilege_renounce(struct error *err);
 
 /* For good: no exec brings it back. */
 bool privilege_drop_capability(unsigned capability, struct error *err);
+
+/* After a change of user with PR_SET_KEEPCAPS: keeps only what overrides files' permissions. */
+bool privilege_keep_for_files(struct error *err);

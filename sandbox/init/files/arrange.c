@@ -81,9 +81,8 @@ static bool copy_file(const char *from, const struct stat *status, const char *t
         return draft.is_named && draft_publish(&draft, name);
     }
     errno = EXDEV;
-    AUTO_CLOSE int fd = S_ISREG(status->st_mode)
-                            ? open(from, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)
-                            : -1;
+    AUTO_CLOSE int fd =
+        S_ISREG(status->st_mode) ? open(from, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC) : -1;
     return fd >= 0 && draft_start(&draft, folder_fd, false) && draft_pour(fd, draft.fd) &&
            copy_attributes(draft.fd, status) && draft_publish(&draft, name);
 }

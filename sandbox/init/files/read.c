@@ -103,7 +103,8 @@ static bool open_regular(const char *path, int *fd, struct stat *status, struct 
         return error_from_errno(err, "read %.400s", path);
     }
     return facts_check_regular(path, status, err) &&
-           (status->st_size > 0 || measure(fd, &status->st_size, err) || error_wrap(err, "%s", path));
+           (status->st_size > 0 || measure(fd, &status->st_size, err) ||
+            error_wrap(err, "%s", path));
 }
 
 bool errand_read(struct talk *talk, const struct file_order *order, struct error *err)

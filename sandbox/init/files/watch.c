@@ -16,7 +16,7 @@
 #include "sandbox/init/files/walk.h"
 
 #define FOLDERS_MAX 50000
-#define EVENTS                                                                                     \
+#define EVENTS \
     (IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR | IN_EXCL_UNLINK)
 
 struct folder {
@@ -160,7 +160,8 @@ static void release_if_below(const void *node, VISIT visit, void *context)
 {
     const struct folder *folder = *(struct folder *const *)node;
     const struct departure *departure = context;
-    if ((visit == postorder || visit == leaf) && starts_with(folder->relative, departure->relative) &&
+    if ((visit == postorder || visit == leaf) &&
+        starts_with(folder->relative, departure->relative) &&
         strchr("/", folder->relative[strlen(departure->relative)])) {
         inotify_rm_watch(departure->watch->fd, folder->id);
     }
@@ -263,8 +264,8 @@ bool watch_start(struct watch *watch, const struct file_order *order, struct buf
 bool errand_watch(struct talk *talk, const struct file_order *order, struct error *err)
 {
     struct watch watch;
-    bool is_well = watch_start(&watch, order, &talk->unsent, err) &&
-                   facts_tell_folder(talk, order->path, err);
+    bool is_well =
+        watch_start(&watch, order, &talk->unsent, err) && facts_tell_folder(talk, order->path, err);
     while (is_well && !watch.is_over && (is_well = talk_flush(talk, err))) {
         poll(&(struct pollfd){watch.fd, .events = POLLIN}, 1, -1);
         watch_collect(&watch);

@@ -107,8 +107,7 @@ static bool publish(const struct arrival *arrival, struct draft *draft)
     mode_t usual = S_ISREG(arrival->old.st_mode) ? arrival->old.st_mode & ACCESSPERMS : USUAL_MODE;
     return set_metadata(arrival, draft->fd) &&
            fchmod(draft->fd, arrival->mode == FILE_MODE_USUAL ? usual : arrival->mode) == 0 &&
-           set_time(draft->fd, arrival->modified_ms) &&
-           draft_publish(draft, arrival->name);
+           set_time(draft->fd, arrival->modified_ms) && draft_publish(draft, arrival->name);
 }
 
 /* For a file that no other can stand in for. */
@@ -120,7 +119,8 @@ static bool overwrite(const struct arrival *arrival, const struct draft *draft)
            draft_pour(draft->fd, fd) && set_metadata(arrival, fd);
 }
 
-/* As a shell's > does, but for a failure: the file keeps its owner, its mode and its other names. */
+/* As a shell's > does, but for a failure: the file keeps its owner, its mode and its other names.
+ */
 static bool write_over(struct talk *talk, const struct arrival *arrival, struct error *err)
 {
     const struct stat *old = &arrival->old;
