@@ -4,6 +4,8 @@
 
 #include "state/secrets.h"
 
+#define SIGNATURE_DIGITS 40
+
 size_t signing_keys(const struct settings *settings, const char *purpose, const char *project,
                     struct digest keys[SIGNING_KEYS_MAX])
 {
@@ -15,6 +17,57 @@ size_t signing_keys(const struct settings *settings, const char *purpose, const 
         keys[count] = digest_hmac(roots[count], strlen(roots[count]), label, strlen(label));
     }
     return count;
+}
+
+/* The token under each of the keys, the present one first. */
+static GStrv seal_all(const struct settings *settings, const char *purpose, const char *claims,
+                      const char *subject)
+{
+    g_autofree char *project = g_strndup(claims, strcspn(claims, "."));
+    g_autofree char *text = g_strjoin("\n", claims, subject, NULL);
+    struct digest keys[SIGNING_KEYS_MAX];
+    size_t count = signing_keys(settings, purpose, project, keys);
+    GStrv tokens = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        struct digest mac = digest_hmac(keys[i].bytes, sizeof keys[i].bytes, text, strlen(text));
+        tokens[i] = g_strdup_printf("%s.%.*s", claims, SIGNATURE_DIGITS, digest_to_hex(mac).text);
+    }
+    return tokens;
+}
+
+char *signing_seal(const struct settings *settings, const char *purpose, const char *claims,
+                   const char *subject)
+{
+    g_auto(GStrv) tokens = seal_all(settings, purpose, claims, subject);
+    return g_strdup(tokens[0]);
+}
+
+bool signing_is_sealed(const struct settings *settings, const char *purpose, const char *token,
+                       const char *subject)
+{
+    const char *dot = strrchr(token, '.');
+    if (!dot || strchr(token, '\n')) {
+        return false;
+    }
+    g_autofree char *claims = g_strndup(token, (size_t)(dot - token));
+    g_auto(GStrv) tokens = seal_all(settings, purpose, claims, subject);
+    bool is_good = false;
+    for (char **right = tokens; *right; right++) {
+        is_good |= digest_equal(digest_of(*right, strlen(*right)), digest_of(token, strlen(token)));
+    }
+    return is_good;
+}
+
+char *signing_origin(const struct settings *settings, const struct http_request *request)
+{
+    GString *url = g_string_new(settings->public_url);
+    if (!settings->public_url) {
+        g_string_append(url, settings->tls.cert ? "https://" : "http://");
+        g_string_append_uri_escaped(url, http_request_header(request, "Host") ?: "", ":[]", false);
+    } else if (g_str_has_suffix(url->str, "/")) {
+        g_string_truncate(url, url->len - 1);
+    }
+    return g_string_free(url, false);
 }
 
 struct catalog_name webhook_key_name(const char *project)

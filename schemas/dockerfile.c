@@ -333,15 +333,21 @@ static bool read_all(struct parser *parser, struct error *err)
     return parser->has_from || error_set(err, ERROR_INVALID, "it has no FROM");
 }
 
+struct dockerfile *dockerfile_new(void)
+{
+    struct dockerfile *dockerfile = g_new(struct dockerfile, 1);
+    *dockerfile = (struct dockerfile){'\\', g_array_new(false, false, sizeof(struct instruction))};
+    g_array_set_clear_func(dockerfile->instructions, clear_instruction);
+    return dockerfile;
+}
+
 struct dockerfile *dockerfile_parse(const char *text, size_t size, struct error *err)
 {
     if (!check_text(text, size, err)) {
         return NULL;
     }
     g_auto(GStrv) lines = split_lines(text, size);
-    struct dockerfile *dockerfile = g_new(struct dockerfile, 1);
-    *dockerfile = (struct dockerfile){'\\', g_array_new(false, false, sizeof(struct instruction))};
-    g_array_set_clear_func(dockerfile->instructions, clear_instruction);
+    struct dockerfile *dockerfile = dockerfile_new();
     if (!read_all(&(struct parser){lines, .dockerfile = dockerfile}, err)) {
         dockerfile_drop(&dockerfile);
     }

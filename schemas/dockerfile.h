@@ -39,6 +39,9 @@ struct dockerfile {
     GArray *instructions; /* ARGs, then the one FROM, then the rest */
 };
 
+/* One with no instructions. It frees the texts of those that are added. */
+struct dockerfile *dockerfile_new(void);
+
 /* An error's message starts with "line N: ", where there is a line to blame. */
 struct dockerfile *dockerfile_parse(const char *text, size_t size, struct error *err);
 

@@ -71,12 +71,23 @@ static bool read_field(const struct field *field, json_t *value, enum typing typ
     return !field->required || error_set(err, ERROR_INVALID, "is required");
 }
 
-bool table_read(const struct table *table, json_t *document, enum typing typing, void *object,
-                struct error *err)
+static bool read_fields(const struct table *table, json_t *document, enum typing typing,
+                        void *object, struct error *err)
 {
     if (!json_is_object(document)) {
         return field_mismatch(document, "a mapping of fields", err);
     }
+    for (const struct field *field = table->fields; field->name; field++) {
+        if (!read_field(field, json_object_get(document, field->name), typing, object, err)) {
+            return error_in_field(err, "%s", field->name);
+        }
+    }
+    return !table->check || table->check(object, err);
+}
+
+bool table_read(const struct table *table, json_t *document, enum typing typing, void *object,
+                struct error *err)
+{
     const char *name;
     json_t *value;
     json_object_foreach (document, name, value) {
@@ -85,12 +96,12 @@ bool table_read(const struct table *table, json_t *document, enum typing typing,
             return error_in_field(err, "%s", name);
         }
     }
-    for (const struct field *field = table->fields; field->name; field++) {
-        if (!read_field(field, json_object_get(document, field->name), typing, object, err)) {
-            return error_in_field(err, "%s", field->name);
-        }
-    }
-    return !table->check || table->check(object, err);
+    return read_fields(table, document, typing, object, err);
+}
+
+bool table_read_known(const struct table *table, json_t *document, void *object, struct error *err)
+{
+    return read_fields(table, document, TYPING_STRICT, object, err);
 }
 
 json_t *table_write(const struct table *table, const void *object, json_t *into)

@@ -86,6 +86,9 @@ extern const struct field_type field_map;      /* json_t *, an object of `item` 
 bool table_read(const struct table *table, json_t *document, enum typing typing, void *object,
                 struct error *err);
 
+/* The same, strictly typed, for another's protocol: ignores the members that the table lacks. */
+bool table_read_known(const struct table *table, json_t *document, void *object, struct error *err);
+
 /* Adds the fields to the JSON object `into`, and returns it. */
 json_t *table_write(const struct table *table, const void *object, json_t *into);
 

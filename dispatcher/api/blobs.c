@@ -1,4 +1,6 @@
 /* PUT /v1/blobs */
+#include "dispatcher/api/blobs.h"
+
 #include "dispatcher/api/routes.h"
 #include "state/objects.h"
 
@@ -6,6 +8,7 @@
 #define MOST_HELD_BYTES (10 * MIB) /* a chunk, and a part on its way to S3 */
 
 struct storing {
+    blob_received *received;
     struct upload *upload; /* NULL once it is committed or given up */
     GBytes *chunk;
     int64_t size;
@@ -46,9 +49,8 @@ static void on_stored(void *context)
     } else if (storing->upload) {
         http_request_read(call->request, CHUNK_BYTES, on_chunk, call);
     } else {
-        call->status = 201;
-        call_reply(call, json_pack("{ss+ sI}", "blob", "sha256:", storing->digest.text, "size",
-                                   (json_int_t)storing->size));
+        g_autofree struct storing *stored = g_steal_pointer(&call->work);
+        stored->received(call, stored->digest, stored->size);
     }
 }
 
@@ -67,9 +69,10 @@ static void on_chunk(struct http_request *request, GBytes *chunk, const struct e
     pool_run(call->services->pool, store_chunk, on_stored, call);
 }
 
-void blobs_store(struct call *call)
+void blobs_receive(struct call *call, blob_received *received)
 {
     struct storing *storing = call_start_work(call, sizeof *storing, NULL);
+    storing->received = received;
     int64_t length = http_request_length(call->request);
     int64_t held = length == HTTP_LENGTH_UNKNOWN ? MOST_HELD_BYTES : MIN(length, MOST_HELD_BYTES);
     if (!check_size(length, &storing->err) || !call_reserve(call, held, &storing->err)) {
@@ -79,4 +82,16 @@ void blobs_store(struct call *call)
     storing->upload = upload_new(call->services->store, call->project,
                                  objects_grace_ms(call->services->settings));
     http_request_read(call->request, CHUNK_BYTES, on_chunk, call);
+}
+
+static void answer(struct call *call, struct digest_hex digest, int64_t size)
+{
+    call->status = 201;
+    call_reply(call,
+               json_pack("{ss+ sI}", "blob", "sha256:", digest.text, "size", (json_int_t)size));
+}
+
+void blobs_store(struct call *call)
+{
+    blobs_receive(call, answer);
 }

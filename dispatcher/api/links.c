@@ -4,7 +4,6 @@
  * the path too. It is a parameter because logs have the path.
  */
 #include <inttypes.h>
-#include <string.h>
 
 #include "dispatcher/api/outputs.h"
 #include "dispatcher/signing.h"
@@ -12,7 +11,7 @@
 #include "state/lookup.h"
 
 #define BODY_MAX_BYTES (8 * KIB)
-#define SIGNATURE_DIGITS 40
+#define PURPOSE "links"
 
 enum {
     TOKEN_PROJECT,
@@ -36,26 +35,17 @@ static const struct field wish_fields[] = {
 };
 static const struct table wish_table = {wish_fields, sizeof(struct wish), NULL};
 
-/* `claims` is the token without its signature. Only the path, which is last, can hold a line break.
- */
-static char *sign(struct digest key, const char *claims, const struct call *call)
+/* What is signed besides the token. Only the path, which is last, can hold a line break. */
+static char *subject_of(const struct call *call)
 {
-    g_autofree char *text = g_strjoin("\n", claims, call->id, call->path, NULL);
-    struct digest mac = digest_hmac(key.bytes, sizeof key.bytes, text, strlen(text));
-    return g_strdup_printf("%s.%.*s", claims, SIGNATURE_DIGITS, digest_to_hex(mac).text);
+    return g_strjoin("\n", call->id, call->path, NULL);
 }
 
 static json_t *make_url(const struct call *call, const char *token)
 {
-    const struct settings *settings = call->services->settings;
-    g_autoptr(GString) url = g_string_new(settings->public_url);
-    if (!settings->public_url) {
-        g_string_append(url, settings->tls.cert ? "https://" : "http://");
-        g_string_append_uri_escaped(url, http_request_header(call->request, "Host") ?: "", ":[]",
-                                    false);
-    }
-    g_string_append_printf(url, "%sv1/links/%s%s", g_str_has_suffix(url->str, "/") ? "" : "/",
-                           call->id, call->path ? "/" : "");
+    g_autofree char *origin = signing_origin(call->services->settings, call->request);
+    g_autoptr(GString) url = g_string_new(origin);
+    g_string_append_printf(url, "/v1/links/%s%s", call->id, call->path ? "/" : "");
     g_string_append_uri_escaped(url, call->path ?: "", "/", false);
     return json_sprintf("%s?token=%s", url->str, token);
 }
@@ -73,11 +63,10 @@ static void on_job(void *context, const struct redis_reply *reply, const struct 
         return;
     }
     int64_t expiry_ms = clock_wall_ms() + ((struct wish *)call->work)->expires_ms;
-    struct digest keys[SIGNING_KEYS_MAX];
-    signing_keys(call->services->settings, "links", call->project, keys);
+    g_autofree char *subject = subject_of(call);
     g_autofree char *claims = g_strdup_printf("%s.%" PRId64 ".%s", call->project, expiry_ms,
                                               outputs_edition(&job.result).text);
-    g_autofree char *token = sign(keys[0], claims, call);
+    g_autofree char *token = signing_seal(call->services->settings, PURPOSE, claims, subject);
     call->status = 201;
     call_reply(call, json_pack("{so ss}", "url", make_url(call, token), "expires_at",
                                clock_format(expiry_ms).text));
@@ -98,19 +87,6 @@ static void on_wish(struct call *call, json_t *document)
 void links_create(struct call *call)
 {
     call_read_json(call, BODY_MAX_BYTES, on_wish);
-}
-
-static bool is_signed(const struct call *call, const char *token, const char *project)
-{
-    g_autofree char *claims = g_strndup(token, (size_t)(strrchr(token, '.') - token));
-    struct digest keys[SIGNING_KEYS_MAX];
-    size_t count = signing_keys(call->services->settings, "links", project, keys);
-    bool is_good = false;
-    for (size_t i = 0; i < count; i++) {
-        g_autofree char *right = sign(keys[i], claims, call);
-        is_good |= digest_equal(digest_of(right, strlen(right)), digest_of(token, strlen(token)));
-    }
-    return is_good;
 }
 
 static char **split_token(const struct call *call)
@@ -135,9 +111,10 @@ void links_send(struct call *call)
 {
     g_auto(GStrv) parts = split_token(call);
     const char *token = http_request_parameter(call->request, "token");
+    g_autofree char *subject = subject_of(call);
     struct error err;
-    if (g_strv_length(parts) != TOKEN_PARTS || strchr(token, '\n') ||
-        !is_signed(call, token, parts[TOKEN_PROJECT])) {
+    if (g_strv_length(parts) != TOKEN_PARTS ||
+        !signing_is_sealed(call->services->settings, PURPOSE, token, subject)) {
         error_record(&err, ERROR_FORBIDDEN, "this link is incomplete, or was changed");
         call_fail(call, &err);
     } else if (g_ascii_strtoll(parts[TOKEN_EXPIRY], NULL, 10) <= clock_wall_ms()) {
