@@ -29,7 +29,7 @@ struct change {
 struct change *change_new(struct live_name name, live_found *found, void *context);
 
 /* A live_found that ends the change, and frees it. */
-void change_conclude(void *change, const struct live_record *record, const struct error *err);
+void change_conclude(void *context, const struct live_record *record, const struct error *err);
 
 /* A reach_answered that ends it, with the record as it then stands. */
 void change_on_answered(void *change, json_t *note, const struct error *err);

@@ -242,7 +242,7 @@ static struct link *link_new(struct link_home *home, int fd, const char *secret,
     *link = (struct link){
         .home = home,
         .secret = g_strdup(secret),
-        .channel = {fd, FRAME_PAYLOAD_MAX},
+        .channel = {.fd = fd, .payload_max = FRAME_PAYLOAD_MAX},
         .readable = event_new(home->base, fd, EV_READ | EV_PERSIST, on_readable, link),
         .writable = event_new(home->base, fd, EV_WRITE, on_writable, link),
         .beat = alarm_new(home->base, on_beat, link),

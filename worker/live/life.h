@@ -92,7 +92,7 @@ struct error life_absence(const char *cause);
 void life_start(struct lives *lives, json_t *request, struct stream *stream);
 
 /* operations.c: the door's caller. */
-void operations_serve(void *lives, json_t *request, struct stream *stream);
+void operations_serve(void *context, json_t *request, struct stream *stream);
 
 /* lives.c */
 
