@@ -43,6 +43,7 @@ bench: all
 	@scripts/bench-bounds
 	@scripts/bench-network
 	@scripts/bench-templates
+	@scripts/bench-live
 	@$(SUBMAKE) -f build.mk probe
 	@scripts/bench-neighbours
 

@@ -46,8 +46,8 @@ bool keeper_root_check(const struct keeper_root *root, struct error *err)
         return error_set(err, ERROR_INVALID, "a root needs 1 to %d layers, and %d mounts at most",
                          LAYERS_MAX, MOUNTS_MAX);
     }
-    if (root->is_live && (root->has_lanes || root->kind != ROOT_LAYERS)) {
-        return error_set(err, ERROR_INVALID, "a live sandbox has layers, and no lanes");
+    if ((root->is_live || root->allows_set_id) && (root->has_lanes || root->kind != ROOT_LAYERS)) {
+        return error_set(err, ERROR_INVALID, "a sandbox with sudo has layers, and no lanes");
     }
     for (uint32_t i = 0; i < count + root->mount_count; i++) {
         if (!layer_digest_is_valid(i < count ? root->layers[i] : root->mounts[i - count])) {

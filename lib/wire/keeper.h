@@ -61,8 +61,9 @@ enum root_kind {
 struct keeper_root {
     uint32_t kind;
     uint32_t has_network;
-    uint32_t has_lanes; /* so init may mount: see sandbox/init/privilege.h */
-    uint32_t is_live;   /* so set-user-id programs work, and init has room for many tasks */
+    uint32_t has_lanes;     /* so init may mount: see sandbox/init/privilege.h */
+    uint32_t is_live;       /* so init has room for many tasks, and the keeper may have deputies */
+    uint32_t allows_set_id; /* so set-user-id programs work */
     uint32_t layer_count, mount_count;
     uint32_t snapshot_depth; /* so many of the top layers lie above our /etc/hosts and hostname */
     char layers[LAYERS_MAX][LAYER_DIGEST_LENGTH + 1];

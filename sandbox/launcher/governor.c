@@ -1,6 +1,9 @@
 #include "sandbox/launcher/governor.h"
 
+#include <sys/param.h>
+
 #define IDLE_LOOK_MS 1000
+#define LONGEST_LIVE_LOOK_MS 16000 /* a worker may have thousands, and most stand idle */
 #define YIELDING_DIVISOR 32
 
 bool governor_look(struct governor *governor, struct cgroup *cgroup, int64_t now_ms,
@@ -20,7 +23,9 @@ bool governor_look(struct governor *governor, struct cgroup *cgroup, int64_t now
     governor->is_yielding = was.looked_ms > 0 && wants_more && used_millis * 10 >= millis * 8;
     governor->looked_ms = now_ms;
     bool is_idle = was.looked_ms > 0 && used_millis * 20 < millis;
-    governor->due_ms = now_ms + (is_idle ? IDLE_LOOK_MS : GOVERNOR_LOOK_MS);
+    int64_t idle_look_ms =
+        cgroup->is_live ? MIN(4 * elapsed_ms, LONGEST_LIVE_LOOK_MS) : IDLE_LOOK_MS;
+    governor->due_ms = now_ms + (is_idle ? idle_look_ms : GOVERNOR_LOOK_MS);
     return cgroup_weigh(cgroup, governor->is_yielding ? millis / YIELDING_DIVISOR + 1 : millis,
                         err);
 }

@@ -248,6 +248,7 @@ bool root_prepare(struct root *root, const struct keeper_root *wanted, const str
     *root = (struct root){.kind = wanted->kind,
                           .has_lanes = wanted->has_lanes,
                           .is_live = wanted->is_live,
+                          .allows_set_id = wanted->allows_set_id,
                           .owner = slot->first_id,
                           .overlay_options = OVERLAY_OPTIONS};
     AUTO_CLOSE int id_map = slot_open_id_map(slot, err);
@@ -330,11 +331,12 @@ bool root_enter(const struct root *root, struct error *err)
             return false;
         }
     }
-    /* Only this copy of the mount, so that in the keeper's namespace its files stay inert. */
+    /* Only in this copy of the mount, so that in the keeper's namespace its files stay inert. */
+    if (root->allows_set_id && !mount_permit(".", MOUNT_ATTR_NOSUID, err)) {
+        return false;
+    }
     return mount_dev(root, err) && view_mount(&root->view, root->has_lanes, err) &&
-           (!root->is_live ||
-            (mount_permit(".", MOUNT_ATTR_NOSUID, err) && view_mount_boot(err))) &&
-           mount_pivot_here(err);
+           (!root->is_live || view_mount_boot(err)) && mount_pivot_here(err);
 }
 
 static bool show_upper(const struct root *root, const char *upper, struct error *err)
@@ -353,6 +355,7 @@ bool root_prepare_export(struct root *root, struct error *err)
     root_unmount();
     root->kind = ROOT_EXPORT;
     root->mount_count = 0;
+    root->allows_set_id = false;
     return show_upper(root, VOLUME_UPPER, err);
 }
 

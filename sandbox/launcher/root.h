@@ -12,7 +12,7 @@ struct root {
     enum root_kind kind;
     char overlay_options[256 + 4 * LAYERS_MAX];
     uint32_t mount_count;
-    bool has_lanes, is_live;
+    bool has_lanes, is_live, allows_set_id;
     uid_t owner; /* the host's id for the sandbox's root */
     struct view view;
     char import_path[64]; /* ROOT_IMPORT: the folder that is being filled */

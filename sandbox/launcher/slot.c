@@ -18,6 +18,9 @@
 #define FIRST_ID 1879048192U
 #define IDS_PER_SLOT 65536U
 
+#define LOW_SLOTS 32
+#define SCATTERING_PRIME 2473U
+
 int slot_open_locks(struct error *err)
 {
     if (mkdir(LOCKS_PATH, 0755) < 0 && errno != EEXIST) {
@@ -48,9 +51,13 @@ static bool claim_between(struct slot *slot, int locks_fd, unsigned first, unsig
                      SLOT_COUNT);
 }
 
+/* Each try walks the kernel's list of all the locks, so few are made where slots lie dense. */
 bool slot_claim(struct slot *slot, int locks_fd, struct error *err)
 {
-    return claim_between(slot, locks_fd, 0, SLOT_COUNT, err);
+    unsigned anywhere = (unsigned)getpid() * SCATTERING_PRIME % SLOT_COUNT;
+    return claim_between(slot, locks_fd, 0, LOW_SLOTS, err) ||
+           claim_between(slot, locks_fd, anywhere, SLOT_COUNT, err) ||
+           claim_between(slot, locks_fd, 0, anywhere, err);
 }
 
 bool slot_claim_number(struct slot *slot, int locks_fd, unsigned number, struct error *err)

@@ -20,7 +20,7 @@ struct slot {
 /* Opens the host's folder of locks, making it if need be. Returns -1 on failure. */
 int slot_open_locks(struct error *err);
 
-/* Claims the lowest free slot. */
+/* Claims a free slot: the lowest, unless the host has many sandboxes. */
 bool slot_claim(struct slot *slot, int locks_fd, struct error *err);
 
 /* Claims this one. ERROR_CONFLICT if it is taken. */

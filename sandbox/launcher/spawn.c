@@ -98,12 +98,12 @@ static bool bound_capabilities(bool has_lanes, struct error *err)
 }
 
 /*
- * In a live sandbox a set-user-id program gains the bounding set at most, and no id but the
+ * Where it works, a set-user-id program gains the bounding set at most, and no id but the
  * sandbox's own, since the kernel ignores the bit on a file whose owner has none there.
  */
 static bool forbid_gains(const struct root *root, struct error *err)
 {
-    return root->is_live || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||
+    return root->allows_set_id || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||
            error_from_errno(err, "set no_new_privs");
 }
 

@@ -6,10 +6,15 @@ from pathlib import Path
 from services.paths import BASE_TAR
 
 
-def bubblewrap_prefix(folder: Path) -> list[str]:
-    """Unpacks the root beneath `folder`, and returns what goes in front of a job's command."""
+def unpack_base(folder: Path) -> Path:
     root = folder / "root"
     root.mkdir(parents=True)
     subprocess.run(["tar", "--zstd", "--numeric-owner", "-xf", BASE_TAR, "-C", root], check=True)
+    return root
+
+
+def bubblewrap_prefix(folder: Path) -> list[str]:
+    """Unpacks the root beneath `folder`, and returns what goes in front of a job's command."""
+    root = unpack_base(folder)
     mounts = ["--ro-bind", str(root), "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
     return ["bwrap", "--unshare-all", "--die-with-parent", *mounts]

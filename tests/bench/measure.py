@@ -65,10 +65,10 @@ def measure_shapes(name: str, system: System) -> Shapes:
 
 
 def _cost(name: str, system: System, run: Callable[[], float], jobs: int) -> Cost:
-    busy_before_s = _machine_busy_s()
+    busy_before_s = machine_busy_s()
     elapsed_s = run()
     time.sleep(_SETTLE_S)
-    busy_s = _machine_busy_s() - busy_before_s
+    busy_s = machine_busy_s() - busy_before_s
     if (succeeded := system.count_succeeded()) != jobs:
         raise BenchError(f"{name}: {succeeded} of {jobs} jobs succeeded")
     return Cost(elapsed_s * 1000, busy_s * 1000 / jobs)
@@ -82,7 +82,7 @@ def _time_single(name: str, system: System) -> float:
     return elapsed_s * 1000
 
 
-def _machine_busy_s() -> float:
+def machine_busy_s() -> float:
     """Processor time of the whole machine since it started, kernel threads included."""
     ticks = map(int, Path("/proc/stat").read_text().split()[1:8])
     user, nice, system, _idle, _iowait, irq, softirq = ticks

@@ -22,7 +22,7 @@ void saving_start(struct live *live, enum saving_kind kind, saving_done *done, v
 void saving_thaw(struct live *live);
 
 /*
- * Of a sandbox that was taken with `is_seeded`, once it is ready: makes the top layer of that
+ * Of a sandbox that has just become ready: makes the top layer of that
  * template its changes, so that pauses never pile layers up. Only after `done` may tasks start, or
  * its gateway be taken. `done` does not fire once the ties are cut.
  */

@@ -18,7 +18,7 @@ struct layer_list {
     bool has_network;      /* see sandbox_take_gateway() */
     bool has_lanes;        /* see struct command */
     bool is_live;          /* its tasks run side by side, and set-user-id programs work */
-    bool is_seeded; /* it is live, and is given files before it starts: see saving_restore() */
+    bool allows_set_id;    /* so do those programs, though it is a job's */
 };
 
 /*
