@@ -58,7 +58,7 @@ def _change_one(dice: random.Random, paths: list[bytes], folders: list[bytes]) -
         lambda: _remove(old),
         lambda: _empty(dice.choice(folders[1:] or [new])),
         lambda: os.lchown(old, dice.randrange(65536), dice.randrange(65536)),
-        lambda: os.path.islink(old) or os.chmod(old, dice.randrange(0o10000)),
+        lambda: None if os.path.islink(old) else os.chmod(old, dice.randrange(0o10000)),
         lambda: os.utime(old, ns=(0, dice.randrange(1 << 61)), follow_symlinks=False),
         lambda: os.setxattr(old, "user.k=%", dice.randbytes(40), follow_symlinks=False),
         lambda: os.setxattr(old, "system.posix_acl_access", _ACL, follow_symlinks=False),
