@@ -191,7 +191,7 @@ json_t *network_of(const char *word)
 
 static json_t *member_or_new(json_t *object, const char *name, json_t *(*make)(void))
 {
-    if (!json_object_get(object, name)) {
+    if (json_is_null(json_object_get(object, name) ?: json_null())) {
         json_object_set_new(object, name, make());
     }
     return json_object_get(object, name);

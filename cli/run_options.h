@@ -1,7 +1,9 @@
 /* The command line of `mayfly run`. */
 #pragma once
 
-#include "cli/field_options.h"
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
 
 struct run_options {
     json_t *job;        /* checked, with an id, and still without inputs and stdin */

@@ -1,9 +1,9 @@
 /* mayfly template */
 #include <string.h>
 
+#include "cli/field_options.h"
 #include "cli/member.h"
 #include "cli/options.h"
-#include "cli/run_options.h"
 #include "cli/template_client.h"
 #include "cli/terminal.h"
 #include "cli/verbs.h"
