@@ -23,6 +23,10 @@ struct services {
     GSList *channels; /* of api/events.c */
     GQueue proxies;   /* of previews/proxy.c */
 
+    /* Of e2b/signature.c. */
+    struct signature_search *signature_search; /* NULL while no request waits for one */
+    int64_t search_rests_until_ms;
+
     size_t open_calls;
     int64_t reserved_bytes; /* of memory, by all open calls */
     int64_t quiet_until_ms; /* about outages, in the log */

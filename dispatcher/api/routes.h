@@ -38,6 +38,9 @@ call_step templates_list, templates_show, templates_make, templates_delete;
 call_step sandboxes_create, sandboxes_list, sandboxes_show, sandboxes_kill, sandboxes_extend;
 call_step sandboxes_pause, sandboxes_resume, sandboxes_snapshot, sandboxes_set_network;
 call_step sandboxes_usage, previews_link;
+call_step sandbox_files_read, sandbox_files_write, sandbox_files_remove, sandbox_files_list;
+call_step sandbox_files_make_folder, sandbox_files_move, sandbox_files_watch;
+call_step sandbox_files_pack, sandbox_files_unpack;
 call_step entries_list, entries_show, entries_delete;
 
 /* Answers with the job as it stands, or as it ends if the call watches it and may wait. */

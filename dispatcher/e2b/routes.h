@@ -21,3 +21,4 @@ call_step e2b_snapshot, e2b_list_snapshots, e2b_delete_template, e2b_fork;
 call_step envd_health, envd_preflight;
 call_step envd_start, envd_connect, envd_list, envd_send_signal, envd_update;
 call_step envd_send_input, envd_stream_input, envd_close_stdin;
+call_step envd_filesystem, envd_files_read, envd_files_write;

@@ -8,6 +8,7 @@
 #include "lib/base/units.h"
 
 #define CHUNK_BYTES (128 * KIB)
+#define ZSTD_WINDOW_MOST_BYTES (128 * MIB) /* that libzstd accepts */
 
 /*
  * libarchive keeps a member's headers in memory, and a few compressed bytes can make any number.
@@ -124,6 +125,12 @@ static int filter_for(const char *start)
     return memcmp(start, "\x1F\x8B\x08", 3) == 0 ? ARCHIVE_FILTER_GZIP : ARCHIVE_FILTER_NONE;
 }
 
+int64_t tar_reader_memory(const void *start, size_t size)
+{
+    bool is_zstd = size >= 4 && filter_for(start) == ARCHIVE_FILTER_ZSTD;
+    return 4 * CHUNK_BYTES + (is_zstd ? ZSTD_WINDOW_MOST_BYTES : 0);
+}
+
 static bool open_archive(struct tar_reader *reader, struct error *err)
 {
     struct archive *expander = reader->expander = archive_read_new();
@@ -238,13 +245,13 @@ static bool check_written(const struct tar_writer *writer, bool is_taken, struct
     return is_taken || error_set(err, ERROR_INVALID, "%s", archive_error_string(writer->archive));
 }
 
-static bool put_header(struct tar_writer *writer, struct archive_entry *member, struct error *err)
+bool tar_writer_begin(struct tar_writer *writer, struct archive_entry *member, struct error *err)
 {
     return check_written(writer, archive_write_header(writer->archive, member) >= ARCHIVE_WARN,
                          err);
 }
 
-static bool put(struct tar_writer *writer, const void *data, size_t size, struct error *err)
+bool tar_writer_put(struct tar_writer *writer, const void *data, size_t size, struct error *err)
 {
     return check_written(writer, archive_write_data(writer->archive, data, size) >= 0, err);
 }
@@ -253,13 +260,13 @@ bool tar_writer_add(struct tar_writer *writer, struct archive_entry *member,
                     struct byte_source contents, struct error *err)
 {
     int64_t left = archive_entry_size(member);
-    if (!put_header(writer, member, err)) {
+    if (!tar_writer_begin(writer, member, err)) {
         return false;
     }
     for (size_t got = 0; left > 0; left -= (int64_t)got) {
         size_t wanted = (size_t)MIN(left, CHUNK_BYTES);
         if (!contents.read(contents.context, writer->chunk, wanted, &got, err) ||
-            !put(writer, writer->chunk, got, err)) {
+            !tar_writer_put(writer, writer->chunk, got, err)) {
             return false;
         }
         if (got == 0) {
@@ -274,7 +281,7 @@ static bool put_zeros(struct tar_writer *writer, int64_t count, struct error *er
 {
     memset(writer->chunk, 0, (size_t)MIN(count, CHUNK_BYTES));
     for (; count > 0; count -= CHUNK_BYTES) {
-        if (!put(writer, writer->chunk, (size_t)MIN(count, CHUNK_BYTES), err)) {
+        if (!tar_writer_put(writer, writer->chunk, (size_t)MIN(count, CHUNK_BYTES), err)) {
             return false;
         }
     }
@@ -285,7 +292,7 @@ bool tar_writer_copy(struct tar_writer *writer, struct archive_entry *member,
                      struct tar_reader *reader, struct error *err)
 {
     int64_t size = archive_entry_size(member);
-    if (!put_header(writer, member, err)) {
+    if (!tar_writer_begin(writer, member, err)) {
         return false;
     }
     for (int64_t done = 0; done < size;) {
@@ -303,7 +310,7 @@ bool tar_writer_copy(struct tar_writer *writer, struct archive_entry *member,
             return error_set(err, ERROR_INVALID, "the map of its holes is out of order");
         }
         if (!put_zeros(writer, offset - done, err) ||
-            (count > 0 && !put(writer, data, count, err))) {
+            (count > 0 && !tar_writer_put(writer, data, count, err))) {
             return false;
         }
         done = offset + (int64_t)count;

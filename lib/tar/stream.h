@@ -26,6 +26,9 @@ struct tar_reader;
 
 struct tar_reader *tar_reader_new(struct byte_source source);
 
+/* About how much a reader may hold, apart from headers, for an archive that starts so. */
+int64_t tar_reader_memory(const void *start, size_t size);
+
 /* For CLEANUP(): frees *reader. */
 void tar_reader_drop(struct tar_reader **reader);
 
@@ -53,6 +56,11 @@ bool tar_writer_add(struct tar_writer *writer, struct archive_entry *member,
 /* The same with the reader's present member, whose holes take no time if `member` lists them. */
 bool tar_writer_copy(struct tar_writer *writer, struct archive_entry *member,
                      struct tar_reader *reader, struct error *err);
+
+/* The same in steps, for a caller that is given the bytes. It must put as many as the size says. */
+bool tar_writer_begin(struct tar_writer *writer, struct archive_entry *member, struct error *err);
+bool tar_writer_put(struct tar_writer *writer, const void *data, size_t size, struct error *err);
+
 bool tar_writer_finish(struct tar_writer *writer, struct error *err);
 
 /* For CLEANUP(): frees *member. */
