@@ -30,7 +30,7 @@ static bool dial(int *fd, const union address *address)
 static bool dial_next(struct task *task, struct error *err)
 {
     const union address addresses[] = {
-        {.v4 = {AF_INET, htons(task->port), {htonl(INADDR_LOOPBACK)}}},
+        {.v4 = {AF_INET, htons(task->port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)}},
         {.v6 = {AF_INET6, htons(task->port), .sin6_addr = IN6ADDR_LOOPBACK_INIT}},
     };
     while (task->addresses_tried < ARRAY_LENGTH(addresses)) {
