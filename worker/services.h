@@ -23,4 +23,5 @@ struct worker_services {
     struct surroundings *surroundings;
     struct gateways *gateways;
     struct savings *savings;
+    struct spools *spools;
 };

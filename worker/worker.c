@@ -7,6 +7,7 @@
 #include "worker/intake.h"
 #include "worker/live/lives.h"
 #include "worker/live/savings.h"
+#include "worker/live/transcript.h"
 #include "worker/templates/warm.h"
 
 #define UPKEEP_MS SECOND_MS
@@ -25,6 +26,7 @@ struct worker {
     struct warm *warm;
     struct claims *claims;
     struct lives *lives;
+    struct spools spools;
     struct intake *intake; /* NULL with no Kafka */
     struct alarm *upkeep;
     bool is_announced, is_redis_down, is_disk_full, is_stopping, has_failed;
@@ -190,6 +192,7 @@ static bool start(struct worker *worker, struct error *err)
     }
     services->catalog =
         catalog_new(services->base, settings, services->state, services->store, services->threads);
+    services->spools = &worker->spools;
     services->gateways = gateways_new(services->base, services->surroundings);
     worker->intake =
         settings->kafka.brokers ? intake_new(services, on_admitting, worker, err) : NULL;

@@ -209,6 +209,15 @@ bool call_choice(const struct call *call, const char *name, const char *const *n
     return !text || field_suggest("unknown value", text, names, err) || blame(name, err);
 }
 
+bool call_flag(const struct call *call, const char *name, bool *flag, struct error *err)
+{
+    int index = *flag;
+    bool is_valid =
+        call_choice(call, name, (const char *const[]){"false", "true", NULL}, &index, err);
+    *flag = index;
+    return is_valid;
+}
+
 bool call_read_wait(struct call *call, struct error *err)
 {
     const char *text = http_request_parameter(call->request, "wait");

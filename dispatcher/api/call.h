@@ -105,6 +105,9 @@ bool call_number(const struct call *call, const char *name, int64_t min, int64_t
 bool call_choice(const struct call *call, const char *name, const char *const *names, int *index,
                  struct error *err);
 
+/* As call_number(), for "true" or "false". */
+bool call_flag(const struct call *call, const char *name, bool *flag, struct error *err);
+
 /* Waiting. */
 
 /* Sets the deadline from the parameter `wait`. The router does so. */

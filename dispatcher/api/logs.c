@@ -171,10 +171,8 @@ void logs_send(struct call *call)
 {
     struct log_transfer *log = call_start_work(call, sizeof *log, clear_transfer);
     int stream = LOG_STDOUT;
-    int follows = false;
     if (!call_choice(call, "stream", log_stream_names, &stream, &log->err) ||
-        !call_choice(call, "follow", (const char *const[]){"false", "true", NULL}, &follows,
-                     &log->err) ||
+        !call_flag(call, "follow", &log->query.follows, &log->err) ||
         !call_number(call, "offset", 0, TIB, &log->query.offset, &log->err) ||
         !call_number(call, "attempt", 1, INT32_MAX, &log->query.attempt, &log->err) ||
         !read_lane(call, &log->query, &log->err) ||
@@ -183,7 +181,6 @@ void logs_send(struct call *call)
         return;
     }
     log->query.stream = (enum log_stream)stream;
-    log->query.follows = follows;
     log->end = call->deadline_ms = INT64_MAX;
     call_watch(call, "job");
     call_watch(call, "log");

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "dispatcher/api/access.h"
+#include "dispatcher/api/commands.h"
 #include "dispatcher/e2b/control.h"
 #include "dispatcher/e2b/routes.h"
 #include "dispatcher/previews/previews.h"
@@ -111,6 +112,19 @@ static const struct route routes[] = {
      .parameters = {"path", "user"}},
     {"GET", "/v1/sandboxes/{id}/watch", SCOPE_SUBMIT, sandbox_files_watch,
      .parameters = {"path", "user", "recursive"}},
+    {"POST", "/v1/sandboxes/{id}/commands", SCOPE_SUBMIT, commands_start,
+     .parameters = {"wait", "follow"}},
+    {"GET", "/v1/sandboxes/{id}/commands", SCOPE_READ, .handler = commands_index},
+    {"GET", "/v1/sandboxes/{id}/commands/{part}", SCOPE_READ, commands_show,
+     .parameters = {"wait"}},
+    {"GET", "/v1/sandboxes/{id}/commands/{part}/output", SCOPE_READ, commands_output,
+     .parameters = {"follow", "from"}},
+    {"POST", "/v1/sandboxes/{id}/commands/{part}/input", SCOPE_SUBMIT, commands_feed,
+     .parameters = {"close"}},
+    {"POST", "/v1/sandboxes/{id}/commands/{part}/signal", SCOPE_SUBMIT,
+     .handler = commands_send_signal},
+    {"POST", "/v1/sandboxes/{id}/commands/{part}/resize", SCOPE_SUBMIT,
+     .handler = commands_set_size},
     {"POST", "/v1/sandboxes/{id}/previews", SCOPE_SUBMIT, .handler = previews_link},
     {"GET", "/healthz", SCOPE_OPEN, .handler = health_live},
     {"GET", "/readyz", SCOPE_OPEN, .handler = health_ready},

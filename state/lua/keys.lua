@@ -83,6 +83,7 @@ for kind, prefix in pairs({
     hook_line = 'mf:hook-line:', -- by gate of hooks.lua: list of the deliveries that wait at it
     claim = 'mf:claim:', -- by worker: its last claim
     live = 'mf:live:', -- by live sandbox's id: see lives.lua
+    live_commands = 'mf:live-commands:', -- the same: sorted set of its commands' records, by id
     live_once = 'mf:live-once:', -- by "PROJECT:KEY": the sandbox that was made under that key
     lives = 'mf:lives:', -- by project: sorted set of the ids of those that run or can again
     past_lives = 'mf:past-lives:', -- the same, of the others

@@ -49,6 +49,7 @@ end
 local function lay_to_rest(record)
     local index = keys.past_lives(record.project)
     redis.call('PEXPIRE', keys.live(record.id), args.retention_ms)
+    redis.call('PEXPIRE', keys.live_commands(record.id), args.retention_ms)
     redis.call('ZREM', keys.lives(record.project), record.id)
     redis.call('ZADD', index, 0, record.id)
     redis.call('PEXPIRE', index, args.retention_ms)

@@ -2,6 +2,7 @@
 #include "lib/base/array.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
+#include "worker/live/commands.h"
 #include "worker/live/life.h"
 #include "worker/live/relay.h"
 #include "worker/live/saving.h"
@@ -100,9 +101,11 @@ static const struct operation {
     const char *name;
     live_operation *serve;
 } operations[] = {
-    {"extend", extend},         {"pause", pause_now},   {"snapshot", snapshot},
-    {"network", set_network},   {"usage", usage_serve}, {"errand", relay_errand},
-    {"connect", relay_connect},
+    {"extend", extend},          {"pause", pause_now},        {"snapshot", snapshot},
+    {"network", set_network},    {"usage", usage_serve},      {"errand", relay_errand},
+    {"connect", relay_connect},  {"exec", commands_exec},     {"attach", commands_attach},
+    {"input", commands_input},   {"signal", commands_signal}, {"resize", commands_resize},
+    {"commands", commands_list},
 };
 
 static void serve(struct life *life, const char *name, json_t *request, struct stream *stream)
