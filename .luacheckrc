@@ -2,7 +2,7 @@
 std = "lua51"
 max_line_length = 100
 read_globals = {
-    "ARGV", "cjson", "cmsgpack", "redis",
+    "ARGV", "bit", "cjson", "cmsgpack", "redis",
     -- The shared modules, which are put in front of a script as locals when it is embedded.
     "args", "keys", "notices", "server",
     "catalog", "tallies", "outbox", "hooks", "events", "schedules", "ticks",

@@ -62,16 +62,25 @@ static char *worker_disk(const json_t *worker)
     return free_bytes(worker, "disk_bytes");
 }
 
-static char *worker_queues(const json_t *worker)
+static char *join(const json_t *names)
 {
-    const json_t *queues = json_object_get(worker, "queues");
-    GString *text = g_string_new(json_is_array(queues) ? "" : "(all)");
+    GString *text = g_string_new(json_is_array(names) ? "" : "(all)");
     size_t index;
     const json_t *name;
-    json_array_foreach (queues, index, name) {
+    json_array_foreach (names, index, name) {
         g_string_append_printf(text, "%s%s", index > 0 ? "," : "", json_string_value(name) ?: "");
     }
     return g_string_free(text, false);
+}
+
+static char *worker_queues(const json_t *worker)
+{
+    return join(json_object_get(worker, "queues"));
+}
+
+static char *worker_runtimes(const json_t *worker)
+{
+    return join(json_object_get(worker, "runtimes"));
 }
 
 void overview_print_workers(const json_t *workers)
@@ -84,6 +93,7 @@ void overview_print_workers(const json_t *workers)
         {"CPU", .describe = worker_cpu},
         {"FREE MEMORY", .describe = worker_memory},
         {"FREE DISK", .describe = worker_disk},
+        {"RUNTIMES", .describe = worker_runtimes},
         {"QUEUES", .describe = worker_queues},
         {0},
     };

@@ -60,6 +60,7 @@ struct worker_settings {
     const char *user;
     int64_t cpu_millis, memory_bytes, disk_bytes; /* 0: found from the machine */
     int64_t cpu_overcommit;
+    int64_t runtimes; /* a set of RUNTIME_BIT() */
     int64_t warm;
     int64_t cache_bytes; /* 0: found from the disk */
     int64_t lease_ms;

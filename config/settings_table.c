@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/units.h"
+#include "schemas/job.h"
 #include "schemas/url.h"
 
 static bool is_long_enough(const char *key)
@@ -146,6 +147,48 @@ static const struct field live_fields[] = {
 };
 static const struct table live_table = {live_fields, sizeof(struct live_settings), NULL};
 
+static bool runtimes_read(const struct field *field, json_t *value, enum typing typing, void *slot,
+                          struct error *err)
+{
+    if (!json_is_string(value)) {
+        return field_mismatch(value, "names with commas between them", err);
+    }
+    g_auto(GStrv) names = g_regex_split_simple("[, ]+", json_string_value(value), 0, 0);
+    for (char **name = names; *name; name++) {
+        json_auto_t *one = json_string(*name);
+        enum runtime runtime = RUNTIME_NAMESPACE;
+        if (!field_choice.read(field, one, typing, &runtime, err)) {
+            return false;
+        }
+        *(int64_t *)slot |= RUNTIME_BIT(runtime);
+    }
+    return *names || error_set(err, ERROR_INVALID, "names no runtime");
+}
+
+static void runtimes_reset(const struct field *field, void *slot)
+{
+    *(int64_t *)slot = RUNTIME_BIT(field->fallback);
+}
+
+static json_t *runtimes_write(const struct field *field, const void *slot)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (int i = 0; field->choices[i]; i++) {
+        if (*(const int64_t *)slot & RUNTIME_BIT(i)) {
+            g_string_append_printf(names, "%s%s", names->len > 0 ? "," : "", field->choices[i]);
+        }
+    }
+    return json_string(names->str);
+}
+
+static json_t *runtimes_describe(const struct field *field)
+{
+    return field_text.describe(field);
+}
+
+static const struct field_type field_runtimes = {runtimes_read, runtimes_write, runtimes_describe,
+                                                 runtimes_reset};
+
 static const struct field worker_fields[] = {
     {FIELD(text, worker_settings, data), .fallback_text = "/var/lib/mayfly/worker",
      .help = "Unpacked templates and scratch volumes. Each worker needs a folder of its own."},
@@ -173,6 +216,8 @@ static const struct field worker_fields[] = {
     {FIELD_AS("cancel_grace", duration, worker_settings, cancel_grace_ms),
      .fallback = 10 * SECOND_MS, .max = HOUR_MS,
      .help = "How long a cancelled job has between SIGTERM and its end."},
+    {FIELD(runtimes, worker_settings, runtimes), .choices = runtime_names,
+     .help = "The kinds of sandbox that it makes, with commas between them. Each must work here."},
     {FIELD(text, worker_settings, queues), .rule = &queues_rule,
      .help = "The queues to serve, with commas between them. By default, all."},
     {FIELD(count, worker_settings, ready_jobs), .fallback = 2000, .min = 1, .max = 10000000,

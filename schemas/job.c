@@ -59,7 +59,7 @@ const struct field_type field_command = {command_read, command_write, command_de
 static const struct field input = {.type = &field_object, .table = &source_table};
 const struct field label_field = {.type = &field_text, .rule = &label_value_rule};
 
-const char *const runtime_names[] = {"namespace", NULL};
+const char *const runtime_names[] = {"namespace", "gvisor", "microvm", "e2b", NULL};
 const char *const priority_names[] = {"normal", "high", "low", NULL};
 
 static const struct field job_fields[] = {
@@ -87,7 +87,8 @@ static const struct field job_fields[] = {
      .help = "An s3:// folder in one of the project's buckets, for a copy of the outputs."},
     {FIELD(object, job, limits), .table = &limit_table, .help = "What the job may use."},
     {FIELD(network, job, network), .help = "What the job can reach besides its own loopback."},
-    {FIELD(choice, job, runtime), .choices = runtime_names, .help = "The kind of sandbox."},
+    {FIELD(choice, job, runtime), .choices = runtime_names,
+     .help = "The kind of sandbox. By default, the weakest that its project allows."},
     {FIELD(text, job, queue), .rule = &queue_name_rule, .fallback_text = "default",
      .help = "Queues are served in turn, so that one backlog does not hold up another."},
     {FIELD(choice, job, priority), .choices = priority_names,
@@ -198,6 +199,11 @@ json_t *job_write(const struct job *job)
     return table_write(&job_table, job, json_object());
 }
 
+bool job_names_runtime(const struct job *job)
+{
+    return json_is_string(json_object_get(job->document, "runtime"));
+}
+
 json_t *job_write_given(const struct job *job)
 {
     json_t *document = job_write(job);
@@ -207,6 +213,9 @@ json_t *job_write_given(const struct job *job)
         if (!value || json_is_null(value)) {
             json_object_del(json_object_get(document, "limits"), field->name);
         }
+    }
+    if (!job_names_runtime(job)) {
+        json_object_del(document, "runtime");
     }
     return document;
 }

@@ -1,6 +1,7 @@
 /* A job, as users write it. */
 #pragma once
 
+#include "lib/base/runtime.h"
 #include "schemas/limits.h"
 #include "schemas/names.h"
 #include "schemas/network.h"
@@ -20,10 +21,6 @@ enum priority {
 
 extern const char *const priority_names[]; /* ends with NULL */
 
-/* The weakest first. */
-enum runtime {
-    RUNTIME_NAMESPACE
-};
 extern const char *const runtime_names[]; /* ends with NULL */
 
 struct job {
@@ -92,8 +89,9 @@ void job_drop(struct job **job);
  */
 json_t *job_write(const struct job *job);
 
-/* The same, without the limits that it leaves to its project. */
+/* The same, without the limits and the runtime that it leaves to its project. */
 json_t *job_write_given(const struct job *job);
+bool job_names_runtime(const struct job *job);
 
 /* Whether its document and the contents of its inputs say all that it takes in and gives out. */
 bool job_is_repeatable(const struct job *job);

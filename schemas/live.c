@@ -62,7 +62,8 @@ static const struct field order_fields[] = {
      .help = "What it may use. Its timeout, 24h by default, is the longest that it can be kept "
              "running without a pause."},
     {SHARED(network, network), .help = "What it can reach besides its own loopback."},
-    {SHARED(choice, runtime), .choices = runtime_names, .help = "The kind of sandbox."},
+    {SHARED(choice, runtime), .choices = runtime_names,
+     .help = "The kind of sandbox. By default, the weakest that its project allows."},
     {SHARED(map, labels), .rule = &label_key_rule, .item = &label_field, .max = 64,
      .help = "Text to find it by."},
     {FIELD(map, live_order, metadata), .rule = &metadata_key_rule, .item = &argument_field,
@@ -105,10 +106,9 @@ bool live_check_lifetime(const struct live_order *order, int64_t lifetime_ms, st
 static bool heed_project(struct live_order *order, const struct project *project, struct error *err)
 {
     struct job *job = &order->job;
-    struct limits defaults = project->limits.defaults;
-    defaults.timeout_ms = LIVE_LONGEST_MS;
-    limits_fill(&job->limits, json_object_get(job->document, "limits"), &defaults,
-                &project->limits.most);
+    struct project lasting = *project;
+    lasting.limits.defaults.timeout_ms = LIVE_LONGEST_MS;
+    project_fill_job(&lasting, job);
     if (!json_object_get(job->document, "lifetime")) {
         order->lifetime_ms = MIN(order->lifetime_ms, job->limits.timeout_ms);
     }

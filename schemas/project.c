@@ -39,6 +39,8 @@ static const struct field warm_fields[] = {
     {FIELD(some_limits, warm_pool, limits), .help = "Those of the jobs that they are for."},
     {FIELD(flag, warm_pool, network), .help = "They are for jobs that have a network."},
     {FIELD(flag, warm_pool, live), .help = "They are for live sandboxes, and not for jobs."},
+    {FIELD(choice, warm_pool, runtime), .choices = runtime_names,
+     .help = "Their kind, if the project's is weaker."},
     {0},
 };
 static const struct table warm_table = {warm_fields, sizeof(struct warm_pool), NULL};
@@ -106,6 +108,7 @@ struct warm_pool project_warm_pool(const struct project *project, size_t index)
     table_read(&warm_table, item, TYPING_STRICT, &pool, &(struct error){0});
     limits_fill(&pool.limits, json_object_get(item, "limits"), &project->limits.defaults,
                 &project->limits.most);
+    pool.runtime = MAX(pool.runtime, project->runtime);
     return pool;
 }
 
@@ -113,11 +116,23 @@ void project_fill_job(const struct project *project, struct job *job)
 {
     limits_fill(&job->limits, json_object_get(job->document, "limits"), &project->limits.defaults,
                 &project->limits.most);
+    job->runtime = job_names_runtime(job) ? job->runtime : project->runtime;
+}
+
+static bool check_runtime(const struct project *project, enum runtime runtime, struct error *err)
+{
+    if (runtime < project->runtime) {
+        error_record(err, ERROR_FORBIDDEN, "is weaker than the project's runtime, %s",
+                     runtime_names[project->runtime]);
+        return error_in_field(err, "runtime");
+    }
+    return true;
 }
 
 bool project_check_job(const struct project *project, const struct job *job, struct error *err)
 {
-    return (limits_check_within(&job->limits, &project->limits.most, err) ||
+    return check_runtime(project, job->runtime, err) &&
+           (limits_check_within(&job->limits, &project->limits.most, err) ||
             error_in_field(err, "limits")) &&
            (network_check_within(&job->network, &project->network, err) ||
             error_in_field(err, "network")) &&

@@ -19,6 +19,7 @@ struct quotas {
 struct warm_pool {
     const char *template;
     int64_t size;
+    enum runtime runtime;
     struct limits limits; /* 0 where it is the project's default */
     bool network;         /* for jobs that have one */
     bool live;            /* for live sandboxes, and not for jobs */
@@ -52,7 +53,7 @@ json_t *project_write(const struct project *project);
 /* With the limits that a job of the project has if it names the pool's and no others. */
 struct warm_pool project_warm_pool(const struct project *project, size_t index);
 
-/* Gives the job the project's default for each limit that its document leaves out. */
+/* Gives the job the project's default for each limit, or the runtime, that it leaves out. */
 void project_fill_job(const struct project *project, struct job *job);
 
 /* ERROR_FORBIDDEN, with the field, if the job asks for more than the project allows. */

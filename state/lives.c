@@ -57,8 +57,7 @@ void state_live_place(struct catalog *catalog, const struct live_placing *placin
     redis_add_text(words, placing->once);
     redis_add_text(words, job->template);
     add_secrets(words, placing->order);
-    state_add_size(words, (struct size){job->limits.cpu_millis, job->limits.memory_bytes,
-                                        job->limits.disk_bytes});
+    state_add_size(words, job_size(job));
     redis_add_number(words, placing->generation);
     for (guint i = 0; i < placing->refusers->len; i++) {
         redis_add_text(words, placing->refusers->pdata[i]);

@@ -100,6 +100,7 @@ void state_add_size(GPtrArray *words, struct size size)
     redis_add_number(words, size.cpu_millis);
     redis_add_number(words, size.memory_bytes);
     redis_add_number(words, size.disk_bytes);
+    redis_add_number(words, size.runtimes);
 }
 
 void state_run(struct state *state, enum script script, GPtrArray *words, redis_done *done,

@@ -11,6 +11,8 @@
 /* Of a job, of a worker, or of the room that a worker has left. */
 struct size {
     int64_t cpu_millis, memory_bytes, disk_bytes;
+    int64_t
+        runtimes; /* a set of RUNTIME_BIT(): the one that a job needs, or all that a worker has */
 };
 
 struct state;

@@ -7,7 +7,8 @@
 
 struct size job_size(const struct job *job)
 {
-    return (struct size){job->limits.cpu_millis, job->limits.memory_bytes, job->limits.disk_bytes};
+    return (struct size){job->limits.cpu_millis, job->limits.memory_bytes, job->limits.disk_bytes,
+                         RUNTIME_BIT(job->runtime)};
 }
 
 /* Consumes an object, and gives its keys with spaces between; NULL if it has none. */

@@ -41,6 +41,7 @@ static bool measure(struct host *host, const struct worker_settings *settings, s
         settings->cpu_millis ?: MAX(capacity.cpu_millis, 1000),
         settings->memory_bytes ?: jobs_share(capacity.memory_bytes),
         settings->disk_bytes ?: jobs_share((int64_t)(disk.f_bavail * disk.f_frsize)),
+        settings->runtimes,
     };
     return true;
 }

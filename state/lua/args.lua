@@ -21,9 +21,10 @@ function args.name()
     return project .. ':' .. args.text()
 end
 
--- CPU in thousandths of a core, memory and disk in bytes.
+-- CPU in thousandths of a core, memory and disk in bytes, and a set of runtimes as bits.
 function args.size()
-    return {cpu = args.number(), memory = args.number(), disk = args.number()}
+    return {cpu = args.number(), memory = args.number(), disk = args.number(),
+        runtimes = args.number()}
 end
 
 local function steps()

@@ -54,7 +54,7 @@ end
 -- A job that has run long is likely to go on, and waiting for it would idle the worker. What counts
 -- as long grows with the line's wait, so the line's turn always comes.
 local function could_soon_hold(size, waited_us)
-    local soon = {cpu = all_room.cpu, memory = all_room.memory, disk = all_room.disk}
+    local soon = sizes.parse(sizes.format(all_room))
     for _, elder in ipairs(elders) do
         if elder.age_us > waited_us / 4 then
             sizes.subtract(soon, elder.size)

@@ -6,7 +6,7 @@
 -- Reply: {"ok", record, 1 if it was placed}, {error's kind, message}, or that of
 --        catalog.stale_reply().
 local MOST_OPEN = 100000
-local SAMPLE = 16
+local SAMPLE, MOST_WORKERS = 16, 1000
 local FRESH_MS = 3000
 local ONCE_MS = 60 * 60 * 1000
 
@@ -17,23 +17,25 @@ while args.remain() do
     refused[args.text()], refusals = true, refusals + 1
 end
 
--- Of a few workers, the one with the fewest; one that has fallen silent only as a last resort.
+-- Of a few workers that it fits, the one with the fewest; a silent one only as a last resort.
 local function choose()
-    local best, least, is_too_large = nil, math.huge, nil
-    for _, worker in ipairs(redis.call('ZRANDMEMBER', keys.live_leases, SAMPLE + refusals)) do
+    local best, least, seen = nil, math.huge, {}
+    for _, worker in ipairs(redis.call('ZRANDMEMBER', keys.live_leases, MOST_WORKERS)) do
         local host = lives.host(worker)
         if host.is_open and not lives.has_lapsed(worker) then
-            local fits = sizes.fits(size, host.size)
             local seen_ms = tonumber(redis.call('ZSCORE', keys.workers_seen, worker)) or 0
             local load = redis.call('SCARD', keys.held_lives(worker))
                 + (seen_ms < args.now_ms - FRESH_MS and MOST_OPEN or 0)
-            is_too_large = is_too_large ~= false and not fits
-            if fits and not refused[worker] and load < least then
+            table.insert(seen, host.size)
+            if sizes.fits(size, host.size) and not refused[worker] and load < least then
                 best, least = worker, load
             end
         end
+        if best and #seen >= SAMPLE then
+            break
+        end
     end
-    return refusals < SAMPLE and best or nil, is_too_large
+    return refusals < SAMPLE and best or nil, seen
 end
 
 local function check_quota()
@@ -76,10 +78,12 @@ if refusal then
     return refusal
 end
 
-local worker, is_too_large = choose()
+local worker, seen = choose()
 if not worker then
-    refusal = is_too_large and {'invalid', 'limits: are more than any worker has'}
-        or {'unavailable', refusals > 0 and 'the fleet is full' or 'no worker takes sandboxes'}
+    local field, cause = sizes.lack(size, seen)
+    refusal = #seen == 0 and {'unavailable', 'no worker takes live sandboxes'}
+        or field and {field == 'runtime' and 'unavailable' or 'invalid', field .. ': ' .. cause}
+        or {'unavailable', 'the fleet is full'}
     if is_retry then
         lives.stop(record, 'ended', 'start_failed', refusal[2])
     end

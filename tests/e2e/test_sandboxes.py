@@ -55,7 +55,7 @@ def test_a_sandbox_runs_until_it_is_killed(api, make_sandbox):
         ({"template": "missing"}, 400, 'no template "missing"'),
         ({"template": "sha256:" + "0" * 64}, 400, "template sha256:"),
         ({"secrets": ["MISSING"]}, 400, 'no secret "MISSING"'),
-        ({"limits": {"memory": "1TiB"}}, 400, "more than any worker has"),
+        ({"limits": {"memory": "1TiB"}}, 400, "limits.memory: is more than any worker has"),
         ({"git": {"url": "https://example.test/a"}}, 400, "needs a `network`"),
         ({"git": {"url": "https://me:hunter2@example.test/a"}}, 400, "goes in `token`"),
     ],

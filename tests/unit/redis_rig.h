@@ -8,7 +8,7 @@
 #include "state/attempts.h"
 #include "state/keeping.h"
 
-static const struct size whole = {1000000, 1024 * GIB, 4096 * GIB};
+static const struct size whole = {1000000, 1024 * GIB, 4096 * GIB, RUNTIME_BIT(RUNTIME_NAMESPACE)};
 
 static inline int pick(struct walk *walk, int count)
 {

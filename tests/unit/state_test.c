@@ -12,7 +12,7 @@
 #define MAX_LOSSES 3
 #define GATE_LIMIT 2
 
-static const struct size whole = {4000, 4 * GIB, 8 * GIB};
+static const struct size whole = {4000, 4 * GIB, 8 * GIB, RUNTIME_BIT(RUNTIME_NAMESPACE)};
 
 struct modelled {
     struct submission submission;
@@ -115,7 +115,8 @@ static void check_same_claims(struct walk *walk, const struct redis_reply *reply
 static void claim(struct walk *walk)
 {
     walk->claim.token = id_new_secret();
-    walk->claim.room = (struct size){1000L * pick(walk, 5), GIB * pick(walk, 5), whole.disk_bytes};
+    walk->claim.room =
+        (struct size){1000L * pick(walk, 5), GIB * pick(walk, 5), whole.disk_bytes, whole.runtimes};
     state_claim(walk->state, &walk->claim, on_reply, walk);
     await(walk, check_claims);
     state_claim(walk->state, &walk->claim, on_reply, walk);

@@ -184,7 +184,7 @@ struct claims *claims_new(const struct worker_services *services)
     const struct worker_settings *settings = &services->settings->worker;
     struct size whole = services->host->size;
     struct size room = {whole.cpu_millis * settings->cpu_overcommit, whole.memory_bytes,
-                        whole.disk_bytes};
+                        whole.disk_bytes, whole.runtimes};
     g_auto(GStrv) queues = served_queues(settings);
     g_autofree char *list = queues ? g_strjoinv(",", queues) : NULL;
     struct claims *claims = g_new(struct claims, 1);
@@ -246,9 +246,16 @@ char *claims_report(const struct claims *claims)
     for (char **name = names; name && *name && **name; name++) {
         json_array_append_new(queues, json_string(*name));
     }
+    json_t *runtimes = json_array();
+    for (enum runtime each = 0; each < RUNTIME_COUNT; each++) {
+        if (claims->request.whole.runtimes & RUNTIME_BIT(each)) {
+            json_array_append_new(runtimes, json_string(runtime_names[each]));
+        }
+    }
     json_auto_t *report = json_pack(
-        "{ss ss so sb si so so}", "id", claims_worker_id(claims), "host", g_get_host_name(),
-        "queues", queues, "draining", claims->is_draining, "running", (int)claims->running.length,
-        "size", size_document(claims->request.whole), "free", size_document(claims->request.room));
+        "{ss ss so so sb si so so}", "id", claims_worker_id(claims), "host", g_get_host_name(),
+        "queues", queues, "runtimes", runtimes, "draining", claims->is_draining, "running",
+        (int)claims->running.length, "size", size_document(claims->request.whole), "free",
+        size_document(claims->request.room));
     return json_dumps(report, JSON_COMPACT);
 }

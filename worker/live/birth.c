@@ -239,6 +239,7 @@ void life_start(struct lives *lives, json_t *request, struct stream *stream)
     /* Its CPU is shared by weight, and most live sandboxes stand idle. */
     const struct limits *limits = &life->live.order->job.limits;
     int64_t overcommit = lives->services->settings->worker.live.overcommit;
-    struct size size = {0, limits->memory_bytes / overcommit, limits->disk_bytes / overcommit};
+    struct size size = {.memory_bytes = limits->memory_bytes / overcommit,
+                        .disk_bytes = limits->disk_bytes / overcommit};
     claims_lend(lives->claims, size, on_loan, life_call_out(life));
 }
