@@ -184,6 +184,9 @@ worker:
   # How long a cancelled job has between SIGTERM and its end.
   #cancel_grace: "10s"
 
+  # The kinds of sandbox that it makes, with commas between them. Each must work here.
+  #runtimes:
+
   # The queues to serve, with commas between them. By default, all.
   #queues:
 
