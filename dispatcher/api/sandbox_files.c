@@ -174,9 +174,8 @@ static void watch(struct call *call)
 {
     struct errand_request request = request_of(call, "mayfly:watch");
     struct error err;
-    int is_recursive = false;
-    if (call_choice(call, "recursive", (const char *const[]){"false", "true", NULL}, &is_recursive,
-                    &err)) {
+    bool is_recursive = false;
+    if (call_flag(call, "recursive", &is_recursive, &err)) {
         request.order.depth = is_recursive ? INT64_MAX : 1;
         errand_start(call, &request, &watch_form);
     } else {

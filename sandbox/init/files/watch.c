@@ -189,13 +189,24 @@ static bool handle_draft(struct watch *watch, const struct inotify_event *event,
     return true;
 }
 
+/* The kernel calls a file that has no name yet "#INODE", and tells of its attributes. */
+static bool is_nameless(const struct watch *watch, const struct inotify_event *event,
+                        const char *relative)
+{
+    char path[PATH_MAX];
+    return (event->mask & (IN_ATTRIB | IN_MODIFY)) && event->name[0] == '#' &&
+           strspn(event->name + 1, "0123456789") == strlen(event->name + 1) &&
+           path_join(watch->top, relative, path, &(struct error){0}) &&
+           lstat(path, &(struct stat){0}) < 0;
+}
+
 static void handle_member(struct watch *watch, const struct folder *folder,
                           const struct inotify_event *event)
 {
     char relative[PATH_MAX + NAME_MAX + 1];
     snprintf(relative, sizeof relative, "%s%s%s", folder->relative, *folder->relative ? "/" : "",
              event->name);
-    if (handle_draft(watch, event, relative)) {
+    if (is_nameless(watch, event, relative) || handle_draft(watch, event, relative)) {
         return;
     }
     for (size_t i = 0; i < ARRAY_LENGTH(meanings); i++) {
