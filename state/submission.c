@@ -58,12 +58,13 @@ bool submission_init(struct submission *submission, struct job *job, const struc
                      struct error *err)
 {
     g_autoptr(GBytes) written = job_pack(job, err);
-    struct limits before = job->limits;
+    struct job before = *job;
     project_fill_job(project, job);
     if (!written || !project_check_job(project, job, err)) {
         return false;
     }
-    bool is_same = memcmp(&before, &job->limits, sizeof before) == 0;
+    bool is_same = before.runtime == job->runtime &&
+                   memcmp(&before.limits, &job->limits, sizeof before.limits) == 0;
     GBytes *document = is_same ? g_bytes_ref(written) : job_pack(job, err);
     if (document) {
         struct digest digest =
