@@ -104,6 +104,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         accept = base64.b64encode(hashlib.sha1(key.encode()).digest())
         self.send_header("Sec-WebSocket-Accept", accept.decode())
         self.end_headers()
+        self.close_connection = True
         while start := self.rfile.read(2):
             kind, size = start[0], start[1] & 127
             long_size = self.rfile.read({126: 2, 127: 8}.get(size, 0))
