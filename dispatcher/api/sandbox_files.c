@@ -20,12 +20,14 @@ static json_t *describe(const struct file_facts *facts)
     static const char *const types[FILE_HARD_LINK + 1] = {
         [FILE_REGULAR] = "file", [FILE_FOLDER] = "folder", [FILE_LINK] = "link"};
     g_autofree char *mode = g_strdup_printf("%04o", facts->mode & ALLPERMS);
-    return json_pack("{so so so* ss sI ss so so so so?}", "name", files_name(facts), "path",
+    return json_pack("{so so so* ss sI ss so so so so? ss*}", "name", files_name(facts), "path",
                      files_text(facts->path), "escaped_path", escaped_if_odd(facts->path), "type",
                      types[facts->type] ?: "other", "size", (json_int_t)facts->size, "mode", mode,
                      "owner", files_text(facts->owner), "group", files_text(facts->group),
                      "modified_at", files_modified_at(facts), "target",
-                     facts->type == FILE_LINK ? files_text(facts->target) : NULL);
+                     facts->type == FILE_LINK ? files_text(facts->target) : NULL, "target_type",
+                     facts->resolved && *facts->resolved ? types[facts->resolved_type] ?: "other"
+                                                         : NULL);
 }
 
 static bool take_entry(struct errand *errand, const struct file_frame *frame, struct error *err)
