@@ -6,6 +6,8 @@
 #include "cli/api.h"
 #include "lib/base/error.h"
 
+#define MAYFLY_VERSION "0.1.0"
+
 /* The exit status for a command line that is wrong. Other failures are EXIT_FAILURE. */
 #define EXIT_USAGE 2
 
@@ -33,6 +35,9 @@ int command_cancel(int argc, char **argv);
 int command_retry(int argc, char **argv);
 int command_queue(int argc, char **argv);
 int command_fleet(int argc, char **argv);
+
+int command_sandbox(int argc, char **argv);
+int command_mcp(int argc, char **argv);
 
 int command_project(int argc, char **argv);
 int command_key(int argc, char **argv);

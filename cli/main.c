@@ -8,8 +8,6 @@
 #include "lib/base/nearest.h"
 #include "lib/digest/digest.h"
 
-#define VERSION "0.1.0"
-
 struct command {
     const char *name;
     int (*run)(int argc, char **argv);
@@ -33,6 +31,8 @@ static const struct command commands[] = {
     {"events", command_events, "Print the project's events as they happen", NULL},
     {"webhook", command_webhook, "List webhooks' deliveries, and show their secret", NULL},
     {"schema", command_schema, "Print a JSON Schema", NULL},
+    {"sandbox", command_sandbox, "Create sandboxes that stay, and work in them", "Live sandboxes"},
+    {"mcp", command_mcp, "Serve jobs and sandboxes to an agent", NULL},
     {"project", command_project, "Make, change and delete projects", "Projects"},
     {"key", command_key, "Make and revoke API keys", NULL},
     {"template", command_template, "Build and import the root filesystems that jobs run in", NULL},
@@ -85,7 +85,7 @@ static int dispatch(int argc, char **argv)
         return EXIT_USAGE;
     }
     if (g_str_equal(argv[1], "--version")) {
-        puts("mayfly " VERSION);
+        puts("mayfly " MAYFLY_VERSION);
         return EXIT_SUCCESS;
     }
     if (!g_strv_contains(help_words, argv[1])) {

@@ -32,6 +32,14 @@ def test_batch_runs_each_line(cli, api):
     assert b"600851475143: 71 839 1471 6857\n" in [api.logs(job["id"]) for job in jobs]
 
 
+def test_sandbox_counts_words_and_gives_the_table_back(cli):
+    box = cli("sandbox", "create", EXAMPLES / "sandbox.yaml").expect(0).out.strip()
+    cli("sandbox", "cp", f"{EXAMPLES}/word-count/.", f"{box}:").expect(0)
+    cli("sandbox", "exec", box, "python3", "count_words.py", "mayflies.txt", "words.csv").expect(0)
+    assert cli("sandbox", "cp", f"{box}:words.csv", "-").out.startswith("word,count\nriver,4\n")
+    cli("sandbox", "kill", box).expect(0)
+
+
 def test_kafka_client_prints_its_jobs_result(fleet):
     program = [sys.executable, EXAMPLES / "kafka_client.py"]
     printed = subprocess.check_output(program, env=os.environ | fleet.env, timeout=90)

@@ -22,6 +22,9 @@ class Terminal:
         os.close(self._ours)
         os.close(self.fd)
 
+    def type(self, keys: bytes) -> None:
+        os.write(self._ours, keys)
+
     def wait_for(self, text: bytes) -> None:
         deadline = time.monotonic() + _TIMEOUT_S
         while text not in self.shown:
