@@ -188,7 +188,10 @@ static bool become_spawn(const void *context, struct error *err)
 {
     const struct spawn_order *order = context;
     const struct exec_message *message = order->message;
+    /* Under the sandbox's limits it may be slow, and must not keep other tasks' pipes open. */
+    close_range((unsigned)(order->cgroup->first_fd + order->cgroup->fd_count), ~0U, 0);
     bool is_born = shepherd_fork_tree(err);
+    /* Init reads this first, also after a failure. */
     pid_t pid = getpid();
     if (!fd_write_all(CHILD_CONTROL_FD, &pid, sizeof pid, err) || !is_born ||
         !settle(order->cgroup, err)) {

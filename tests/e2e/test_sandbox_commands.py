@@ -13,6 +13,10 @@ from harness.waiting import wait_until
 
 MIB = 1 << 20
 
+# More than all the buffers between a command and its reader hold.
+FLOOD_BYTES = 48 * MIB
+FLOOD = f"yes 0123456 | head -c {FLOOD_BYTES}"
+
 # Leaves a sleeper behind in each way that escapes a process group or a parent.
 SCATTER = (
     "sleep 901 & (setsid sleep 902 &); sudo sh -c '(setsid sleep 903 &)';"
@@ -181,20 +185,27 @@ def test_with_no_reader_a_command_runs_free_and_its_newest_output_is_kept(make_s
     assert (waited["stdout"].encode(), waited["truncated"]) == (whole[-MIB:], True)
 
 
-def test_the_fastest_reader_loses_nothing_and_a_slow_one_holds_up_nobody(make_sandbox):
+def test_a_lone_reader_paces_the_command_and_loses_nothing(make_sandbox):
     sandbox = make_sandbox(limits={"logs": "16KiB"})
-    size = 40 * MIB
-    command = start(sandbox, f"read go; yes 0123456 | head -c {size}", stdin=True)
-    with following(sandbox, command) as slow, following(sandbox, command) as fast:
-        next(slow), next(fast)
-        sandbox.call("POST", f"{command}/input", b"\n")
+    with reading(sandbox, "POST", "/commands?follow=true", {"command": FLOOD}) as lines:
+        next(lines)
         assert sandbox.sh("echo beside") == "beside\n"
-        assert sandbox.call("GET", command)["state"] == "running"
-        assert joined(fast) == b"0123456\n" * (size // 8)
+        assert sandbox.call("GET", "/commands/1")["state"] == "running"
+        assert joined(lines) == b"0123456\n" * (FLOOD_BYTES // 8)
+
+
+@pytest.mark.parametrize(("logs", "skips"), [("64MiB", False), ("16KiB", True)])
+def test_a_slow_reader_holds_up_no_other_and_gets_what_is_kept(make_sandbox, logs, skips):
+    sandbox = make_sandbox(limits={"logs": logs})
+    command = start(sandbox, f"read go; {FLOOD}", stdin=True)
+    with following(sandbox, command) as slow:
+        next(slow)
+        sandbox.call("POST", f"{command}/input", b"\n")
+        assert result(sandbox, command)["exit_code"] == 0
         late = list(slow)
     skipped = sum(line.get("skipped", 0) for line in late)
-    assert skipped > 0
-    assert len(joined(late)) + skipped == size
+    assert (skipped > 0) == skips
+    assert len(joined(late)) + skipped == FLOOD_BYTES
     assert late[-1]["command"]["exit_code"] == 0
 
 
@@ -251,13 +262,16 @@ def test_a_background_flood_does_not_hold_up_the_exit(sandbox):
 
 
 def test_a_terminal_has_a_size_and_job_control(sandbox):
-    command = start(sandbox, ["bash", "--norc"], terminal={"cols": 100, "rows": 30})
+    size = {"cols": 100, "rows": 30}
+    command = start(sandbox, ["bash", "--norc"], terminal=size, env={"PS1": r"<\#>"})
 
     def enter(keys, answer):
         sandbox.call("POST", f"{command}/input", keys.encode())
         await_output(sandbox, command, answer)
 
     enter("echo $TERM $(stty size) $(sudo id -u) >/dev/tty\n", "xterm-256color 30 100 0\r\n")
+    # Before each prompt, readline sets the size that it has just read.
+    await_output(sandbox, command, "<2>")
     sandbox.call("POST", f"{command}/resize", {"cols": 90, "rows": 20})
     enter("stty size\n", "20 90\r\n")
     enter("python3 -c 'import time; print(6 * 7000); time.sleep(900)'\n", "42000")
@@ -265,6 +279,15 @@ def test_a_terminal_has_a_size_and_job_control(sandbox):
     sandbox.call("POST", f"{command}/input", b"exit 5\n")
     record = result(sandbox, command)
     assert (record["terminal"], record["exit_code"], record["stderr"]) == (True, 5, "")
+
+
+def test_terminals_are_bounded_and_given_back(api, sandbox):
+    commands = [start(sandbox, ["sleep", "900"], terminal={}) for _ in range(64)]
+    refusal = api.post(f"{sandbox.path}/commands", {"command": "true", "terminal": {}}).error(429)
+    assert "terminals" in refusal["message"]
+    send_signal(sandbox, commands[0], "KILL")
+    order = {"command": "true", "terminal": {}}
+    wait_until(lambda: api.post(f"{sandbox.path}/commands", order).status == 201, "a terminal")
 
 
 def test_a_terminal_loses_no_last_output_and_closing_it_ends_a_read(sandbox):

@@ -9,6 +9,7 @@
 #include "lib/wire/message.h"
 #include "tests/fuzz/fuzz.h"
 #include "worker/sandbox/internal.h"
+#include "worker/sandbox/live_task.h"
 
 #define MAX_TASKS 8
 
@@ -19,6 +20,8 @@ struct watched_task {
     struct stage *stage;
     struct task *command; /* NULL for a transfer */
     bool is_running;
+    enum frame_type live_kind; /* or 0 */
+    bool awaits_start;
     int pipe_fd;
 };
 
@@ -111,6 +114,7 @@ static void note_task_callback(struct watched_task *task, bool is_end)
 static void on_output(void *task, enum output_stream stream, const void *data, size_t size)
 {
     REQUIRE(stream <= OUTPUT_STDERR && size > 0 && size <= FRAME_DATA_MAX);
+    REQUIRE(!((struct watched_task *)task)->awaits_start);
     g_free(g_memdup2(data, size));
     note_task_callback(task, false);
 }
@@ -125,6 +129,7 @@ static void on_progress(void *task, const char *line, size_t size)
 static void on_exited(void *task, const struct command_exit *exit)
 {
     REQUIRE((exit->signal != 0) == (exit->code == -1));
+    REQUIRE(!((struct watched_task *)task)->awaits_start);
     note_task_callback(task, true);
 }
 
@@ -164,6 +169,74 @@ static void start_task(struct stage *stage, uint8_t kind)
         fcntl(task->pipe_fd, F_SETFL, O_NONBLOCK);
     }
     stage->task_count += task->is_running;
+}
+
+static void on_started(void *context, int pid)
+{
+    struct watched_task *task = context;
+    REQUIRE(task->awaits_start && pid >= 0);
+    task->awaits_start = false;
+    note_task_callback(task, false);
+}
+
+static void on_room(void *task)
+{
+    REQUIRE(task_has_room(((struct watched_task *)task)->command));
+    note_task_callback(task, false);
+}
+
+static void on_output_ended(void *task)
+{
+    note_task_callback(task, false);
+}
+
+/* A spawn either exits, or fails to start for a reason. */
+static void on_live_done(void *context, const struct error *err)
+{
+    const struct watched_task *task = context;
+    REQUIRE(task->live_kind != FRAME_SPAWN || (task->awaits_start && err));
+    on_done(context, err);
+}
+
+static void start_live_task(struct stage *stage, uint8_t choice)
+{
+    static const struct live_task_events events = {
+        {on_output, on_exited, NULL}, on_started, on_room, on_output_ended, on_live_done};
+    if (stage->task_count == MAX_TASKS) {
+        return;
+    }
+    enum frame_type kind = FRAME_SPAWN + choice % 3;
+    struct watched_task *task = &stage->tasks[stage->task_count];
+    *task = (struct watched_task){stage, .live_kind = kind, .awaits_start = kind != FRAME_ERRAND,
+                                  .pipe_fd = -1};
+    struct spawn_message message = {.exec = {"", "", .argv = (const char *[]){"true", NULL}}};
+    struct sandbox *sandbox = stage->sandbox;
+    struct error err;
+    task->command = kind == FRAME_SPAWN ? sandbox_spawn(sandbox, &message, &events, task, &err)
+                    : kind == FRAME_ERRAND
+                        ? sandbox_errand(sandbox, &message.exec, &events, task, &err)
+                        : sandbox_connect(sandbox, 80, &events, task, &err);
+    task->is_running = task->command != NULL;
+    stage->task_count += task->is_running;
+}
+
+static void steer_live_task(struct stage *stage, uint8_t order)
+{
+    struct watched_task *task = &stage->tasks[order % MAX_TASKS];
+    int verb = order / MAX_TASKS % 4;
+    if (!task->is_running || !task->live_kind) {
+        return;
+    }
+    if (verb == 0 && task_has_room(task->command)) {
+        task_write(task->command, zeroes, sizeof zeroes);
+    } else if (verb == 1) {
+        task_end_input(task->command);
+    } else if (verb == 2) {
+        task_signal(task->command, SIGINT);
+    } else if (verb == 3) {
+        task_abandon(task->command);
+        task->is_running = false;
+    }
 }
 
 /* Reads or writes the newest task's pipe, whichever it is for, or closes it. */
@@ -210,6 +283,12 @@ static void make_move(struct stage *stage, struct cursor *in)
     case 'S':
         start_task(stage, detail);
         break;
+    case 'L':
+        start_live_task(stage, detail);
+        break;
+    case 'W':
+        steer_live_task(stage, detail);
+        break;
     case 'F': { /* a frame: its stream, type, length and payload */
         enum frame_type type = cursor_u8(in);
         struct cursor payload = fuzz_take(in, cursor_u8(in));
@@ -253,8 +332,9 @@ static int count_open_fds(void)
 static void play(struct stage *stage, struct cursor in)
 {
     static const struct sandbox_events events = {.ready = on_ready, .lost = on_lost};
-    stage->sandbox = sandbox_take_ordered((struct sandbox_pool *)stage, &(struct keeper_open){0},
-                                          INT64_MAX, &events, stage);
+    stage->sandbox = sandbox_take_ordered((struct sandbox_pool *)stage,
+                                          &(struct keeper_open){.limits.processes = 4}, INT64_MAX,
+                                          &events, stage);
     event_base_loop(stage->base, EVLOOP_NONBLOCK);
     REQUIRE(stage->is_ready);
     while (in.left > 0 && stage->sandbox && !stage->is_lost) {

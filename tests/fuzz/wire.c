@@ -18,11 +18,19 @@ static void check_payload(const struct frame *frame)
     CLEANUP(buffer_clear) struct buffer out = {0};
     struct error err, failure;
     struct exec_message exec = {0};
+    struct spawn_message spawn = {0};
+    struct terminal_size size;
     struct pack_message pack;
     struct exit_message exit;
     if (frame->type == FRAME_EXEC && exec_message_decode(in, &exec, &err)) {
         REQUIRE(exec_message_encode(&exec, &out, &err) && holds(&out, in.next, in.left));
         exec_message_clear(&exec);
+    } else if (frame->type == FRAME_SPAWN && spawn_message_decode(in, &spawn, &err)) {
+        REQUIRE(spawn_message_encode(&spawn, &out, &err) && holds(&out, in.next, in.left));
+        spawn_message_clear(&spawn);
+    } else if (frame->type == FRAME_RESIZE && terminal_size_decode(in, &size, &err)) {
+        terminal_size_encode(size, &out);
+        REQUIRE(holds(&out, in.next, in.left));
     } else if (frame->type == FRAME_PACK && pack_message_decode(in, &pack, &err)) {
         REQUIRE(pack.depth <= PACK_DEPTH_MAX && pack.bytes >= 0);
     } else if (frame->type == FRAME_EXITED && exit_message_decode(in, &exit, &err)) {
