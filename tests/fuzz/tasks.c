@@ -333,8 +333,8 @@ static void play(struct stage *stage, struct cursor in)
 {
     static const struct sandbox_events events = {.ready = on_ready, .lost = on_lost};
     stage->sandbox = sandbox_take_ordered((struct sandbox_pool *)stage,
-                                          &(struct keeper_open){.limits.processes = 4}, INT64_MAX,
-                                          &events, stage);
+                                          &(struct keeper_open){.limits = stage->keeper.limits},
+                                          INT64_MAX, &events, stage);
     event_base_loop(stage->base, EVLOOP_NONBLOCK);
     REQUIRE(stage->is_ready);
     while (in.left > 0 && stage->sandbox && !stage->is_lost) {
@@ -357,7 +357,7 @@ void fuzz_tasks(struct cursor in)
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     struct stage stage = {
         .base = event_base_new(),
-        .keeper = {.channel_fd = ends[0]},
+        .keeper = {.channel_fd = ends[0], .limits.processes = 4},
         .init = {.fd = ends[1], .payload_max = FRAME_PAYLOAD_MAX},
     };
     play(&stage, in);
