@@ -5,6 +5,8 @@
 #include "dispatcher/e2b/envelope.h"
 #include "lib/base/cleanup.h"
 
+#define TIMEOUT_HEADER "Connect-Timeout-Ms"
+
 static bool has_type(const struct call *call, const char *type)
 {
     return g_str_has_prefix(http_request_header(call->request, "Content-Type") ?: "", type);
@@ -19,7 +21,7 @@ int64_t rpc_header_number(const struct call *call, const char *name, int64_t max
 
 int64_t rpc_timeout_ms(const struct call *call)
 {
-    return rpc_header_number(call, "Connect-Timeout-Ms", INT64_C(9999999999), 0);
+    return rpc_header_number(call, TIMEOUT_HEADER, INT64_C(9999999999), 0);
 }
 
 /* Requests. */
@@ -73,7 +75,11 @@ static void read_message(struct call *call, call_body_step *step, http_read_fn *
 {
     call->body_step = step;
     call_reserve_only(call, 0);
-    if (has_type(call, RPC_STREAM_TYPE)) {
+    if (http_request_header(call->request, TIMEOUT_HEADER) && rpc_timeout_ms(call) == 0) {
+        call_fail(call, &(struct error){ERROR_INVALID,
+                                        .message = TIMEOUT_HEADER
+                                        ": must be a positive number of up to ten digits"});
+    } else if (has_type(call, RPC_STREAM_TYPE)) {
         http_request_read(call->request, ENVELOPE_HEAD_BYTES, take_head, call);
     } else if (take_head == on_head && has_type(call, "application/json")) {
         call_read_body(call, ENVELOPE_MAX_BYTES, on_message);

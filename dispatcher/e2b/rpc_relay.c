@@ -39,15 +39,17 @@ static void conclude(struct server_stream *relay, const struct error *err)
     alarm_cancel(relay->deadline);
 }
 
-/* False if it has broken the answer off, which is how clients expect to learn of a death. */
+/* False if it has ended the call. */
 static bool take_piece(struct server_stream *relay, const struct piece *piece)
 {
     bool is_closed = piece->kind == PIECE_CLOSED;
     struct error err = is_closed && piece->err ? *piece->err : (struct error){0};
-    if (live_is_absent(&err)) {
+    if (live_is_absent(&err) && !relay->call->is_streaming) {
         call_fail(release(relay), &err);
         return false;
     }
+    /* A client that hears this asks /health what has become of the sandbox. */
+    err.kind = live_is_absent(&err) ? ERROR_UNAVAILABLE : err.kind;
     json_auto_t *messages = json_array();
     bool is_good = !err.kind && relay->translate(relay->call, piece, messages, &err);
     for (size_t i = 0; i < json_array_size(messages); i++) {

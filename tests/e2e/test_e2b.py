@@ -3,6 +3,8 @@
 import asyncio
 import dataclasses
 import datetime
+import subprocess
+import sys
 
 import pytest
 from e2b import (
@@ -18,6 +20,7 @@ from e2b import (
 from harness.api import Api
 from harness.e2b_sdk import point_sdk
 from harness.waiting import wait_until
+from services.fleet import client_env
 
 EVERYWHERE = "0.0.0.0/0"
 
@@ -42,6 +45,22 @@ def test_a_sandbox_is_what_was_asked_for(make_e2b, api):
     assert (info.state, info.template_id) == (SandboxState.RUNNING, "base")
     assert (info.cpu_count, info.memory_mb, info.metadata) == (1, 256, {"a b": "ü"})
     assert native(api, sandbox)["state"] == "running"
+
+
+def test_the_variables_that_serve_writes_are_all_that_a_client_needs(make_serve):
+    serve = make_serve()
+    lines = (serve.data / "client.env").read_text().splitlines()
+    env = dict(line.split("=", 1) for line in lines)
+    assert env == client_env(serve.url, serve.api_key)
+    code = """if True:
+        from e2b import Sandbox
+        with Sandbox.create(allow_internet_access=False) as sandbox:
+            print(sandbox.commands.run("python -c 'print(6 * 7)'").stdout)
+    """
+    printed = subprocess.check_output(
+        [sys.executable, "-Bc", code], env=env | {"E2B_DOMAIN": "localhost"}
+    )
+    assert printed.strip() == b"42"
 
 
 def test_a_create_that_is_repeated_under_one_idempotency_key_makes_one_sandbox(make_e2b, tag):

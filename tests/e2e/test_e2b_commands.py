@@ -55,7 +55,7 @@ def test_long_output_arrives_whole(e2b):
     assert e2b.commands.run("seq 3000000").stdout.split() == [str(n + 1) for n in range(3000000)]
 
 
-def test_the_deadline_kills_a_command_though_nobody_listens(e2b):
+def test_the_deadline_kills_a_command(e2b):
     with pytest.raises(TimeoutException):
         e2b.commands.run("sleep 600", timeout=0.5)
     wait_until(lambda: e2b.commands.list() == [], "the command to be killed")
@@ -90,6 +90,14 @@ def test_input_arrives_whole_and_in_order_however_it_is_sent(e2b):
     assert summer.wait().stdout.split()[0] == hashlib.sha256(b"".join(pieces)).hexdigest()
     with pytest.raises(NotFoundException):
         e2b.commands.stream_input(999999, ["lost"])
+
+
+def test_input_that_nobody_reads_holds_up_only_its_sender(e2b):
+    sleeper = e2b.commands.run("sleep 600", background=True, stdin=True)
+    with pytest.raises(TimeoutException):
+        sleeper.send_stdin(bytes(8 << 20), request_timeout=1)
+    assert e2b.commands.run("echo alive").stdout == "alive\n"
+    assert sleeper.kill()
 
 
 def test_a_terminal_is_resized_and_typed_at(e2b):
@@ -142,6 +150,7 @@ def test_a_token_opens_one_sandbox_and_nothing_else_does(make_e2b, envd, api):
         (envelope({}), "command"),
         (envelope({"process": {"cmd": "true", "envs": 7}}), "env"),
     ],
+    ids=["empty", "compressed", "huge", "list", "no-command", "bad-field"],
 )
 def test_a_bad_stream_ends_with_its_cause(e2b, envd, body, cause):
     with envd.stream("POST", "/process.Process/Start", body, STREAM | token_of(e2b)) as response:
@@ -150,10 +159,12 @@ def test_a_bad_stream_ends_with_its_cause(e2b, envd, body, cause):
     assert cause in ending["error"]["message"]
 
 
-def test_input_that_is_not_base64_and_a_protobuf_body_are_refused(e2b, envd):
+def test_bad_base64_a_bad_deadline_and_protobuf_are_refused(e2b, envd):
     path = "/process.Process/SendInput"
     message = {"process": {"pid": 1}, "input": {"stdin": "!"}}
     assert b"base64" in envd.request("POST", path, message, UNARY | token_of(e2b)).expect(400).body
+    soon = UNARY | token_of(e2b) | {"Connect-Timeout-Ms": "soon"}
+    assert b"Connect-Timeout-Ms" in envd.request("POST", path, {}, soon).expect(400).body
     binary = {"Content-Type": "application/proto"}
     envd.request("POST", path, b"\n\2\b\1", binary | token_of(e2b)).expect(415)
 
