@@ -131,6 +131,16 @@ def test_a_websocket_carries_messages_and_its_end(preview, tag):
         preview.wait_note(tag, "gone")
 
 
+def test_a_websockets_last_frame_arrives_though_its_client_does_not_wait(preview, tag):
+    for query in (f"{tag}{number}" for number in range(20)):
+        with preview.begin(
+            f"GET /socket?{query}", "Upgrade: websocket", "Sec-WebSocket-Key: a"
+        ) as connection:
+            assert answer_on(connection) == (101, b"")
+            connection.sendall(b"\x88\x80" + bytes(4))
+        assert wait_until(lambda query=query: preview.note(query), "its end") == "closed"
+
+
 def test_replies_without_a_body_keep_the_connection_in_step(preview):
     head = preview.request(raw(OK + "Content-Length: 5\r\n\r\nextra"), method="HEAD")
     assert (head.status, head.headers["Content-Length"]) == (200, "5")

@@ -84,7 +84,9 @@ def open_tab(folder: Path) -> Iterator[Tab]:
     chromium = _Chromium(folder)
     try:
         chromium.start()
-        with connect(chromium.tabs()[0], max_size=None, proxy=None, open_timeout=120) as connection:
+        with connect(
+            chromium.tabs()[0], max_size=None, proxy=None, open_timeout=120, ping_interval=None
+        ) as connection:
             yield Tab(connection)
     finally:
         chromium.stop()

@@ -60,7 +60,9 @@ class Preview:
 
     def websocket(self, query: str, trust: ssl.SSLContext | None = None) -> ClientConnection:
         url = f"{'wss' if trust else 'ws'}://{self.host}/socket?{query}&mayfly_preview={self.token}"
-        return connect(url, sock=self.connect(), ssl=trust, max_size=None, open_timeout=60)
+        return connect(
+            url, sock=self.connect(), ssl=trust, max_size=None, open_timeout=60, ping_interval=None
+        )
 
     def note(self, query: str) -> Any:
         return self.request(f"/notes?{query}").expect(200).json()

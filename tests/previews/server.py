@@ -111,9 +111,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
             length = int.from_bytes(long_size) or size
             mask = (self.rfile.read(4) * (length // 4 + 1))[:length]
             data = int.from_bytes(self.rfile.read(length)) ^ int.from_bytes(mask)
+            if kind & 15 == 8:
+                NOTES[self.query] = "closed"
             self.wfile.write(struct.pack("BB", kind, size) + long_size + data.to_bytes(length))
             if kind & 15 == 8:
-                break
+                return
         NOTES[self.query] = "gone"
 
 
