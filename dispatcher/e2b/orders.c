@@ -1,6 +1,7 @@
 #include "dispatcher/e2b/orders.h"
 
 #include "dispatcher/e2b/fields.h"
+#include "dispatcher/e2b/template_names.h"
 
 #define EVERYWHERE "0.0.0.0/0"
 
@@ -98,7 +99,8 @@ static const struct field wake_fields[] = {
 static const struct table wake_table = {wake_fields, sizeof(bool), NULL};
 
 static const struct field order_fields[] = {
-    {FIELD_AS("templateID", text, e2b_order, template), .fallback_text = BASE_TEMPLATE},
+    {FIELD_AS("templateID", text, e2b_order, template), .rule = &tagged_name_rule,
+     .fallback_text = BASE_TEMPLATE},
     {FIELD_AS("timeout", count, e2b_order, seconds), .fallback = E2B_USUAL_SECONDS,
      .max = LIVE_LONGEST_MS / SECOND_MS},
     {FIELD_AS("cpuCount", count, e2b_order, cores), .min = 1, .max = INT32_MAX},
@@ -137,8 +139,9 @@ json_t *e2b_order_translate(json_t *request, const struct project *project, stru
         return NULL;
     }
     network.has_internet &= order.has_internet;
-    return json_pack("{ss sI ss sb sb so sO* sO* s{so* so*}}", "template", order.template,
-                     "lifetime", (json_int_t)MAX(order.seconds, 1), "on_expiry",
+    g_autofree char *template = e2b_template_name(order.template);
+    return json_pack("{ss sI ss sb sb so sO* sO* s{so* so*}}", "template", template, "lifetime",
+                     (json_int_t)MAX(order.seconds, 1), "on_expiry",
                      order.pauses ? "pause" : "kill", "wake", order.wakes, "public",
                      network.is_public, "network", write_network(&network, project), "metadata",
                      order.metadata, "env", order.env, "limits", "cpu", count_if_given(order.cores),

@@ -22,3 +22,7 @@ call_step envd_health, envd_preflight;
 call_step envd_start, envd_connect, envd_list, envd_send_signal, envd_update;
 call_step envd_send_input, envd_stream_input, envd_close_stdin;
 call_step envd_filesystem, envd_files_read, envd_files_write;
+call_step e2b_builds_announce, e2b_builds_start, e2b_builds_status;
+call_step e2b_templates_list, e2b_templates_show, e2b_templates_list_builds;
+call_step e2b_files_link, e2b_files_store;
+call_step e2b_aliases_show, e2b_tags_list, e2b_tags_change;

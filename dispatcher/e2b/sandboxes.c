@@ -40,17 +40,42 @@ static bool take_idempotency_key(const struct call *call, struct live_order *ord
            error_in_field(err, "Idempotency-Key");
 }
 
-static void on_order(struct call *call, json_t *request)
+/* A template that E2B's SDK has built brings its own limits. */
+static void on_template(void *context, const struct catalog_entry *entry,
+                        const struct error *failure)
 {
-    struct visit *visit = call_start_work(call, sizeof *visit, visit_clear);
+    struct call *call = context;
+    struct visit *visit = call->work;
     struct error err;
-    json_auto_t *document = e2b_order_translate(request, call->policy, &err);
-    visit->order = document ? live_order_read(document, TYPING_STRICT, call->policy, &err) : NULL;
+    if (failure && failure->kind != ERROR_NOT_FOUND) {
+        call_fail(call, failure);
+        return;
+    }
+    json_auto_t *limits = entry ? json_deep_copy(json_object_get(entry->document, "limits")) : NULL;
+    json_object_update_missing(json_object_get(visit->request, "limits"), limits);
+    visit->order = live_order_read(visit->request, TYPING_STRICT, call->policy, &err);
     if (visit->order && take_idempotency_key(call, visit->order, &err)) {
         call->status = 201;
         live_create(call->services, call->project, visit->order, on_running, call);
     } else {
         call_fail_at_field(call, err);
+    }
+}
+
+static void on_order(struct call *call, json_t *request)
+{
+    struct visit *visit = call_start_work(call, sizeof *visit, visit_clear);
+    struct error err;
+    visit->request = e2b_order_translate(request, call->policy, &err);
+    const char *name = json_string_value(json_object_get(visit->request, "template"));
+    if (!name) {
+        call_fail_at_field(call, err);
+    } else if (g_str_equal(name, BASE_TEMPLATE) || strchr(name, ':')) {
+        on_template(call, NULL, NULL);
+    } else {
+        catalog_find(call->services->catalog,
+                     (struct catalog_name){CATALOG_TEMPLATE, call->project, name}, on_template,
+                     call);
     }
 }
 

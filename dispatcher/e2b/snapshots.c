@@ -33,43 +33,6 @@ void e2b_snapshot(struct call *call)
     visit_start(call, &table, take_snapshot);
 }
 
-static void on_deleted(void *call, json_t *template, const struct error *err)
-{
-    (void)template;
-    if (err) {
-        call_fail(call, err);
-    } else {
-        control_reply_empty(call);
-    }
-}
-
-static void on_doomed(void *context, const struct catalog_entry *entry, const struct error *err)
-{
-    struct call *call = context;
-    if (err) {
-        call_fail(call, err);
-    } else if (call->grant.scope < SCOPE_ADMIN && !json_object_get(entry->document, "sandbox")) {
-        call_fail(call, &(struct error){ERROR_FORBIDDEN,
-                                        .message = "deleting a template that is no snapshot takes "
-                                                   "a key with the scope admin"});
-    } else {
-        shelving_unname(call->services, call->project, call->part, on_deleted, call);
-    }
-}
-
-void e2b_delete_template(struct call *call)
-{
-    struct error err;
-    if (text_rule_check(&entry_name_rule, call->part, strlen(call->part), &err)) {
-        catalog_read(call->services->catalog,
-                     (struct catalog_name){CATALOG_TEMPLATE, call->project, call->part}, on_doomed,
-                     call);
-    } else {
-        err.kind = ERROR_NOT_FOUND;
-        call_fail(call, &err);
-    }
-}
-
 /* Forks. Each succeeds or fails by itself. */
 
 static void on_fork(void *context, const struct live_record *record, const struct error *err)

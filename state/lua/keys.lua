@@ -81,6 +81,9 @@ for kind, prefix in pairs({
     hook_default = 'mf:hook-default:', -- by project: hash of each type of event to its URL
     hook_index = 'mf:hook-index:', -- by project or "PROJECT:SUBJECT": sorted set of deliveries
     hook_line = 'mf:hook-line:', -- by gate of hooks.lua: list of the deliveries that wait at it
+    build = 'mf:build:', -- by build that a dispatcher carries out: see builds.lua
+    build_log = 'mf:build-log:', -- the same: list of its lines
+    builds = 'mf:builds:', -- by project: sorted set of those, by when each was announced
     claim = 'mf:claim:', -- by worker: its last claim
     live = 'mf:live:', -- by live sandbox's id: see lives.lua
     live_commands = 'mf:live-commands:', -- the same: sorted set of its commands' records, by id
