@@ -33,9 +33,9 @@ def make_e2b(e2b_env: None) -> Iterator[Callable[..., Sandbox]]:
     """`Sandbox.create`, for sandboxes that have no network unless asked, and end with the test."""
     with contextlib.ExitStack() as stack:
 
-        def make(*template: str, **options: Any) -> Sandbox:
+        def make(template: str = "base", **options: Any) -> Sandbox:
             defaults: dict[str, Any] = {"timeout": 600, "allow_internet_access": False}
-            sandbox = Sandbox.create(*template, **defaults | options)
+            sandbox = Sandbox.create(template, **defaults | options)
             stack.callback(sandbox.kill)
             return sandbox
 
