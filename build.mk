@@ -52,6 +52,7 @@ $(OUT)/obj/static/%.o: %.c build.mk
 # The assembler embeds these files, so the compiler's dependency lists miss them.
 $(OUT)/obj/state/scripts.o: $(wildcard state/lua/*.lua)
 $(OUT)/obj/worker/base_template.o: $(wildcard worker/*.sh)
+$(OUT)/obj/worker/live/setup.o: $(wildcard worker/live/*.sh)
 
 $(OUT)/obj/core.a: $(CORE)
 	@rm -f $@

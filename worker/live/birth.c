@@ -66,7 +66,11 @@ static void on_restored(void *context, const struct error *failure)
 {
     struct life *life = context;
     struct error err;
-    on_set_up(life, failure ?: open_network(life, &err) ? NULL : &err);
+    if (failure || !open_network(life, &err)) {
+        fail(life, failure ?: &err);
+    } else {
+        setup_run(&life->live, on_set_up, life);
+    }
 }
 
 static void on_ready(void *context)

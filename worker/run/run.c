@@ -179,6 +179,9 @@ void run_take_sandbox(struct run *run)
     struct layer_list layers = root_layers(run->root);
     layers.has_network = run->job->network.mode != NETWORK_NONE;
     layers.has_lanes = run->job->lanes != NULL;
+    /* A build's step may call sudo. Root has no need to, and keeps the use of warm pools. */
+    layers.allows_set_id =
+        run->job->save_layer && !layers.has_lanes && g_strcmp0(run->job->user, "root") != 0;
     run->sandbox = sandbox_take(run->services->sandboxes, layers, &run->job->limits,
                                 run->deadline_ms, &events, run);
     sandbox_set_user(run->sandbox, invocation_user(run->job, root_manifest(run->root)));
