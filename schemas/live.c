@@ -53,7 +53,7 @@ static const struct field order_fields[] = {
     {SHARED(text, user), .rule = &job_user_rule,
      .help = "`user`, or `root` of the sandbox only. By default, the template's."},
     {SHARED(text, workdir), .rule = &workdir_rule,
-     .help = "Where commands and relative paths start, if not in the user's home."},
+     .help = "Where commands and relative paths start. By default, the template's, or else home."},
     {SHARED(map, env), .rule = &variable_rule, .item = &argument_field, .max = 4096,
      .help = "Variables for every command."},
     {SHARED(list, secrets), .item = &secret_name_field, .max = SECRETS_PER_LIST, .sparse = true,

@@ -54,7 +54,7 @@ static const struct field order_fields[] = {
      .help = "Variables of every job."},
     {FIELD(text, template_order, user), .rule = &account_rule, .help = "Whom jobs run as."},
     {FIELD(text, template_order, workdir), .rule = &workdir_rule,
-     .help = "Where the steps of a build on it start."},
+     .help = "Where the steps of a build on it, and a live sandbox's commands, start."},
     {FIELD(text, template_order, start), .rule = &script_rule,
      .help = "A shell command that each live sandbox runs in the background."},
     {FIELD(text, template_order, ready), .rule = &script_rule,

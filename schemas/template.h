@@ -22,7 +22,7 @@ struct manifest {
     json_t *layers;      /* the lowest first; manifest_layer() reads them */
     json_t *env;         /* NULL, or an object of strings */
     const char *user;    /* USER[:GROUP]; if NULL, jobs run as uid 1000 and build steps as root */
-    const char *workdir; /* where build steps start; NULL for / */
+    const char *workdir; /* where build steps and live sandboxes start; or NULL */
 
     /* For /bin/sh, or NULL. A live sandbox runs the first, and waits until the second succeeds. */
     const char *start, *ready;

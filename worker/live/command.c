@@ -197,7 +197,7 @@ static json_t *variables_of(const struct live *live, const struct command_order 
 /* To be freed; NULL for its user's home. */
 static char *folder_of(const struct live *live, const struct command_order *order)
 {
-    const char *usual = live->order->job.workdir;
+    const char *usual = live_workdir(live);
     return usual && order->workdir && *order->workdir != '/'
                ? g_build_filename(usual, order->workdir, NULL)
                : g_strdup(order->workdir ?: usual);

@@ -23,6 +23,12 @@ struct live {
     GQueue ties;
 };
 
+/* Where its commands and relative paths start; NULL for the user's home. */
+static inline const char *live_workdir(const struct live *live)
+{
+    return live->order->job.workdir ?: root_manifest(live->root)->workdir;
+}
+
 /* Takes the stream, whose first note is `request`, borrowed. operations.c lists them. */
 typedef void live_operation(struct live *live, json_t *request, struct stream *stream);
 

@@ -101,7 +101,7 @@ void relay_errand(struct live *live, json_t *request, struct stream *stream)
     struct invocation invocation = invocation_make(json_object_get(request, "argv"), NULL);
     struct exec_message message = {
         .user = user && *user ? user : invocation_account(job, root_manifest(live->root)),
-        .folder = job->workdir ?: "",
+        .folder = live_workdir(live) ?: "",
         .argv = (const char *const *)invocation.argv,
     };
     struct error err;
