@@ -6,6 +6,7 @@ import tarfile
 
 import pytest
 
+from harness.sandboxes import LiveSandbox
 from harness.waiting import wait_until
 from probe import roots
 from probe.machine import guest_machine, this_machine
@@ -488,6 +489,29 @@ def test_odd_names_and_holes_come_back_as_they_are(api):
     assert {name: api.output(job, name) for name in wanted} == wanted
     with tarfile.open(fileobj=io.BytesIO(api.get(f"/v1/jobs/{job}/outputs").body)) as archive:
         assert sorted(archive.getnames()) == sorted(wanted)
+
+
+# Live sandboxes
+
+
+def test_a_live_sandbox_is_frozen_saved_measured_and_restored(machine, api):
+    sandbox = LiveSandbox(api, workdir="/job", limits={"memory": "64MiB", "disk": "32MiB"})
+    first_id = int(sandbox.sh(FIRST_ID))
+    # Init answers nproc, so a freeze can catch the two in the middle of that.
+    sandbox.call("POST", "/commands", {"command": "while :; do nproc >>a; nproc >>z; done"})
+    wait_until(lambda: sandbox.run("test -s z")["exit_code"] == 0, "the loop to start")
+    template = sandbox.call("POST", "/snapshots", {})["id"]
+    ahead, behind = map(int, printed(api, "wc -l <a; wc -l <z", template=template).split())
+    assert ahead - behind in (0, 1)
+    wait_until(lambda: int(sandbox.sh("wc -l <z")) > behind, "the loop to go on")
+    sandbox.sh("head -c 4194304 /dev/zero >/dev/shm/f; echo kept >/tmp/f")
+    assert sandbox.call("GET", "/usage")["samples"][-1]["cache_bytes"] > 3 * MIB
+
+    sandbox.call("POST", "/pause")
+    wait_until(lambda: processes_of(machine, first_id) == 0, "its frozen processes to die")
+    sandbox.call("POST", "/resume", {})
+    assert sandbox.sh("cat /tmp/f") == "kept\n"
+    sandbox.kill()
 
 
 # Endings

@@ -274,7 +274,8 @@ TEST(each_message_has_one_encoding_and_damage_is_refused)
         assert_canonical(&bytes, recode_exec);
 
         struct pack_message pack = {g_random_int(), (uint32_t)below(257), g_random_int() * GIB,
-                                    below(2)};
+                                    below(2), false};
+        pack.is_whole = pack.is_layer && below(2);
         pack_message_encode(&pack, &bytes);
         assert_canonical(&bytes, recode_pack);
 

@@ -1,0 +1,250 @@
+"""What a live sandbox may do as root, and what its pauses and snapshots keep."""
+
+import concurrent.futures
+import contextlib
+import pathlib
+import threading
+import urllib.parse
+
+import pytest
+
+from harness.sandboxes import LiveSandbox
+from harness.switchboard import Switchboard
+from harness.waiting import wait_until
+from probe import tree
+
+MIB = 1 << 20
+TREE = ["python3", "-c", pathlib.Path(tree.__file__).read_text()]
+# Each line goes to `a` first, so at any one moment `z` is level with it or one behind.
+COUNTER = "mkdir m; seq 3000 | (cd m; xargs touch); while sleep 0.001; do echo >>a; echo >>z; done"
+
+
+def change(sandbox, seed):
+    sandbox.sh([*TREE, "change", str(seed)], user="root")
+
+
+def listing(sandbox):
+    sandbox.sh(["sh", "-c", '"$@" >/dev/shm/list', "-", *TREE, "list"], user="root")
+    reply = sandbox.api.get(sandbox.path + "/files", path="/dev/shm/list", user="root")
+    return reply.expect(200).body.decode().splitlines()
+
+
+def pause_and_resume(sandbox):
+    assert sandbox.call("POST", "/pause")["state"] == "paused"
+    assert sandbox.call("POST", "/resume", {"lifetime": "10m"})["state"] == "running"
+
+
+def snapshot(sandbox):
+    return sandbox.call("POST", "/snapshots", {})["id"]
+
+
+# Privilege
+
+
+def test_sudo_gives_the_sandboxs_root_and_no_more(sandbox):
+    status = "grep -E '^(Uid|Cap(Inh|Prm|Eff|Bnd|Amb)|Seccomp):' /proc/self/status"
+    as_root = sandbox.sh(status, user="root")
+    assert sandbox.sh(f"sudo {status}") == as_root
+    assert "CapBnd:\t00000000800405fb\n" in as_root
+    for refused in ("cat /proc/1/environ", "mount -t tmpfs x /mnt", "unshare -U true"):
+        assert sandbox.run(f"sudo {refused}")["exit_code"] != 0
+
+
+def test_a_job_gains_nothing_from_sudo(api):
+    assert "no new privileges" in api.run("sudo true")["stderr"]
+
+
+def test_each_start_has_a_boot_id_of_its_own(sandbox):
+    path = pathlib.Path("/proc/sys/kernel/random/boot_id")
+    first = sandbox.sh(f"cat {path}")
+    pause_and_resume(sandbox)
+    ids = {first, sandbox.sh(f"cat {path}"), path.read_text()}
+    assert [len(each) for each in ids] == [37] * 3
+
+
+def test_shared_memory_is_half_of_the_limit_whoever_fills_it(make_sandbox):
+    sandbox = make_sandbox(limits={"memory": "64MiB"})
+    reply = sandbox.api.put(sandbox.path + "/files", bytes(40 * MIB), path="/dev/shm/big")
+    assert reply.status >= 400
+    assert sandbox.sh("df --output=size -m /dev/shm").split()[-1] == "32"
+
+
+# Pauses
+
+
+def test_many_pauses_lose_nothing_and_pile_nothing_up(sandbox):
+    layers = "grep -o 'lowerdir=[^,]*' /proc/mounts"
+    at_first = sandbox.sh(layers)
+    for seed in range(6):
+        change(sandbox, seed)
+        before = listing(sandbox)
+        pause_and_resume(sandbox)
+        assert listing(sandbox) == before
+    assert sandbox.sh(layers) == at_first
+
+
+def test_a_pause_keeps_what_every_sandbox_starts_with(sandbox):
+    sandbox.sh("echo 1 >/job/result.json; echo 2 >/job/out/f; echo 3 >/dev/shm/f")
+    sandbox.sh("echo 127.0.0.9 mine >>/etc/hosts; chmod 700 /tmp", user="root")
+    pause_and_resume(sandbox)
+    kept = "cat /job/result.json /job/out/f; tail -1 /etc/hosts; stat -c%a /tmp; ls /dev/shm"
+    assert sandbox.sh(kept) == "1\n2\n127.0.0.9 mine\n700\n"
+
+
+@pytest.mark.parametrize("fill", ["cat /dev/urandom >f$n", "seq -f $n-%g 9000 | xargs touch"])
+def test_a_full_disk_resumes_and_is_as_full(make_sandbox, fill):
+    sandbox = make_sandbox(limits={"disk": "16MiB"}, user="root")
+    sandbox.sh("rm /var/lib/dpkg/info/*")
+    measure = "find /job -type f -printf '%s\n' | awk '{n++; s+=$1} END {print n, s}'"
+    totals = []
+    for number in range(3):
+        assert "No space left" in sandbox.run(fill, env={"n": str(number)})["stderr"]
+        before = sandbox.sh(measure)
+        pause_and_resume(sandbox)
+        assert sandbox.sh(measure) == before
+        totals.append([int(word) for word in before.split()])
+    assert totals[-1][0] <= 4096
+    assert totals[-1][1] <= 16 * MIB + 65536
+
+
+def test_a_sandbox_after_a_resumed_one_has_none_of_its_files(make_fleet):
+    api = make_fleet().api
+    first = LiveSandbox(api)
+    first.sh("echo secret >/tmp/f")
+    pause_and_resume(first)
+    first.kill()
+    for _ in range(6):
+        assert LiveSandbox(api).sh("ls /tmp") == ""
+
+
+# Snapshots
+
+
+def test_a_snapshot_starts_sandboxes_and_jobs_on_another_worker(make_fleet):
+    fleet = make_fleet()
+    first = LiveSandbox(fleet.api)
+    change(first, 7)
+    first.sh("echo 127.0.0.9 mine >>/etc/hosts; echo a >/tmp/f; echo b >/job/f", user="root")
+    template, before = snapshot(first), listing(first)
+    first.kill()
+    fleet.workers[0].stop()
+    fleet.new_worker().start()
+
+    second = LiveSandbox(fleet.api, template=template)
+    assert listing(second) == before
+    job = fleet.api.run("cat /tmp/f /job/f; tail -1 /etc/hosts", template=template)
+    assert job["stdout"] == "a\nb\n127.0.0.9 mine\n"
+
+    change(second, 8)
+    before = listing(second)
+    pause_and_resume(second)
+    assert listing(second) == before
+    third = LiveSandbox(fleet.api, template=snapshot(second))
+    assert listing(third) == before
+    assert third.sh("tail -1 /etc/hosts") == "127.0.0.9 mine\n"
+
+
+def test_a_snapshot_is_of_one_moment_and_the_sandbox_goes_on(api, sandbox):
+    def count():
+        return int(sandbox.sh("cat /job/z 2>/dev/null | wc -l"))
+
+    sandbox.call("POST", "/commands", {"command": COUNTER, "workdir": "/job"})
+    wait_until(count, "the counter to start")
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        templates = list(threads.map(snapshot, [sandbox] * 3))
+    for template in templates:
+        ahead, behind = api.run("wc -l <a; wc -l <z", template=template)["stdout"].split()
+        assert int(ahead) - int(behind) in (0, 1)
+    so_far = count()
+    wait_until(lambda: count() > so_far, "the counter to go on")
+
+
+# Trouble
+
+
+def test_a_worker_that_drains_saves_more_sandboxes_than_it_does_at_once(make_fleet):
+    fleet = make_fleet()
+    small = {"memory": "64MiB", "disk": "16MiB"}
+    sandboxes = [LiveSandbox(fleet.api, limits=small) for _ in range(12)]
+    for sandbox in sandboxes:
+        sandbox.sh(f"echo {sandbox.id} >/tmp/f")
+    fleet.workers[0].stop(120)
+    assert {sandbox.status()["state"] for sandbox in sandboxes} == {"paused"}
+    fleet.new_worker().start()
+    for sandbox in sandboxes:
+        sandbox.call("POST", "/resume", {"lifetime": "10m"})
+        assert sandbox.sh("cat /tmp/f") == f"{sandbox.id}\n"
+        sandbox.kill()
+
+
+@pytest.fixture
+def cut_off(make_fleet):
+    """A fleet, and the switchboard through which its worker reaches the store."""
+    fleet = make_fleet(start=False)
+    with Switchboard(urllib.parse.urlsplit(fleet.env["MAYFLY_S3_ENDPOINT"]).port) as store:
+        fleet.workers[0].env["MAYFLY_S3_ENDPOINT"] = f"http://127.0.0.1:{store.port}"
+        fleet.start()
+        yield fleet, store
+        fleet.stop()
+
+
+def test_without_the_store_a_pause_fails_and_the_sandbox_runs_on(cut_off):
+    def hang_up(_data):
+        raise ConnectionResetError
+
+    fleet, store = cut_off
+    sandbox = LiveSandbox(fleet.api)
+    sandbox.sh("echo kept >/tmp/f")
+    store.before_passing = hang_up
+    assert (
+        "save the sandbox's files" in fleet.api.post(sandbox.path + "/pause").error(503)["message"]
+    )
+    assert sandbox.sh("cat /tmp/f") == "kept\n"
+    store.before_passing = lambda _data: None
+    pause_and_resume(sandbox)
+    assert sandbox.sh("cat /tmp/f") == "kept\n"
+
+
+def test_a_frozen_sandbox_can_be_killed(cut_off):
+    fleet, store = cut_off
+    sandbox = LiveSandbox(fleet.api)
+    sandbox.call("POST", "/commands", {"command": ["sh", "-c", "sleep 1d; :", sandbox.id]})
+
+    def is_alive():
+        lines = []
+        for path in pathlib.Path("/proc").glob("[0-9]*/cmdline"):
+            with contextlib.suppress(OSError):
+                lines.append(path.read_bytes())
+        return any(sandbox.id.encode() in line for line in lines)
+
+    assert is_alive()
+    reached, released = threading.Event(), threading.Event()
+    store.before_passing = lambda _data: (reached.set(), released.wait(120))
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        saving = threads.submit(fleet.api.post, sandbox.path + "/snapshots", {})
+        assert reached.wait(60)
+        sandbox.kill()
+        wait_until(lambda: not is_alive(), "its processes to die")
+        released.set()
+        assert saving.result().status == 409
+
+
+# Usage
+
+
+def test_usage_tells_of_memory_disk_and_processor(make_sandbox):
+    sandbox = make_sandbox(limits={"memory": "256MiB", "disk": "64MiB"})
+    before = sandbox.call("GET", "/usage")["samples"][-1]
+    sandbox.sh("head -c 20M /dev/urandom >/tmp/f; head -c 30M /dev/zero >/dev/shm/f")
+    usage = sandbox.call("GET", "/usage")
+    after = usage["samples"][-1]
+    assert usage["limits"] == {
+        "cpu_millis": 1000,
+        "memory_bytes": 256 * MIB,
+        "disk_bytes": 64 * MIB,
+    }
+    assert usage["samples"][0] == before
+    assert before["disk_bytes"] < MIB < 19 * MIB < after["disk_bytes"] < 21 * MIB
+    assert after["memory_bytes"] > 29 * MIB < after["cache_bytes"]
+    assert after["cpu_ms"] > before["cpu_ms"]
+    assert 0 < after["cpu_percent"] <= 100
