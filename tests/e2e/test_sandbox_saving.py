@@ -8,15 +8,36 @@ import urllib.parse
 
 import pytest
 
-from harness.sandboxes import LiveSandbox
 from harness.switchboard import Switchboard
 from harness.waiting import wait_until
 from probe import tree
 
 MIB = 1 << 20
+SMALL = {"memory": "64MiB", "disk": "16MiB"}
 TREE = ["python3", "-c", pathlib.Path(tree.__file__).read_text()]
 # Each line goes to `a` first, so at any one moment `z` is level with it or one behind.
 COUNTER = "mkdir m; seq 3000 | (cd m; xargs touch); while sleep 0.001; do echo >>a; echo >>z; done"
+
+
+@pytest.fixture(scope="module")
+def switchboard(services):
+    with Switchboard(urllib.parse.urlsplit(services.s3_endpoint).port) as switchboard:
+        yield switchboard
+
+
+@pytest.fixture
+def store(switchboard):
+    """What lies between the worker of `own_fleet` and the object store."""
+    yield switchboard
+    switchboard.before_passing = lambda _data: None
+
+
+@pytest.fixture(scope="module")
+def own_fleet(switchboard, make_module_fleet):
+    fleet = make_module_fleet(start=False)
+    fleet.workers[0].env["MAYFLY_S3_ENDPOINT"] = f"http://127.0.0.1:{switchboard.port}"
+    fleet.start()
+    return fleet
 
 
 def change(sandbox, seed):
@@ -25,7 +46,7 @@ def change(sandbox, seed):
 
 def listing(sandbox):
     sandbox.sh(["sh", "-c", '"$@" >/dev/shm/list', "-", *TREE, "list"], user="root")
-    reply = sandbox.api.get(sandbox.path + "/files", path="/dev/shm/list", user="root")
+    reply = sandbox.api.get(sandbox.path + "/files?path=/dev/shm/list&user=root")
     return reply.expect(200).body.decode().splitlines()
 
 
@@ -64,8 +85,8 @@ def test_each_start_has_a_boot_id_of_its_own(sandbox):
 
 def test_shared_memory_is_half_of_the_limit_whoever_fills_it(make_sandbox):
     sandbox = make_sandbox(limits={"memory": "64MiB"})
-    reply = sandbox.api.put(sandbox.path + "/files", bytes(40 * MIB), path="/dev/shm/big")
-    assert reply.status >= 400
+    reply = sandbox.api.put(sandbox.path + "/files?path=/dev/shm/big", bytes(40 * MIB))
+    assert "space" in reply.json()["error"]["message"]
     assert sandbox.sh("df --output=size -m /dev/shm").split()[-1] == "32"
 
 
@@ -93,9 +114,9 @@ def test_a_pause_keeps_what_every_sandbox_starts_with(sandbox):
 
 @pytest.mark.parametrize("fill", ["cat /dev/urandom >f$n", "seq -f $n-%g 9000 | xargs touch"])
 def test_a_full_disk_resumes_and_is_as_full(make_sandbox, fill):
-    sandbox = make_sandbox(limits={"disk": "16MiB"}, user="root")
+    sandbox = make_sandbox(limits={"disk": "16MiB"}, user="root", workdir="/job")
     sandbox.sh("rm /var/lib/dpkg/info/*")
-    measure = "find /job -type f -printf '%s\n' | awk '{n++; s+=$1} END {print n, s}'"
+    measure = "find /job -type f -printf '%s\\n' | awk '{n++; s+=$1} END {print n, s}'"
     totals = []
     for number in range(3):
         assert "No space left" in sandbox.run(fill, env={"n": str(number)})["stderr"]
@@ -107,22 +128,21 @@ def test_a_full_disk_resumes_and_is_as_full(make_sandbox, fill):
     assert totals[-1][1] <= 16 * MIB + 65536
 
 
-def test_a_sandbox_after_a_resumed_one_has_none_of_its_files(make_fleet):
-    api = make_fleet().api
-    first = LiveSandbox(api)
+def test_a_sandbox_after_a_resumed_one_has_none_of_its_files(own_fleet, make_sandbox):
+    first = make_sandbox(own_fleet.api, limits=SMALL)
     first.sh("echo secret >/tmp/f")
     pause_and_resume(first)
     first.kill()
     for _ in range(6):
-        assert LiveSandbox(api).sh("ls /tmp") == ""
+        assert make_sandbox(own_fleet.api, limits=SMALL).sh("ls /tmp") == ""
 
 
 # Snapshots
 
 
-def test_a_snapshot_starts_sandboxes_and_jobs_on_another_worker(make_fleet):
+def test_a_snapshot_starts_sandboxes_and_jobs_on_another_worker(make_fleet, make_sandbox):
     fleet = make_fleet()
-    first = LiveSandbox(fleet.api)
+    first = make_sandbox(fleet.api)
     change(first, 7)
     first.sh("echo 127.0.0.9 mine >>/etc/hosts; echo a >/tmp/f; echo b >/job/f", user="root")
     template, before = snapshot(first), listing(first)
@@ -130,7 +150,7 @@ def test_a_snapshot_starts_sandboxes_and_jobs_on_another_worker(make_fleet):
     fleet.workers[0].stop()
     fleet.new_worker().start()
 
-    second = LiveSandbox(fleet.api, template=template)
+    second = make_sandbox(fleet.api, template=template)
     assert listing(second) == before
     job = fleet.api.run("cat /tmp/f /job/f; tail -1 /etc/hosts", template=template)
     assert job["stdout"] == "a\nb\n127.0.0.9 mine\n"
@@ -139,7 +159,7 @@ def test_a_snapshot_starts_sandboxes_and_jobs_on_another_worker(make_fleet):
     before = listing(second)
     pause_and_resume(second)
     assert listing(second) == before
-    third = LiveSandbox(fleet.api, template=snapshot(second))
+    third = make_sandbox(fleet.api, template=snapshot(second))
     assert listing(third) == before
     assert third.sh("tail -1 /etc/hosts") == "127.0.0.9 mine\n"
 
@@ -162,42 +182,28 @@ def test_a_snapshot_is_of_one_moment_and_the_sandbox_goes_on(api, sandbox):
 # Trouble
 
 
-def test_a_worker_that_drains_saves_more_sandboxes_than_it_does_at_once(make_fleet):
-    fleet = make_fleet()
-    small = {"memory": "64MiB", "disk": "16MiB"}
-    sandboxes = [LiveSandbox(fleet.api, limits=small) for _ in range(12)]
+def test_a_worker_that_drains_saves_more_sandboxes_than_it_does_at_once(own_fleet, make_sandbox):
+    sandboxes = [make_sandbox(own_fleet.api, limits=SMALL) for _ in range(12)]
     for sandbox in sandboxes:
         sandbox.sh(f"echo {sandbox.id} >/tmp/f")
-    fleet.workers[0].stop(120)
+    own_fleet.workers[0].stop(120)
+    own_fleet.workers[0].start()
     assert {sandbox.status()["state"] for sandbox in sandboxes} == {"paused"}
-    fleet.new_worker().start()
     for sandbox in sandboxes:
         sandbox.call("POST", "/resume", {"lifetime": "10m"})
         assert sandbox.sh("cat /tmp/f") == f"{sandbox.id}\n"
-        sandbox.kill()
 
 
-@pytest.fixture
-def cut_off(make_fleet):
-    """A fleet, and the switchboard through which its worker reaches the store."""
-    fleet = make_fleet(start=False)
-    with Switchboard(urllib.parse.urlsplit(fleet.env["MAYFLY_S3_ENDPOINT"]).port) as store:
-        fleet.workers[0].env["MAYFLY_S3_ENDPOINT"] = f"http://127.0.0.1:{store.port}"
-        fleet.start()
-        yield fleet, store
-        fleet.stop()
-
-
-def test_without_the_store_a_pause_fails_and_the_sandbox_runs_on(cut_off):
+def test_without_the_store_a_pause_fails_and_the_sandbox_runs_on(own_fleet, store, make_sandbox):
     def hang_up(_data):
         raise ConnectionResetError
 
-    fleet, store = cut_off
-    sandbox = LiveSandbox(fleet.api)
+    sandbox = make_sandbox(own_fleet.api)
     sandbox.sh("echo kept >/tmp/f")
     store.before_passing = hang_up
     assert (
-        "save the sandbox's files" in fleet.api.post(sandbox.path + "/pause").error(503)["message"]
+        "save the sandbox's files"
+        in own_fleet.api.post(sandbox.path + "/pause").error(503)["message"]
     )
     assert sandbox.sh("cat /tmp/f") == "kept\n"
     store.before_passing = lambda _data: None
@@ -205,9 +211,8 @@ def test_without_the_store_a_pause_fails_and_the_sandbox_runs_on(cut_off):
     assert sandbox.sh("cat /tmp/f") == "kept\n"
 
 
-def test_a_frozen_sandbox_can_be_killed(cut_off):
-    fleet, store = cut_off
-    sandbox = LiveSandbox(fleet.api)
+def test_a_frozen_sandbox_can_be_killed(own_fleet, store, make_sandbox):
+    sandbox = make_sandbox(own_fleet.api)
     sandbox.call("POST", "/commands", {"command": ["sh", "-c", "sleep 1d; :", sandbox.id]})
 
     def is_alive():
@@ -221,7 +226,7 @@ def test_a_frozen_sandbox_can_be_killed(cut_off):
     reached, released = threading.Event(), threading.Event()
     store.before_passing = lambda _data: (reached.set(), released.wait(120))
     with concurrent.futures.ThreadPoolExecutor() as threads:
-        saving = threads.submit(fleet.api.post, sandbox.path + "/snapshots", {})
+        saving = threads.submit(own_fleet.api.post, sandbox.path + "/snapshots", {})
         assert reached.wait(60)
         sandbox.kill()
         wait_until(lambda: not is_alive(), "its processes to die")

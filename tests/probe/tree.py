@@ -36,7 +36,7 @@ def _remove(path: bytes) -> None:
 
 
 def _empty(path: bytes) -> None:
-    shutil.rmtree(path)
+    _remove(path)
     os.mkdir(path)
     os.setxattr(path, "user.emptied", b"yes")
 

@@ -90,12 +90,17 @@ struct error life_absence(const char *cause)
     return err;
 }
 
-static void tell_waiters(struct life *life, const struct error *err)
+static void close_streams(GSList **streams, const struct error *err)
 {
-    g_autoptr(GSList) waiters = g_steal_pointer(&life->waiters);
-    for (const GSList *at = waiters; at; at = at->next) {
+    g_autoptr(GSList) taken = g_steal_pointer(streams);
+    for (const GSList *at = taken; at; at = at->next) {
         stream_close(at->data, err);
     }
+}
+
+static void tell_waiters(struct life *life, const struct error *err)
+{
+    close_streams(&life->waiters, err);
 }
 
 static void dismantle(struct life *life, enum live_state state, const struct error *why)
@@ -146,6 +151,8 @@ struct reporting {
     struct life *life;
     struct stream *stream;
     bool is_last;
+    GSList *refused; /* streams to close with `refusal`, once their next request would be served */
+    struct error refusal;
 };
 
 static struct live_report report_of(const struct life *life, const char *order)
@@ -175,6 +182,7 @@ static void on_reported(void *context, const struct redis_reply *reply, const st
     bool is_disowned = !err && redis_number(reply) == 0;
     life->is_unreported |= err != NULL;
     stream_close(reporting->stream, is_disowned ? &taken : err);
+    close_streams(&reporting->refused, &reporting->refusal);
     if (reporting->is_last) {
         tell_waiters(life, &life->why);
         if (!err) {
@@ -186,14 +194,20 @@ static void on_reported(void *context, const struct redis_reply *reply, const st
     }
 }
 
-void life_report(struct life *life, struct stream *stream)
+static struct reporting *start_report(struct life *life, struct stream *stream)
 {
     AUTO_FREE char *order = live_order_format(life->live.order);
     struct live_report report = report_of(life, order);
     struct reporting *reporting = g_new(struct reporting, 1);
-    *reporting = (struct reporting){life_call_out(life), stream, life_has_stopped(life)};
+    *reporting = (struct reporting){life_call_out(life), stream, .is_last = life_has_stopped(life)};
     life->is_unreported = false;
     state_live_report(life->live.services->state, &report, on_reported, reporting);
+    return reporting;
+}
+
+void life_report(struct life *life, struct stream *stream)
+{
+    start_report(life, stream);
 }
 
 /* Running, and pausing. */
@@ -237,9 +251,9 @@ static void on_pause_failed(struct life *life, struct error err)
         life_end(life, LIVE_LOST, "save_failed", &err);
         return;
     }
-    tell_waiters(life, &err);
     /* The entry may yet take effect, and what ran meanwhile would then be lost. */
     if (*life->saving.text && is_outage) {
+        tell_waiters(life, &err);
         life_after(life, SAVE_RETRY_MS, record_pause);
         return;
     }
@@ -249,7 +263,9 @@ static void on_pause_failed(struct life *life, struct error err)
     *life->saving.text = '\0';
     life->state = LIVE_RUNNING;
     life_after(life, must_stop ? SAVE_RETRY_MS : life->expires_ms - now_ms, expire);
-    life_report(life, NULL);
+    struct reporting *reporting = start_report(life, NULL);
+    reporting->refused = g_steal_pointer(&life->waiters);
+    reporting->refusal = err;
 }
 
 static void on_pause_recorded(void *context, bool existed, const struct error *err)

@@ -82,7 +82,6 @@ static void note_failure(struct saving *saving, const struct error *err)
 {
     if (err && saving->failure.kind == 0) {
         saving->failure = *err;
-        error_record_context(&saving->failure, "save the sandbox's files");
     }
 }
 
