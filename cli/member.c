@@ -51,3 +51,19 @@ bool member_find_text(GBytes *object, const char *name, struct span *value)
     }
     return false;
 }
+
+/* A command's output is nearly all of such lines, and base64 needs none of jansson's slow care. */
+json_t *member_parse_line(struct span line)
+{
+    static const char start[] = "{\"stdout\":\"", end[] = "\"}";
+    size_t size = (size_t)(line.end - line.start);
+    if (size >= strlen(start) + strlen(end) && memcmp(line.start, start, strlen(start)) == 0) {
+        const char *base64 = line.start + strlen(start);
+        size_t length = size - strlen(start) - strlen(end);
+        if (memcmp(base64 + length, end, strlen(end)) == 0 && !memchr(base64, '"', length) &&
+            !memchr(base64, '\\', length)) {
+            return json_pack("{so}", "stdout", json_stringn_nocheck(base64, length));
+        }
+    }
+    return json_loadb(line.start, size, JSON_ALLOW_NUL, NULL);
+}

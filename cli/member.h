@@ -19,3 +19,6 @@ struct span {
  * round or refuse, such as very large numbers.
  */
 bool member_find_text(GBytes *object, const char *name, struct span *value);
+
+/* One line of JSON Lines, as a new reference; or NULL. */
+json_t *member_parse_line(struct span line);

@@ -116,8 +116,7 @@ bool box_signal(const struct box *box, int64_t number, const char *signal_name, 
 
 static bool take_line(struct span text, box_line_fn *take, void *context, struct error *err)
 {
-    json_auto_t *line =
-        json_loadb(text.start, (size_t)(text.end - text.start), JSON_ALLOW_NUL, NULL);
+    json_auto_t *line = member_parse_line(text);
     if (!json_is_object(line)) {
         return error_set(err, ERROR_SYSTEM, "the server sent a line that is not JSON");
     }

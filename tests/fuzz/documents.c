@@ -256,3 +256,12 @@ void fuzz_reply(struct cursor in)
         REQUIRE(json_equal(value, json_object_get(tree, "result")));
     }
 }
+
+/* So does its short cut through a line of a command's output. */
+void fuzz_reply_line(struct cursor in)
+{
+    const char *text = (const char *)in.next;
+    json_auto_t *quick = member_parse_line((struct span){text, text + in.left});
+    json_auto_t *tree = json_loadb(text, in.left, JSON_ALLOW_NUL, NULL);
+    REQUIRE(!tree || json_equal(quick, tree));
+}
