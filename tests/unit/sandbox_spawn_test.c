@@ -101,7 +101,7 @@ static struct watch *serve(struct box *box, const char *host, const char *answer
 {
     g_autofree char *program =
         g_strdup_printf("from socket import *\n"
-                        "server = create_server(('%s', 8000), family=%s)\n"
+                        "server = create_server(('%s', 8000), family=%s, backlog=1024)\n"
                         "print(flush=True)\n"
                         "peer = server.accept()[0]\n%s",
                         host, strchr(host, ':') ? "AF_INET6" : "AF_INET", answer);
@@ -208,6 +208,27 @@ TEST(a_connection_ends_each_way_by_itself)
     }
 }
 
+TEST(connections_are_bounded_and_init_outlives_all_of_them_stalling)
+{
+    AUTO_BOX box = live_box_new();
+    g_autofree char *noise = noise_new(512 * KIB);
+    AUTO_WATCH server = serve(box, "127.0.0.1", "import signal; signal.pause()");
+    struct watch *clients[CONNECTIONS_MAX];
+    for (size_t i = 0; i < CONNECTIONS_MAX; i++) {
+        clients[i] = connect_to(box, 8000);
+        box_await(box, &clients[i]->has_started);
+        task_write(clients[i]->task, noise, 512 * KIB);
+    }
+    struct error err;
+    assert_fails(sandbox_connect(box->sandbox, 8000, &events, NULL, &err), ERROR_OVER_QUOTA, "512");
+    AUTO_WATCH beside = spawn(box, WORDS("echo", "fine"));
+    box_await(box, &beside->is_over);
+    assert_string_equal(beside->out->str, "fine\n");
+    for (size_t i = 0; i < CONNECTIONS_MAX; i++) {
+        watch_drop(&clients[i]);
+    }
+}
+
 TEST(a_closed_port_and_a_reset_are_failures)
 {
     AUTO_BOX box = live_box_new();
@@ -232,6 +253,7 @@ int main(void)
         cmocka_unit_test(a_task_that_cannot_start_fails_alone),
         cmocka_unit_test(errands_are_bounded_and_start_while_commands_have_every_process),
         cmocka_unit_test(a_connection_ends_each_way_by_itself),
+        cmocka_unit_test(connections_are_bounded_and_init_outlives_all_of_them_stalling),
         cmocka_unit_test(a_closed_port_and_a_reset_are_failures),
     };
     return cmocka_run_group_tests(tests, rig_set_up, rig_tear_down);
