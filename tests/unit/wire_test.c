@@ -225,6 +225,12 @@ static bool recode_exec(struct cursor in, struct buffer *out, struct error *err)
     return exec_message_decode(in, &message, err) && exec_message_encode(&message, out, err);
 }
 
+static bool recode_spawn(struct cursor in, struct buffer *out, struct error *err)
+{
+    CLEANUP(spawn_message_clear) struct spawn_message message = {0};
+    return spawn_message_decode(in, &message, err) && spawn_message_encode(&message, out, err);
+}
+
 static bool recode_pack(struct cursor in, struct buffer *out, struct error *err)
 {
     struct pack_message message;
@@ -272,6 +278,10 @@ TEST(each_message_has_one_encoding_and_damage_is_refused)
                                     below(2) ? "video" : "", below(2) ? (const char **)argv : NULL};
         assert_ok(exec_message_encode(&exec, &bytes, &err));
         assert_canonical(&bytes, recode_exec);
+
+        struct spawn_message spawn = {{(uint16_t)below(65536), (uint16_t)below(65536)}, exec};
+        assert_ok(spawn_message_encode(&spawn, &bytes, &err));
+        assert_canonical(&bytes, recode_spawn);
 
         struct pack_message pack = {g_random_int(), (uint32_t)below(257), g_random_int() * GIB,
                                     below(2), false};
