@@ -60,7 +60,9 @@ static void put_facts(struct upload_feed *feed, const struct file_facts *facts)
 
 static void put_data(struct upload_feed *feed, struct cursor data)
 {
-    errand_put(feed->errand, &(struct file_frame){FILE_FRAME_DATA, .data = data});
+    if (data.left > 0) {
+        errand_put(feed->errand, &(struct file_frame){FILE_FRAME_DATA, .data = data});
+    }
 }
 
 static void put_seal(struct upload_feed *feed)
@@ -230,6 +232,8 @@ static void on_body(struct http_request *request, GBytes *bytes, const struct er
     feed->has_read_all = size < STEP_BYTES;
     if (feed->gunzip) {
         gunzip_offer(feed->gunzip, bytes, feed->has_read_all);
+    } else if (feed->convert == convert_bytes) {
+        put_data(feed, (struct cursor){data, .left = size}); /* which spares them a copy */
     } else {
         buffer_put(&feed->plain, data, size);
     }

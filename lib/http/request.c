@@ -311,7 +311,9 @@ static void start_read(struct http_request *request, struct read read)
 {
     g_assert(!request->read.callback && (!request->status || request->phase == PHASE_TUNNEL));
     request->read = read;
-    request->read.bytes = g_string_new("");
+    /* A body that has filled one read is likely to fill the next. */
+    request->read.bytes =
+        g_string_sized_new((size_t)request->received >= read.size ? read.size : 0);
     if (request_read_is_over(request)) {
         request_notify(request);
     } else {

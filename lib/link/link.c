@@ -145,7 +145,17 @@ static const char *flush(struct link *link)
         result = SSL_write_ex(link->session, buffer_bytes(unsent), buffer_size(unsent), &count);
         buffer_consume(unsent, count);
     }
-    return result > 0 ? NULL : failure_of(link, result);
+    if (result <= 0) {
+        return failure_of(link, result);
+    }
+    BIO *gathered = SSL_get_wbio(link->session);
+    if (BIO_flush(gathered) <= 0) {
+        if (!BIO_should_retry(gathered)) {
+            return g_strerror(errno);
+        }
+        event_add(link->writable, NULL);
+    }
+    return NULL;
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *link)

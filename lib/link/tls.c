@@ -7,6 +7,7 @@
 #define IDENTITY "mayfly-link-1"
 
 #define READ_AHEAD_BYTES ((size_t)256 * 1024)
+#define WRITE_BEHIND_BYTES (256L * 1024)
 
 static unsigned derive_key(SSL *session, unsigned char *key, unsigned room)
 {
@@ -48,10 +49,24 @@ SSL_CTX *link_tls_new(void)
     return tls;
 }
 
+/* A system call for each record of 16 KiB would cost more than the cipher does. */
+static bool gather_writes(SSL *session)
+{
+    BIO *buffer = BIO_new(BIO_f_buffer());
+    if (!buffer || BIO_set_write_buffer_size(buffer, WRITE_BEHIND_BYTES) != 1) {
+        return false;
+    }
+    BIO *socket = SSL_get_wbio(session);
+    BIO_up_ref(socket);
+    SSL_set0_wbio(session, BIO_push(buffer, socket));
+    return true;
+}
+
 SSL *link_tls_start(SSL_CTX *tls, int fd, const char *secret, bool dials)
 {
     SSL *session = SSL_new(tls);
-    if (!session || !SSL_set_fd(session, fd) || !SSL_set_app_data(session, secret)) {
+    if (!session || !SSL_set_fd(session, fd) || !gather_writes(session) ||
+        !SSL_set_app_data(session, secret)) {
         g_error("OpenSSL cannot start a session");
     }
     if (dials) {

@@ -9,7 +9,8 @@
 #include "lib/base/id.h"
 #include "lib/base/units.h"
 
-#define WRITE_BEHIND_BYTES (16 * MIB)
+#define WRITE_BEHIND_BYTES (8 * MIB)
+#define DIRTY_MAX_BYTES (16 * MIB)
 
 void draft_name(struct draft *draft, int folder_fd, bool replaces)
 {
@@ -49,11 +50,19 @@ void draft_clear(struct draft *draft)
     errno = saved;
 }
 
-/* Cgroup v1 does not slow a writer down, and kills one whose dirty pages fill its memory. */
-void draft_write_behind(int fd, int64_t before, int64_t now)
+/*
+ * Cgroup v1 does not slow a writer down, and kills one whose dirty pages fill its memory. This
+ * advice starts their way to the disk, and as they are still dirty it leaves them in the cache.
+ */
+void draft_write_behind(struct backlog *backlog, int fd, int64_t size, bool is_whole)
 {
-    if (before / WRITE_BEHIND_BYTES != now / WRITE_BEHIND_BYTES) {
-        posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    int64_t fresh = size - backlog->advised;
+    if (is_whole || fresh >= WRITE_BEHIND_BYTES) {
+        backlog->total += fresh;
+        if (backlog->total > DIRTY_MAX_BYTES && fresh > 0) {
+            posix_fadvise(fd, backlog->advised, fresh, POSIX_FADV_DONTNEED);
+        }
+        backlog->advised = is_whole ? 0 : size;
     }
 }
 
@@ -64,12 +73,13 @@ bool draft_pour(int from, int to)
         (fallocate(to, FALLOC_FL_KEEP_SIZE, 0, status.st_size) < 0 && errno == ENOSPC)) {
         return false;
     }
+    struct backlog backlog = {0};
     off_t done = 0;
     for (ssize_t count; (count = sendfile(to, from, &done, WRITE_BEHIND_BYTES)) != 0;) {
         if (count < 0) {
             return false;
         }
-        draft_write_behind(to, done - count, done);
+        draft_write_behind(&backlog, to, done, false);
     }
     return ftruncate(to, done) == 0;
 }

@@ -33,8 +33,14 @@ bool draft_publish(struct draft *draft, const char *name);
 /* Removes its own name, if it still has that. */
 void draft_clear(struct draft *draft);
 
+/* What one errand has written, a file at a time. All zeroes is a new one. */
+struct backlog {
+    int64_t total;
+    int64_t advised; /* of the file in hand */
+};
+
+/* To be called as `fd` grows to `size`, and once more when it is whole. */
+void draft_write_behind(struct backlog *backlog, int fd, int64_t size, bool is_whole);
+
 /* Makes `to` a copy of `from`, and sets the room aside before it changes anything. Sets errno. */
 bool draft_pour(int from, int to);
-
-/* To be called while `fd` is written, with how many bytes that have been before and are now. */
-void draft_write_behind(int fd, int64_t before, int64_t now);

@@ -1,6 +1,5 @@
 #include "sandbox/init/files/talk.h"
 
-#include <fcntl.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
@@ -43,13 +42,24 @@ bool talk_expect(struct talk *talk, enum file_frame_kind kind, struct file_frame
     return talk_take(talk, frame, err) && (frame->kind == kind || fail_as_cut(err));
 }
 
-bool talk_take_data(struct talk *talk, int fd, struct error *err)
+bool talk_take_data(struct talk *talk, void *data, size_t size, size_t *got, struct error *err)
 {
-    ssize_t count = splice(STDIN_FILENO, NULL, fd, NULL, talk->decoder.data_left, 0);
-    if (count <= 0) {
-        return count == 0 ? fail_as_cut(err) : error_from_errno(err, "write");
+    for (*got = 0; *got < size;) {
+        struct file_frame frame;
+        if (!talk_take(talk, &frame, err)) {
+            return false;
+        }
+        if (frame.kind != FILE_FRAME_DATA) {
+            return frame.kind == FILE_FRAME_SEAL || fail_as_cut(err);
+        }
+        size_t wanted = MIN(size - *got, talk->decoder.data_left), count;
+        if (!fd_read_full(STDIN_FILENO, (char *)data + *got, wanted, &count, err) ||
+            (count < wanted && !fail_as_cut(err))) {
+            return false;
+        }
+        talk->decoder.data_left -= count;
+        *got += count;
     }
-    talk->decoder.data_left -= (size_t)count;
     return true;
 }
 

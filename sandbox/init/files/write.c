@@ -5,6 +5,7 @@
 #include <sys/xattr.h>
 
 #include "lib/base/cleanup.h"
+#include "lib/base/fd.h"
 #include "lib/base/units.h"
 #include "sandbox/init/files/draft.h"
 #include "sandbox/init/files/facts.h"
@@ -56,24 +57,20 @@ static bool find_place(struct arrival *arrival, int top_fd, const char *path)
             errno == ENOENT);
 }
 
+/* Large aligned writes cost the file system less than splicing each piece as it comes. */
 static bool fill(struct talk *talk, const struct arrival *arrival, int fd, struct error *err)
 {
+    static char block[512 * KIB];
     int64_t size = 0;
-    struct file_frame frame;
-    while (talk_take(talk, &frame, err)) {
-        if (frame.kind != FILE_FRAME_DATA) {
-            return frame.kind == FILE_FRAME_SEAL ||
-                   error_set(err, ERROR_INVALID, "%.400s was cut short", arrival->path);
-        }
-        size_t due = talk->decoder.data_left;
-        if (!talk_take_data(talk, fd, err)) {
+    for (size_t got = sizeof block; got == sizeof block;) {
+        if (!talk_take_data(talk, block, sizeof block, &got, err) ||
+            !fd_write_all(fd, block, got, err)) {
             return error_wrap(err, "%s", arrival->path);
         }
-        int64_t before = size;
-        size += (int64_t)(due - talk->decoder.data_left);
-        draft_write_behind(fd, before, size);
+        size += (int64_t)got;
+        draft_write_behind(&talk->backlog, fd, size, got < sizeof block);
     }
-    return false;
+    return true;
 }
 
 static bool set_metadata(const struct arrival *arrival, int fd)
