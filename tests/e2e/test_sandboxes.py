@@ -112,7 +112,7 @@ def test_a_key_reaches_only_the_sandboxes_whose_secrets_it_may_use(api, make_san
     for key in (narrow, reader):
         key.post("/v1/sandboxes", {"secrets": ["TOKEN"]}).expect(403)
         key.post(f"{sandbox.path}/commands", {"command": "env"}).expect(403)
-        key.get(f"{sandbox.path}/files", path="/etc/hosts").expect(403)
+        key.get(f"{sandbox.path}/files?path=/etc/hosts").expect(403)
         key.post(f"{sandbox.path}/snapshots").expect(403)
         assert b"s3cret" not in key.get(sandbox.path).expect(200).body
 
