@@ -30,7 +30,7 @@ struct rewriting {
     struct tar_reader *reader;
     struct tar_writer *writer;
     GHashTable *seen; /* of struct sighting */
-    int64_t files, bytes, most_bytes, hole_bytes;
+    int64_t files, bytes, most_bytes;
     char whiteout[PATH_MAX]; /* the one that others are links to */
     int whiteout_links;      /* how many more may be */
 };
@@ -317,25 +317,22 @@ static bool take_parents(struct rewriting *rewriting, const char *path, struct e
     return true;
 }
 
-/* Holes are free, up to a bound on the time that they take. */
-static int64_t room_of(struct rewriting *rewriting, struct archive_entry *member)
+static int64_t room_of(const struct rewriting *rewriting, struct archive_entry *member)
 {
     int64_t size = archive_entry_size(member);
-    if (rewriting->change == LAYER_TO_FOLDER || archive_entry_sparse_reset(member) == 0 ||
-        size > LAYER_MAX_HOLE_BYTES - rewriting->hole_bytes) {
+    if (rewriting->change == LAYER_TO_FOLDER || archive_entry_sparse_reset(member) == 0) {
         return MIN(size, LAYER_MAX_BYTES);
     }
-    rewriting->hole_bytes += size;
     int64_t room = 0;
     for (la_int64_t length;
          archive_entry_sparse_next(member, &(la_int64_t){0}, &length) == ARCHIVE_OK;) {
-        room += length + BLOCK_BYTES;
+        room = MIN(room + MIN(length, LAYER_MAX_BYTES) + BLOCK_BYTES, LAYER_MAX_BYTES);
     }
     return room;
 }
 
 /* Also of a member that is left out, since it takes as long to read. */
-static int64_t weight_of(struct rewriting *rewriting, struct archive_entry *member)
+static int64_t weight_of(const struct rewriting *rewriting, struct archive_entry *member)
 {
     int64_t weight = room_of(rewriting, member);
     const char *name;

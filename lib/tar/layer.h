@@ -10,7 +10,6 @@
 #include "lib/tar/stream.h"
 
 #define LAYER_MAX_BYTES (64 * GIB)
-#define LAYER_MAX_HOLE_BYTES (16 * TIB)
 #define LAYER_MAX_MEMBERS 1000000
 
 enum layer_change {
@@ -22,9 +21,9 @@ enum layer_change {
 
 /*
  * Keeps files, folders, links of both kinds, FIFOs, owners, modes, times, file capabilities, ACLs,
- * `user.` attributes and, but for LAYER_TO_FOLDER, holes. Devices are left out. ERROR_TOO_LARGE
- * once the files would take more than `most_bytes` of disk, and else *bytes is about what they
- * take. May leave input unread.
+ * `user.` attributes and holes, which but for LAYER_TO_FOLDER take no room. Devices are left out.
+ * ERROR_TOO_LARGE once the files would take more than `most_bytes` of disk, and else *bytes is
+ * about what they take. May leave input unread.
  */
 bool layer_rewrite(struct byte_source source, struct byte_sink sink, enum layer_change change,
                    int64_t most_bytes, int64_t *bytes, struct error *err);

@@ -4,8 +4,10 @@
 #include <glib.h>
 #include <string.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/fd.h"
 #include "lib/base/units.h"
+#include "lib/tar/header.h"
 
 #define CHUNK_BYTES (128 * KIB)
 #define ZSTD_WINDOW_MOST_BYTES (128 * MIB) /* that libzstd accepts */
@@ -193,8 +195,10 @@ struct byte_source tar_reader_contents(struct tar_reader *reader)
 }
 
 struct tar_writer {
-    struct archive *archive;
+    struct archive *archive; /* only compresses, and gathers small writes */
     struct byte_sink sink;
+    int64_t left;         /* of the present member's bytes */
+    size_t padding;       /* which is to follow them */
     struct error failure; /* the sink's; of kind 0 for none */
     char chunk[CHUNK_BYTES];
 };
@@ -216,14 +220,16 @@ struct tar_writer *tar_writer_new(struct byte_sink sink, bool as_zstd)
     struct tar_writer *writer = g_new0(struct tar_writer, 1);
     writer->sink = sink;
     writer->archive = archive_write_new();
-    archive_write_set_format_pax(writer->archive);
-    archive_write_set_options(writer->archive, "xattrheader=SCHILY");
+    archive_write_set_format_raw(writer->archive);
     if (as_zstd) {
         archive_write_add_filter_zstd(writer->archive);
     }
     archive_write_set_bytes_per_block(writer->archive, CHUNK_BYTES);
     archive_write_set_bytes_in_last_block(writer->archive, 1);
     archive_write_open(writer->archive, writer, NULL, push, NULL);
+    CLEANUP(tar_member_drop) struct archive_entry *whole = archive_entry_new();
+    archive_entry_set_filetype(whole, AE_IFREG);
+    archive_write_header(writer->archive, whole);
     return writer;
 }
 
@@ -245,43 +251,53 @@ static bool check_written(const struct tar_writer *writer, bool is_taken, struct
     return is_taken || error_set(err, ERROR_INVALID, "%s", archive_error_string(writer->archive));
 }
 
+static bool emit(struct tar_writer *writer, const void *data, size_t size, struct error *err)
+{
+    return check_written(writer, size == 0 || archive_write_data(writer->archive, data, size) >= 0,
+                         err);
+}
+
+static bool end_member(struct tar_writer *writer, size_t empty_blocks, struct error *err)
+{
+    static const char zeros[3 * TAR_BLOCK_BYTES];
+    return writer->left == 0
+               ? emit(writer, zeros, writer->padding + empty_blocks * TAR_BLOCK_BYTES, err)
+               : error_set(err, ERROR_INVALID, "it is shorter than it was said to be");
+}
+
 bool tar_writer_begin(struct tar_writer *writer, struct archive_entry *member, struct error *err)
 {
-    return check_written(writer, archive_write_header(writer->archive, member) >= ARCHIVE_WARN,
-                         err);
+    if (!end_member(writer, 0, err)) {
+        return false;
+    }
+    g_autoptr(GString) header = g_string_new("");
+    writer->left = tar_header_write(member, header);
+    writer->padding = -(size_t)writer->left % TAR_BLOCK_BYTES;
+    return emit(writer, header->str, header->len, err);
 }
 
 bool tar_writer_put(struct tar_writer *writer, const void *data, size_t size, struct error *err)
 {
-    return check_written(writer, archive_write_data(writer->archive, data, size) >= 0, err);
+    if ((int64_t)size > writer->left) {
+        return error_set(err, ERROR_INVALID, "it is longer than it was said to be");
+    }
+    writer->left -= (int64_t)size;
+    return emit(writer, data, size, err);
 }
 
 bool tar_writer_add(struct tar_writer *writer, struct archive_entry *member,
                     struct byte_source contents, struct error *err)
 {
-    int64_t left = archive_entry_size(member);
     if (!tar_writer_begin(writer, member, err)) {
         return false;
     }
-    for (size_t got = 0; left > 0; left -= (int64_t)got) {
-        size_t wanted = (size_t)MIN(left, CHUNK_BYTES);
+    for (size_t got = 1; writer->left > 0;) {
+        if (got == 0) {
+            return end_member(writer, 0, err);
+        }
+        size_t wanted = (size_t)MIN(writer->left, CHUNK_BYTES);
         if (!contents.read(contents.context, writer->chunk, wanted, &got, err) ||
             !tar_writer_put(writer, writer->chunk, got, err)) {
-            return false;
-        }
-        if (got == 0) {
-            return error_set(err, ERROR_INVALID, "it is shorter than it was said to be");
-        }
-    }
-    return true;
-}
-
-/* libarchive wants to be given a hole's zeros, though it does not look at them. */
-static bool put_zeros(struct tar_writer *writer, int64_t count, struct error *err)
-{
-    memset(writer->chunk, 0, (size_t)MIN(count, CHUNK_BYTES));
-    for (; count > 0; count -= CHUNK_BYTES) {
-        if (!tar_writer_put(writer, writer->chunk, (size_t)MIN(count, CHUNK_BYTES), err)) {
             return false;
         }
     }
@@ -291,36 +307,27 @@ static bool put_zeros(struct tar_writer *writer, int64_t count, struct error *er
 bool tar_writer_copy(struct tar_writer *writer, struct archive_entry *member,
                      struct tar_reader *reader, struct error *err)
 {
-    int64_t size = archive_entry_size(member);
     if (!tar_writer_begin(writer, member, err)) {
         return false;
     }
-    for (int64_t done = 0; done < size;) {
+    while (writer->left > 0) {
         const void *data;
-        size_t count;
-        la_int64_t offset;
-        int status = archive_read_data_block(reader->archive, &data, &count, &offset);
-        if (status == ARCHIVE_EOF) {
-            return put_zeros(writer, size - done, err);
-        }
-        if (status != ARCHIVE_OK) {
+        size_t size;
+        if (archive_read_data_block(reader->archive, &data, &size, &(la_int64_t){0}) !=
+            ARCHIVE_OK) {
             return fail_to_read(reader, reader->archive, err);
         }
-        if (offset < done || offset > size - (int64_t)count) {
-            return error_set(err, ERROR_INVALID, "the map of its holes is out of order");
-        }
-        if (!put_zeros(writer, offset - done, err) ||
-            (count > 0 && !tar_writer_put(writer, data, count, err))) {
+        if (!tar_writer_put(writer, data, size, err)) {
             return false;
         }
-        done = offset + (int64_t)count;
     }
     return true;
 }
 
 bool tar_writer_finish(struct tar_writer *writer, struct error *err)
 {
-    return check_written(writer, archive_write_close(writer->archive) == ARCHIVE_OK, err);
+    return end_member(writer, 2, err) &&
+           check_written(writer, archive_write_close(writer->archive) == ARCHIVE_OK, err);
 }
 
 void tar_member_drop(struct archive_entry **member)

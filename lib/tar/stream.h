@@ -53,11 +53,11 @@ void tar_writer_drop(struct tar_writer **writer);
 bool tar_writer_add(struct tar_writer *writer, struct archive_entry *member,
                     struct byte_source contents, struct error *err);
 
-/* The same with the reader's present member, whose holes take no time if `member` lists them. */
+/* The same with the reader's present member, whose holes `member` must list too. */
 bool tar_writer_copy(struct tar_writer *writer, struct archive_entry *member,
                      struct tar_reader *reader, struct error *err);
 
-/* The same in steps, for a caller that is given the bytes. It must put as many as the size says. */
+/* The same in steps, for a caller that is given the bytes. Too many or too few fail. */
 bool tar_writer_begin(struct tar_writer *writer, struct archive_entry *member, struct error *err);
 bool tar_writer_put(struct tar_writer *writer, const void *data, size_t size, struct error *err);
 

@@ -60,7 +60,7 @@ def _change_one(dice: random.Random, paths: list[bytes], folders: list[bytes]) -
         lambda: os.lchown(old, dice.randrange(65536), dice.randrange(65536)),
         lambda: None if os.path.islink(old) else os.chmod(old, dice.randrange(0o10000)),
         lambda: os.utime(old, ns=(0, dice.randrange(1 << 61)), follow_symlinks=False),
-        lambda: os.setxattr(old, "user.k=%", dice.randbytes(40), follow_symlinks=False),
+        lambda: os.setxattr(old, "user.k= é%", dice.randbytes(40), follow_symlinks=False),
         lambda: os.setxattr(old, "system.posix_acl_access", _ACL, follow_symlinks=False),
     ]
     dice.choice(makes if old in _ROOTS or old == b"/job/out" else makes + alters)()
@@ -88,7 +88,7 @@ def _contents(path: bytes) -> str:
     return digest.hexdigest()
 
 
-def _describe(path: bytes, first_names: dict[tuple[int, int], bytes]) -> list[object]:
+def _describe(path: bytes) -> list[object]:
     status = os.lstat(path)
     names = sorted(os.listxattr(path, follow_symlinks=False))
     facts: list[object] = [path, oct(status.st_mode), status.st_uid, status.st_gid]
@@ -96,9 +96,8 @@ def _describe(path: bytes, first_names: dict[tuple[int, int], bytes]) -> list[ob
     if stat.S_ISLNK(status.st_mode):
         facts.append(os.readlink(path))
     elif stat.S_ISREG(status.st_mode):
-        twin = first_names.setdefault((status.st_dev, status.st_ino), path)
         is_sparse = status.st_blocks * 512 < status.st_size // 2
-        facts += [status.st_size, is_sparse, twin if status.st_nlink > 1 else 0, _contents(path)]
+        facts += [status.st_size, is_sparse, status.st_nlink, _contents(path)]
     # Every sandbox makes these three anew.
     return facts if path in (b"/tmp", b"/job", b"/job/out") else [*facts, status.st_mtime_ns]
 
@@ -107,10 +106,9 @@ def main() -> None:
     if sys.argv[1] == "change":
         _change(int(sys.argv[2]))
         return
-    first_names: dict[tuple[int, int], bytes] = {}
     for root in _ROOTS:
         for path in _walk(root):
-            print(*_describe(path, first_names))
+            print(*_describe(path))
 
 
 if __name__ == "__main__":

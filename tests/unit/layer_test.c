@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "lib/base/cleanup.h"
+#include "lib/tar/header.h"
 #include "tests/unit/expect.h"
 
 struct stream {
@@ -133,6 +134,40 @@ TEST(an_upper_layer_comes_back_the_same_from_the_store)
     }
 }
 
+/* Lengths lie around those at which a field overflows, or a record's count gains a digit. */
+TEST(libarchive_reads_what_a_header_says)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(5);
+    for (int round = 0; round < 2000; round++) {
+        g_autofree char *path = g_strdup_printf("\xE9\n=%0*d", round % 1100, round);
+        int64_t size = (int64_t)g_rand_int(random) << g_rand_int_range(random, 0, 12);
+        int64_t offset = size / 3;
+        CLEANUP(tar_member_drop) struct archive_entry *member = archive_entry_new();
+        archive_entry_copy_pathname(member, path);
+        archive_entry_set_mode(member, S_IFREG | (g_rand_int(random) & 07777));
+        archive_entry_set_uid(member, g_rand_int(random) >> round % 32);
+        archive_entry_set_mtime(member, (gint32)g_rand_int(random) * 8L, round % 3 * 7L);
+        archive_entry_set_size(member, size);
+        if (round % 2) {
+            archive_entry_sparse_add_entry(member, offset, offset);
+        }
+        g_autoptr(GString) bytes = g_string_new("");
+        assert_int_equal(tar_header_write(member, bytes), round % 2 ? offset : size);
+
+        struct error err;
+        struct archive_entry *read;
+        struct stream stream = {bytes, 0};
+        CLEANUP(tar_reader_drop)
+        struct tar_reader *reader = tar_reader_new((struct byte_source){read_stream, &stream});
+        assert_ok(tar_reader_next(reader, &read, &err));
+        assert_string_equal(archive_entry_pathname(read), path);
+        archive_entry_set_dev(read, 0);
+        archive_entry_set_ino(read, 0);
+        assert_memory_equal(archive_entry_stat(read), archive_entry_stat(member),
+                            sizeof(struct stat));
+    }
+}
+
 /* One file of zeros. */
 static GString *archive_of(const char *path, int64_t size)
 {
@@ -208,6 +243,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_upper_layer_comes_back_the_same_from_the_store),
+        cmocka_unit_test(libarchive_reads_what_a_header_says),
         cmocka_unit_test(implied_folders_and_bytes_that_are_left_out_count_against_the_limit),
         cmocka_unit_test(only_one_compression_is_undone),
         cmocka_unit_test(the_map_of_a_sparse_file_has_a_bound),
