@@ -6,7 +6,14 @@ import random
 import struct
 
 import pytest
-from e2b import CommandExitException, NotFoundException, PtySize, SandboxException, TimeoutException
+from e2b import (
+    CommandExitException,
+    NotFoundException,
+    PtySize,
+    Sandbox,
+    SandboxException,
+    TimeoutException,
+)
 
 from harness.api import Api
 from harness.waiting import wait_until
@@ -114,6 +121,18 @@ def test_a_command_ends_with_its_sandbox(e2b):
     e2b.kill()
     with pytest.raises(SandboxException, match="was killed or reached its end of life"):
         sleeper.wait()
+
+
+def test_a_command_outlives_the_dispatcher_that_started_it(e2b, fleet):
+    with fleet.another_dispatcher() as other:
+        there = Sandbox.connect(e2b.sandbox_id, api_url=other.url, sandbox_url=other.url)
+        cat = there.commands.run("cat", background=True, stdin=True, timeout=0)
+    with pytest.raises(SandboxException):
+        cat.wait()
+    joined = e2b.commands.connect(cat.pid)
+    joined.send_stdin("still here")
+    joined.close_stdin()
+    assert joined.wait().stdout == "still here"
 
 
 def test_a_quiet_stream_is_kept_alive_and_a_tag_names_its_process(e2b, envd):
