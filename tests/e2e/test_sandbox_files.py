@@ -1,6 +1,7 @@
 """Files in a live sandbox, through /v1/sandboxes."""
 
 import contextlib
+import copy
 import gzip
 import hashlib
 import http.client
@@ -8,6 +9,7 @@ import io
 import json
 import random
 import socket
+import subprocess
 import tarfile
 import urllib.parse
 
@@ -109,6 +111,10 @@ def tar_of(*members):
                 setattr(info, key, value)
             archive.addfile(info, io.BytesIO(content))
     return data.getvalue()
+
+
+def zstd(data):
+    return subprocess.run(["zstd"], input=data, capture_output=True, check=True).stdout
 
 
 def link_to(target, kind=tarfile.SYMTYPE):
@@ -267,6 +273,12 @@ def test_a_full_disk_is_told_apart_and_destroys_nothing(make_sandbox):
     assert files.write("d/g", bytes(16 * MIB))["size"] == 16 * MIB
 
 
+def test_uploads_cannot_fill_the_memory_of_init(make_sandbox):
+    files = Files(make_sandbox(limits={"memory": "32MiB"}))
+    files.put("/dev/f", b"x", user="root").error(403)
+    files.put("/dev/shm/f", bytes(20 * MIB)).error(507)
+
+
 def test_a_gzipped_body_is_unpacked_and_checked(files):
     data = random.Random(3).randbytes(MIB) + bytes(20 * MIB)
     packed, gzipped = gzip.compress(data), {"Content-Encoding": "gzip"}
@@ -369,7 +381,7 @@ def test_removal_goes_to_any_depth_and_follows_no_link(files):
     assert "root folder" in files.ask("DELETE", "files", "/tmp/..").error(400)["message"]
 
 
-@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, zstd])
 def test_a_folder_goes_in_and_comes_out(files, compress):
     large = random.Random(4).randbytes(5 * MIB)
     long_name = "/".join(["long" * 20] * 5)
@@ -492,6 +504,17 @@ def test_a_watch_ends_with_its_folder_or_its_sandbox(sandbox, files):
         sandbox.kill()
         assert [line["error"]["code"] for line in lines] == ["conflict"]
     files.get("x").error(409)
+
+
+def test_a_dispatcher_stops_cleanly_amid_transfers(fleet, files):
+    files.sh("mkdir d; truncate -s 900M big")
+    far = copy.copy(files)
+    with contextlib.ExitStack() as clients, fleet.another_dispatcher() as far.api:
+        clients.enter_context(far.begin_upload("d/f", 2 * MIB)).sendall(bytes(MIB))
+        clients.enter_context(far.watch("d"))
+        download = clients.enter_context(far.api.stream("GET", far.url("archive", "~")))
+        assert download.status == 200
+    assert "f" not in files.names("d")
 
 
 def test_files_are_served_while_the_workload_has_used_up_its_processes(make_sandbox):
