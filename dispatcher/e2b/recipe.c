@@ -45,6 +45,9 @@ static bool check_step(const void *object, struct error *err)
             return false;
         }
     }
+    if (step->type == STEP_USER) {
+        return text_rule_check(&account_rule, argument(step, 0), strlen(argument(step, 0)), err);
+    }
     if (step->type != STEP_COPY) {
         return true;
     }
@@ -174,7 +177,10 @@ static char *word_of(const char *text, bool has_variables)
     GString *word = g_string_new("\"");
     for (; *text; text++) {
         bool is_kept = has_variables && (*text == '$' || g_str_has_prefix(text, "\\$"));
-        g_string_append_printf(word, "%s%c", strchr("\"\\$", *text) && !is_kept ? "\\" : "", *text);
+        if (strchr("\"\\$", *text) && !is_kept) {
+            g_string_append_c(word, '\\');
+        }
+        g_string_append_c(word, *text);
     }
     return g_string_free(g_string_append_c(word, '"'), false);
 }

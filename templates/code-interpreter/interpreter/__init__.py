@@ -1,0 +1,1 @@
+"""Runs cells of code in lasting contexts, for `e2b-code-interpreter`."""
