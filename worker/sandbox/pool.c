@@ -19,6 +19,9 @@
 #define SPARES_MS (10 * MINUTE_MS)
 #define SPARES_MAX 16
 
+/* Replacing a live sandbox leaves the processors to the command that tends to follow at once. */
+#define FIRST_COMMAND_MS 6
+
 struct warm_stock {
     struct keeper_open order;
     size_t count;
@@ -356,8 +359,8 @@ struct keeper *pool_take(struct sandbox_pool *pool, const struct keeper_open *or
     g_queue_remove(&pool->idle, best);
     if (order->root.is_live) {
         expect_more_like(pool, order, best && !best->preparing);
-    }
-    if (best || order->root.is_live) {
+        restock_after(pool, FIRST_COMMAND_MS);
+    } else if (best) {
         restock_after(pool, 0);
     }
     return best ?: keeper_open(pool->base, pool->launcher, order, err);
