@@ -18,8 +18,10 @@ RUN python3 -m compileall -q /opt/code-interpreter
 
 USER user
 WORKDIR /home/user
-# Its list of fonts is made now, and not in each sandbox.
-RUN python3 -c "import matplotlib.font_manager"
+ENV PATH=/home/user/.local/bin:$PATH
+# The list of fonts is made now, and not in each sandbox. Python looks for what the user has
+# installed only if that folder was there when it started.
+RUN python3 -c "import matplotlib.font_manager" && mkdir -p "$(python3 -m site --user-site)"
 
 LABEL mayfly.start="cd /opt/code-interpreter && exec python3 -m interpreter.server" \
       mayfly.ready="bash -c ': </dev/tcp/127.0.0.1/49999'"

@@ -155,6 +155,17 @@ def test_variables_last_for_one_cell(box, language, code):
     assert seen == ["sandbox's\n", "it's $x\n", "sandbox's\n"]
 
 
+def test_what_a_cell_installs_can_be_imported_at_once(box):
+    cell = run(box, "!pip install -q --ignore-installed cycler\nimport cycler; cycler.__file__")
+    assert cell.text.startswith("/home/user/.local/")
+    assert "Warning" not in streams(cell)[1]
+
+
+def test_a_cell_that_forks_leaves_one_kernel(box):
+    run(box, "import os\nchild = os.fork()\nif child: os.waitpid(child, 0)")
+    assert run(box, "child > 0").text == "True"
+
+
 def test_bash_keeps_its_state_too(box):
     run(box, "declare -a list=(a b); cd /tmp; greet() { echo hi $1; }", language="bash")
     cell = box.run_code("greet ${list[1]}; pwd >&2; (exit 4)", language="bash")

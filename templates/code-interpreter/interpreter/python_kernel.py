@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -161,6 +162,7 @@ def main() -> None:
     channel = Channel(*map(int, sys.argv[1:]))
     sys.argv, sys.path[0] = [""], ""
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    warnings.filterwarnings("ignore", "You executed the system command")  # `!pip` does work.
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     shell = Shell.instance(
         config=Config(HistoryManager={"enabled": False}),
@@ -172,6 +174,7 @@ def main() -> None:
         separate_out2="",
     )
     shell.channel = channel
+    own_pid = os.getpid()
     for line in channel.cells:
         code, given = json.loads(line)
         with (
@@ -180,6 +183,8 @@ def main() -> None:
             interrupts(signal.default_int_handler),
         ):
             shell.run(code)
+        if os.getpid() != own_pid:  # The cell has forked, and there must be one kernel.
+            os._exit(0)
         channel.send(None)
 
 
