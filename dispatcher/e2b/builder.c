@@ -314,7 +314,9 @@ static void on_origin(void *context, json_t *template, const struct error *err)
 {
     struct builder *builder = context;
     g_autofree char *origin = recipe_origin(builder->recipe);
-    if (err && err->kind == ERROR_NOT_FOUND && builder->recipe->image) {
+    /* A key that is no admin's can give a snapshot any free name, that of an image too. */
+    bool is_missing = err ? err->kind == ERROR_NOT_FOUND : text_at(template, "sandbox") != NULL;
+    if (is_missing && builder->recipe->image) {
         error_record(&builder->err, ERROR_NOT_FOUND,
                      "the fleet pulls no images, so first run: mayfly template import %s "
                      "docker://%s",

@@ -165,6 +165,12 @@ def test_an_image_must_be_imported_by_the_command_that_the_error_gives(api):
     assert printed(api, "cat /home/user/who") == ["user"]
 
 
+def test_a_snapshot_cannot_pass_for_an_image(e2b):
+    e2b.create_snapshot(name="image-registry.invalid-tools-latest")
+    with pytest.raises(BuildException, match="template import"):
+        build(Template().from_image("registry.invalid/tools"))
+
+
 @pytest.mark.parametrize(
     "ready", [wait_for_port(8123), wait_for_process("python3"), wait_for_file("/tmp/up")]
 )

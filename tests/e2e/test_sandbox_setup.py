@@ -218,3 +218,20 @@ def test_a_sandbox_can_be_killed_while_it_is_set_up(api, island, tag):
         [starting] = api.get("/v1/sandboxes", state="starting").json()["sandboxes"]
         api.delete(f"/v1/sandboxes/{starting['id']}").expect(200)
         assert "killed" in create.result().error(409)["message"]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "status"), [(land.PUBLIC_V4, "ready"), (land.OTHER_V4, "error")]
+)
+def test_a_step_of_an_e2b_build_has_its_projects_network(api, tag, allowed, status):
+    key = {"X-API-KEY": api.apply_project(tag, network={"allow": [allowed]}).with_new_key().key}
+    made = api.request("POST", "/v3/templates", {"name": "cloned"}, key).expect(202).json()
+    path = f"/templates/cloned/builds/{made['buildID']}"
+    steps = [{"type": "RUN", "args": [f"git clone {HOST}/open/tools.git"]}]
+    api.request("POST", f"/v2{path}", {"fromTemplate": "base", "steps": steps}, key).expect(202)
+
+    def ending():
+        found = api.get(f"{path}/status", key).json()["status"]
+        return found != "building" and found
+
+    assert wait_until(ending, "the build to end", 120) == status
