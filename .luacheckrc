@@ -7,6 +7,6 @@ read_globals = {
     "args", "keys", "notices", "server",
     "catalog", "tallies", "outbox", "hooks", "events", "schedules", "ticks",
     "records", "attempts", "sizes", "places", "gates", "jobs",
-    "steps", "parts", "lives",
+    "steps", "parts", "lives", "builds",
 }
 files["state/lua/epilogue.lua"] = {read_globals = {"script_reply"}}

@@ -1,5 +1,4 @@
 #!lua
--- luacheck: read globals builds
 -- ARGV: project, id, the status that it must have, the new one, the lease or 0, the note or "",
 --       how many lines come before these, each line.
 -- Reply: {"ok", the note before}, or an error's code and message.

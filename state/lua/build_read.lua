@@ -1,5 +1,4 @@
 #!lua flags=no-writes
--- luacheck: read globals builds
 -- ARGV: project, id, the first line wanted, the most lines.
 -- Reply: {"ok", the status, the note, the lines}, or an error's code and message.
 local name, first, most = args.name(), args.number(), args.number()
