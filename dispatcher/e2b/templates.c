@@ -12,7 +12,9 @@ static json_t *describe_build(const struct call *call, const json_t *entry)
     const struct project_limits *project = &call->policy->limits;
     json_t *given = json_object_get(entry, "limits");
     struct limits limits = {0};
-    table_read(&limit_table, given, TYPING_STRICT, &limits, &(struct error){0});
+    if (given) {
+        table_read(&limit_table, given, TYPING_STRICT, &limits, &(struct error){0});
+    }
     limits_fill(&limits, given, &project->defaults, &project->most);
     json_t *time = tags_time_of(entry);
     return json_pack("{so ss sO so sI sI sI ss}", "buildID", tags_build_of(entry), "status",
