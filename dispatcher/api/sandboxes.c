@@ -217,10 +217,23 @@ void sandboxes_snapshot(struct call *call)
     sandbox_enter(call, read_snapshot_order);
 }
 
+/* Looking wakes no sandbox, or a key that only reads could start one. */
+static void measure(void *context, const struct live_record *record, const struct error *err)
+{
+    struct call *call = context;
+    if (err) {
+        call_fail(call, err);
+    } else if (record->state == LIVE_RUNNING) {
+        reach_ask_worker(call->services, record, json_pack("{ss}", "op", "usage"), pass_on, call);
+    } else {
+        struct error absence = live_absence(record);
+        call_fail(call, &absence);
+    }
+}
+
 void sandboxes_usage(struct call *call)
 {
-    reach_ask(call->services, call->project, call->id, json_pack("{ss}", "op", "usage"), pass_on,
-              call);
+    live_find(name_of(call), measure, call);
 }
 
 /* Listing. */
@@ -293,10 +306,10 @@ void sandboxes_list(struct call *call)
 {
     struct page *page = call_start_work(call, sizeof *page, clear_page);
     *page = (struct page){-1, json_array(), json_array(), .room = DEFAULT_PAGE};
-    int is_past = false;
+    bool is_past = false;
     struct error err;
     if (!call_choice(call, "state", live_state_names, &page->state, &err) ||
-        !call_choice(call, "past", (const char *const[]){"false", "true", NULL}, &is_past, &err) ||
+        !call_flag(call, "past", &is_past, &err) ||
         !call_number(call, "limit", 1, LARGEST_PAGE, &page->room, &err) ||
         !read_labels(call, page->labels, &err)) {
         call_fail(call, &err);

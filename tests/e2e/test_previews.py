@@ -7,6 +7,7 @@ import os
 import socket
 import time
 import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -367,6 +368,22 @@ def test_streams_end_when_their_sandbox_stops_and_its_link_outlives_a_pause(fres
     with streams_that_must_end(fresh):
         fresh.sandbox.kill()
     assert fresh.request("/").expect(502).json() == NOT_FOUND
+
+
+def test_a_visitor_who_may_enter_wakes_a_sandbox_and_nobody_who_only_looks(own_fleet, tag):
+    api = own_fleet.api
+    server = {"start": "python3 -m http.server -d /etc 8000", "ready": "curl -fs localhost:8000"}
+    api.post("/v1/templates", {"name": tag, "from": "base", **server}).expect(201)
+    sandbox = LiveSandbox(api, template=tag, wake=True)
+    preview = Preview(sandbox)
+    sandbox.call("POST", "/pause")
+    preview.bare("/passwd").expect(403)
+    api.with_new_key("read").get(f"{sandbox.path}/usage").expect(409)
+    assert sandbox.status()["state"] == "paused"
+    with ThreadPoolExecutor(4) as pool:
+        pages = pool.map(preview.request, ["/passwd"] * 4)
+        assert {page.expect(200).body[:5] for page in pages} == {b"root:"}
+    sandbox.kill()
 
 
 def test_any_dispatcher_serves_a_preview_and_ends_its_streams_when_it_stops(own_fleet, preview):
