@@ -26,6 +26,7 @@ typedef void call_refusal(struct call *call, const char *code, const struct erro
 /* A protocol that the listener speaks: mayfly's own, or one of E2B's. */
 struct dialect {
     const struct route *routes; /* ends with a row that has no method */
+    const char *header;         /* in which the caller's key or token comes */
     call_admission *admit;
     call_refusal *refuse;
 };

@@ -137,7 +137,7 @@ static void refuse(struct call *call, const char *code, const struct error *err)
                                "field", *err->field ? err->field : NULL));
 }
 
-static const struct dialect native_dialect = {routes, access_check, refuse};
+static const struct dialect native_dialect = {routes, "Authorization", access_check, refuse};
 
 /* No two of them have a path in common. */
 static const struct dialect *const dialects[] = {&native_dialect, &e2b_dialect, &envd_dialect,
@@ -254,9 +254,12 @@ void routes_handle(struct http_request *request, void *services)
 json_t *routes_describe(void)
 {
     json_t *list = json_array();
-    for (const struct route *route = routes; route->method; route++) {
-        json_array_append_new(list, json_pack("{ss ss ss}", "method", route->method, "path",
-                                              route->pattern, "scope", scope_name(route->scope)));
+    for (const struct dialect *const *each = dialects; *each; each++) {
+        for (const struct route *route = (*each)->routes; route->method; route++) {
+            json_array_append_new(list, json_pack("{ss ss ss ss}", "method", route->method, "path",
+                                                  route->pattern, "scope", scope_name(route->scope),
+                                                  "header", (*each)->header));
+        }
     }
     return list;
 }

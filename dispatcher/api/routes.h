@@ -12,7 +12,7 @@ struct route {
     enum catalog_kind kind; /* for the handlers in entries.h */
 };
 
-/* Each route's method, path and scope, as a new list. */
+/* Each route's method, path, scope and credential's header, E2B's too, as a new list. */
 json_t *routes_describe(void);
 
 /* The HTTP server's handler. `services` is a struct services. */

@@ -62,5 +62,5 @@ static const struct route envd_routes[] = {
     {0},
 };
 
-const struct dialect e2b_dialect = {control_routes, control_admit, control_refuse};
-const struct dialect envd_dialect = {envd_routes, envd_admit, envd_refuse};
+const struct dialect e2b_dialect = {control_routes, E2B_KEY_HEADER, control_admit, control_refuse};
+const struct dialect envd_dialect = {envd_routes, "X-Access-Token", envd_admit, envd_refuse};
