@@ -71,6 +71,9 @@ static void on_pull(struct http_request *request, const struct error *err, void 
     if (err) {
         call_end(release(relay));
     } else {
+        alarm_set(relay->quiet,
+                  SECOND_MS * rpc_header_number(relay->call, "Keepalive-Ping-Interval",
+                                                KEEPALIVE_SECONDS, KEEPALIVE_SECONDS));
         advance(relay);
     }
 }
@@ -95,8 +98,6 @@ static void send_unsent(struct server_stream *relay)
     g_autoptr(GBytes) chunk = g_bytes_new(buffer_bytes(&relay->unsent), size);
     buffer_clear(&relay->unsent);
     http_request_send(call->request, chunk);
-    alarm_set(relay->quiet, SECOND_MS * rpc_header_number(call, "Keepalive-Ping-Interval",
-                                                          KEEPALIVE_SECONDS, KEEPALIVE_SECONDS));
 }
 
 static void advance(void *context)
