@@ -11,6 +11,8 @@
 #include "lib/base/id.h"
 #include "schemas/job.h"
 
+#define OWN_FDS "/proc/self/fd"
+
 int landing_open_parent(int root_fd, const char *path, struct error *err)
 {
     g_autofree char *parent = g_path_get_dirname(path);
@@ -38,15 +40,36 @@ struct partial_name landing_partial_name(void)
     return name;
 }
 
+/* Where it can, the file has no name yet, so that nothing is left however this process ends. */
+static int create_file(int folder_fd, mode_t mode, struct partial_name *name)
+{
+    int fd = access(OWN_FDS, X_OK) == 0
+                 ? openat(folder_fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode)
+                 : -1;
+    if (fd >= 0) {
+        return fd;
+    }
+    *name = landing_partial_name();
+    return openat(folder_fd, name->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+}
+
+/* A link cannot replace a file, so a rename has to follow. Sets errno. */
+static bool give_partial_name(struct landing *landing)
+{
+    g_autofree char *own = g_strdup_printf(OWN_FDS "/%d", landing->fd);
+    landing->partial_name = landing_partial_name();
+    return linkat(AT_FDCWD, own, landing->folder_fd, landing->partial_name.text,
+                  AT_SYMLINK_FOLLOW) == 0;
+}
+
 struct landing *landing_start(int root_fd, const char *path, mode_t mode, struct error *err)
 {
     AUTO_CLOSE int folder_fd = landing_open_parent(root_fd, path, err);
     if (folder_fd < 0) {
         return NULL;
     }
-    struct landing landing = {.path = path, .partial_name = landing_partial_name()};
-    landing.fd = openat(folder_fd, landing.partial_name.text,
-                        O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode & ACCESSPERMS);
+    struct landing landing = {.path = path};
+    landing.fd = create_file(folder_fd, mode & ACCESSPERMS, &landing.partial_name);
     if (landing.fd < 0) {
         error_record_errno(err, "create the file");
         return NULL;
@@ -90,7 +113,8 @@ bool landing_finish(struct landing *landing, struct error *err)
     }
     g_autofree char *name = g_path_get_basename(landing->path);
     /* A network filesystem may report a full disk only at close. */
-    if (close(fd_steal(&landing->fd)) < 0 ||
+    if ((!*landing->partial_name.text && !give_partial_name(landing)) ||
+        close(fd_steal(&landing->fd)) < 0 ||
         renameat(landing->folder_fd, landing->partial_name.text, landing->folder_fd, name) < 0) {
         return error_from_errno(err, "save the file");
     }

@@ -17,7 +17,7 @@ struct landing {
     const json_t *output; /* an entry of a result's `outputs`, borrowed; or NULL */
     int64_t received_bytes;
     int folder_fd, fd;
-    struct partial_name partial_name;
+    struct partial_name partial_name; /* empty while the file has none */
     struct hasher *hasher;
     struct progress progress;
 };

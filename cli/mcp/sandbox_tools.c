@@ -265,8 +265,9 @@ const struct tool sandbox_tools[] = {
     {"snapshot_sandbox", forward, TOOL_MAY_DESTROY,
      "Stores a sandbox's files under a `name`, which create_sandbox and run_job take as "
      "`template`.",
-     TOOL_FIELDS(FIELD_SANDBOX, {FIELD_PASSED("name", snapshot_name),
-                                 .help = "Replaces a template of that name. Made up if left out."}),
+     TOOL_FIELDS(FIELD_SANDBOX,
+                 {FIELD_PASSED("name", snapshot_name),
+                  .help = "New, or that of this sandbox's earlier snapshot. Made up if left out."}),
      .route = "/snapshots"},
     {"pause_sandbox", forward, TOOL_MAY_DESTROY,
      "Stores a sandbox's files and stops it, until resume_sandbox. Its processes end.",

@@ -158,12 +158,18 @@ static bool save_file(struct byte_source source, const char *target, mode_t mode
     return landing && unpack_pour(source, landing->fd, err) && landing_finish(landing, err);
 }
 
-/* A link is neither written through, since an earlier copy may have left it, nor replaced. */
+/*
+ * A link is neither written through, since an earlier copy may have left it, nor replaced. Those
+ * that stand for a descriptor, such as /dev/stdout, are the system's own.
+ */
 static bool save_as_named(struct byte_source source, const char *target, mode_t mode,
                           struct error *err)
 {
     struct stat status;
-    if (stat(target, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode))) {
+    bool follows = g_str_has_prefix(target, "/dev/fd/") || g_str_has_prefix(target, "/dev/std") ||
+                   g_str_has_prefix(target, "/proc/");
+    if ((follows ? stat : lstat)(target, &status) == 0 &&
+        (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode))) {
         AUTO_CLOSE int fd = open(target, O_WRONLY | O_NOCTTY | O_CLOEXEC);
         return fd >= 0 ? unpack_pour(source, fd, err) : error_from_errno(err, "open %s", target);
     }

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import tarfile
 import termios
+import threading
 
 import httpx
 import pytest
@@ -129,6 +130,14 @@ def test_files_outlast_a_pause_and_start_a_snapshot(cli, create, tag):
     assert "running" in cli("sandbox", "resume", box, "20m").expect().out
     assert cli("sandbox", "snapshot", box, f"s{tag}").expect().out == f"s{tag}\n"
     assert sh(cli, create(*SMALL, "-t", f"s{tag}"), "cat ~/note").expect().out == "kept\n"
+
+
+def test_create_takes_secrets_and_makes_one_that_is_public_and_wakes(cli, api, create, tag):
+    api.set_secret(f"S{tag}", "hush")
+    box = create(*SMALL, "--secret", f"S{tag}", "--public", "--wake")
+    assert httpx.URL(cli("sandbox", "preview", box, "80").expect().out.strip()).query == b""
+    cli("sandbox", "pause", box).expect()
+    assert sh(cli, box, f"echo $S{tag}").expect().out == "hush\n"
 
 
 def test_preview_prints_a_link_that_works(cli, api, box):
@@ -486,6 +495,10 @@ def test_cp_never_writes_through_a_link_that_an_earlier_copy_left(fetch, tmp_pat
     assert "is a link" in fetch("file", Answer(body=b"evil"), "thing").expect(1).err
     fetch("file", Answer(body=b"evil"), ".").expect()
     (tmp_path / "thing").unlink()
+    (tmp_path / "thing").symlink_to("/dev/stdout")
+    assert fetch("file", Answer(body=b"evil"), "thing").expect(1).out == ""
+    assert fetch("file", Answer(body=b"asked"), "/dev/stdout").expect().out == "asked"
+    (tmp_path / "thing").unlink()
     (tmp_path / "thing").symlink_to("outside")
     fetch("folder", Answer(body=archive_of(("precious", FILE, ""))), ".").expect(1)
 
@@ -498,3 +511,21 @@ def test_a_copy_that_is_cut_off_fails_and_leaves_the_old_file(fetch, tmp_path):
     first = archive_of(("a", FILE, ""))[:1024]
     short = Answer(body=[first], headers={"Content-Length": "10240"})
     assert "cut off" in fetch("folder", short, "folder").expect(1).err
+
+
+def test_a_copy_that_is_interrupted_leaves_nothing(bare_cli, web, tmp_path):
+    has_read = threading.Event()
+
+    def trickle():
+        yield bytes(64 << 20)  # More than sockets hold.
+        has_read.set()
+        web.released.wait()
+
+    web.at(f"/v1/sandboxes/{NO_ONE}/entries", Answer(body=b'{"entry": {"mode": "0644"}}'))
+    web.at(f"/v1/sandboxes/{NO_ONE}/files", Answer(body=trickle()))
+    cli = bare_cli.at(web.url, "key")
+    with cli.start("sandbox", "cp", f"{NO_ONE}:thing", ".", preexec_fn=heed_sigint) as child:
+        assert has_read.wait(60)
+        child.send_signal(signal.SIGINT)
+        assert child.wait(60) == -signal.SIGINT
+    assert tree(tmp_path) == {}

@@ -135,6 +135,21 @@ def test_a_path_is_only_a_path(make_sandbox):
     assert sandbox.sh("cat '/tmp/--bare $HOME/file'") == "last\n"
 
 
+def test_the_command_line_orders_a_clone(api, bare_cli):
+    cli = bare_cli.at(api.url, api.key)
+    git = {
+        "": f"{HOST}/private/tools.git",
+        "-ref": "v1",
+        "-path": "in",
+        "-depth": 1,
+        "-token": "TOKEN",
+    }
+    options = [f"--git{name}={value}" for name, value in git.items()]
+    script = b"cd in; cat file; git rev-list --count HEAD"
+    shell = cli("sandbox", "shell", "--network", "internet", *options, stdin=script)
+    assert shell.expect().out == "tagged\n1\n"
+
+
 def test_a_token_reaches_git_and_nothing_else(api, make_sandbox, tag):
     stores = {"etc/gitconfig": b"[credential]\nhelper = store\n"}
     template = template_with(api, tag, layers=[api.put_blob(tar_of(stores))])
