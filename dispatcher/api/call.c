@@ -101,6 +101,16 @@ void call_read_json(struct call *call, int64_t limit, call_body_step *step)
     call_read_body(call, limit, on_json_body);
 }
 
+void call_read_optional_json(struct call *call, int64_t limit, call_body_step *step)
+{
+    if (http_request_length(call->request) == 0) {
+        json_auto_t *empty = json_object();
+        step(call, empty);
+    } else {
+        call_read_json(call, limit, step);
+    }
+}
+
 struct parsing {
     call_parser *parse;
     call_step *parsed;

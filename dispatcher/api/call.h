@@ -83,6 +83,9 @@ void call_reserve_only(struct call *call, int64_t bytes);
 /* Reads a JSON body of up to `limit` bytes, and goes on with `step` or fails the call. */
 void call_read_json(struct call *call, int64_t limit, call_body_step *step);
 
+/* The same, but no body stands for an empty object. */
+void call_read_optional_json(struct call *call, int64_t limit, call_body_step *step);
+
 /* Runs on a thread, and leaves what it makes in call->work. */
 typedef bool call_parser(struct call *call, json_t *document, struct error *err);
 

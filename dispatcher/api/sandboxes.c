@@ -82,20 +82,9 @@ static void on_order(struct call *call, json_t *body)
     }
 }
 
-/* Every field of these bodies has a default, so there need not be one. */
-static void read_body(struct call *call, int64_t limit, call_body_step *step)
-{
-    if (http_request_length(call->request) == 0) {
-        json_auto_t *empty = json_object();
-        step(call, empty);
-    } else {
-        call_read_json(call, limit, step);
-    }
-}
-
 void sandboxes_create(struct call *call)
 {
-    read_body(call, LIVE_ORDER_MAX_BYTES, on_order);
+    call_read_optional_json(call, LIVE_ORDER_MAX_BYTES, on_order);
 }
 
 void sandboxes_show(struct call *call)
@@ -153,7 +142,7 @@ static void on_extension(struct call *call, json_t *body)
 
 void sandboxes_extend(struct call *call)
 {
-    read_body(call, SMALL_BODY_BYTES, on_extension);
+    call_read_optional_json(call, SMALL_BODY_BYTES, on_extension);
 }
 
 static void on_resumption(struct call *call, json_t *body)
@@ -166,7 +155,7 @@ static void on_resumption(struct call *call, json_t *body)
 
 void sandboxes_resume(struct call *call)
 {
-    read_body(call, SMALL_BODY_BYTES, on_resumption);
+    call_read_optional_json(call, SMALL_BODY_BYTES, on_resumption);
 }
 
 static void on_network(struct call *call, json_t *body)
@@ -180,7 +169,7 @@ static void on_network(struct call *call, json_t *body)
 
 static void read_network(struct call *call)
 {
-    read_body(call, SMALL_BODY_BYTES, on_network);
+    call_read_optional_json(call, SMALL_BODY_BYTES, on_network);
 }
 
 void sandboxes_set_network(struct call *call)
@@ -209,7 +198,7 @@ static void on_snapshot_order(struct call *call, json_t *body)
 
 static void read_snapshot_order(struct call *call)
 {
-    read_body(call, SMALL_BODY_BYTES, on_snapshot_order);
+    call_read_optional_json(call, SMALL_BODY_BYTES, on_snapshot_order);
 }
 
 void sandboxes_snapshot(struct call *call)

@@ -119,10 +119,7 @@ void visit_start(struct call *call, const struct table *table, call_step *step)
     *visit = (struct visit){.table = table, .step = step};
     if (call->route->scope == SCOPE_READ) {
         live_find(e2b_name(call), on_record, call);
-    } else if (http_request_length(call->request) == 0) {
-        json_auto_t *nothing = json_object();
-        on_request(call, nothing);
     } else {
-        call_read_json(call, LIVE_ORDER_MAX_BYTES, on_request);
+        call_read_optional_json(call, LIVE_ORDER_MAX_BYTES, on_request);
     }
 }
