@@ -30,7 +30,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/*_te
 .PHONY: programs probe unit-tests language-flags
 .SECONDARY:
 
-programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init mayfly-gateway)
+programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init mayfly-gateway mayfly-guest)
 probe: $(OUT)/probe
 unit-tests: $(UNIT_TESTS)
 
@@ -42,7 +42,7 @@ $(OUT)/obj/%.o: %.c build.mk
 	@echo "  CC    $<"
 	@$(COMPILE) $(FLAVOUR) -c $< -o $@
 
-# init and the gateway run in roots that have no libraries, so they are static, which rules out ASan.
+# These programs run in roots that have no libraries, so they are static, which rules out ASan.
 $(OUT)/obj/static/%.o: %.c build.mk
 	@mkdir -p $(@D)
 	@echo "  CC    $< (static)"
@@ -70,10 +70,13 @@ $(OUT)/bin/mayfly-launcher: $(call objects,sandbox/launcher lib/net/netlink.c $(
 
 $(OUT)/bin/mayfly-init: $(call static_objects,sandbox/init $(SMALL))
 $(OUT)/bin/mayfly-gateway: $(call static_objects,sandbox/gateway lib/net $(SMALL))
-$(OUT)/bin/mayfly-init $(OUT)/bin/mayfly-gateway:
+$(OUT)/bin/mayfly-guest: STATIC_LIBS := $(shell pkg-config --static --libs libseccomp)
+$(OUT)/bin/mayfly-guest: $(filter-out %/launcher/main.o, \
+	$(call static_objects,sandbox/guest sandbox/launcher lib/net/netlink.c $(SMALL)))
+$(OUT)/bin/mayfly-init $(OUT)/bin/mayfly-gateway $(OUT)/bin/mayfly-guest:
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(LINK) -static-pie -Wl,--gc-sections $^ -o $@
+	@$(LINK) -static-pie -Wl,--gc-sections $^ $(STATIC_LIBS) -o $@
 
 $(OUT)/probe: $(patsubst %.c,$(OUT)/obj/static/%.o,$(call sources,tests/probe))
 	@echo "  LINK  $@"

@@ -21,7 +21,7 @@ static bool good(struct error *finding, const char *words)
     return true;
 }
 
-static bool examine_on_host(struct daemon *daemon,
+static bool examine_on_host(struct daemon *daemon, enum runtime runtime,
                             bool (*examine)(struct launcher *launcher, struct error *finding),
                             struct error *finding)
 {
@@ -32,6 +32,7 @@ static bool examine_on_host(struct daemon *daemon,
     }
     struct worker_settings settings = daemon->settings.worker;
     settings.data = folder;
+    settings.runtimes = RUNTIME_BIT(runtime);
     bool is_good =
         host_open(&daemon->host, &settings, finding) && examine(daemon->host.launcher, finding);
     host_close(&daemon->host);
@@ -49,7 +50,25 @@ static bool name_cgroups(struct launcher *launcher, struct error *finding)
 
 static bool examine_sandbox(struct daemon *daemon, struct error *finding)
 {
-    return examine_on_host(daemon, name_cgroups, finding);
+    return examine_on_host(daemon, RUNTIME_NAMESPACE, name_cgroups, finding);
+}
+
+/* Opening the host launches it. */
+static bool examine_runtime(struct daemon *daemon, enum runtime runtime, const char *words,
+                            struct error *finding)
+{
+    if (!(daemon->settings.worker.runtimes & RUNTIME_BIT(runtime))) {
+        return good(finding, "not in worker.runtimes");
+    }
+    return examine_on_host(daemon, runtime, name_cgroups, finding) && good(finding, words);
+}
+
+static bool examine_microvm(struct daemon *daemon, struct error *finding)
+{
+    bool emulates = daemon->settings.worker.microvm.accelerator == ACCELERATOR_EMULATION;
+    return examine_runtime(
+        daemon, RUNTIME_MICROVM,
+        emulates ? "a guest ran a command, emulated" : "a guest ran a command, with KVM", finding);
 }
 
 /* In an empty network namespace, where the trial can disturb nothing. */
@@ -62,7 +81,7 @@ static bool examine_network(struct daemon *daemon, struct error *finding)
     if (hosts < 0 || unshare(CLONE_NEWNET) < 0) {
         return error_from_errno(finding, "make a network namespace");
     }
-    bool is_good = examine_on_host(daemon, sandbox_check_network, finding) &&
+    bool is_good = examine_on_host(daemon, RUNTIME_NAMESPACE, sandbox_check_network, finding) &&
                    good(finding, "a sandbox reached its gateway");
     return (setns(hosts, CLONE_NEWNET) == 0 ||
             error_from_errno(finding, "return to the host's network")) &&
@@ -134,9 +153,10 @@ static const struct examination {
     const char *name;
     bool (*examine)(struct daemon *daemon, struct error *finding);
 } examinations[] = {
-    {"sandbox", examine_sandbox}, {"network", examine_network}, {"mmdebstrap", examine_mmdebstrap},
-    {"redis", examine_redis},     {"kafka", examine_kafka},     {"s3", examine_s3},
-    {"api", examine_api},
+    {"sandbox", examine_sandbox}, {"network", examine_network},
+    {"microvm", examine_microvm}, {"mmdebstrap", examine_mmdebstrap},
+    {"redis", examine_redis},     {"kafka", examine_kafka},
+    {"s3", examine_s3},           {"api", examine_api},
 };
 
 int command_doctor(int argc, char **argv)

@@ -215,3 +215,11 @@ worker:
 
     # The port there. By default, any that is free.
     #port:
+
+  # The runtime microvm.
+  microvm:
+    # The kernel and initramfs that scripts/make-guest has made.
+    #guest: "/var/lib/mayfly/guest"
+
+    # Emulation needs no KVM, but is many times slower and a weaker wall.
+    #accelerator: "kvm"

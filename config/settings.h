@@ -55,6 +55,16 @@ struct live_settings {
     int64_t port;
 };
 
+enum accelerator {
+    ACCELERATOR_KVM,
+    ACCELERATOR_EMULATION,
+};
+
+struct microvm_settings {
+    const char *guest;
+    enum accelerator accelerator;
+};
+
 struct worker_settings {
     const char *data;
     const char *user;
@@ -69,6 +79,7 @@ struct worker_settings {
     int64_t ready_jobs;
     const char *base_tar;
     struct live_settings live;
+    struct microvm_settings microvm;
 };
 
 struct settings {

@@ -147,6 +147,18 @@ static const struct field live_fields[] = {
 };
 static const struct table live_table = {live_fields, sizeof(struct live_settings), NULL};
 
+static const char *const accelerator_names[] = {
+    [ACCELERATOR_KVM] = "kvm", [ACCELERATOR_EMULATION] = "emulation", NULL};
+
+static const struct field microvm_fields[] = {
+    {FIELD(text, microvm_settings, guest), .fallback_text = "/var/lib/mayfly/guest",
+     .help = "The kernel and initramfs that scripts/make-guest has made."},
+    {FIELD(choice, microvm_settings, accelerator), .choices = accelerator_names,
+     .help = "Emulation needs no KVM, but is many times slower and a weaker wall."},
+    {0},
+};
+static const struct table microvm_table = {microvm_fields, sizeof(struct microvm_settings), NULL};
+
 static bool runtimes_read(const struct field *field, json_t *value, enum typing typing, void *slot,
                           struct error *err)
 {
@@ -225,6 +237,8 @@ static const struct field worker_fields[] = {
     {FIELD(text, worker_settings, base_tar),
      .help = "A .tar.zst to use if the fleet has no base template. Made there if it is missing."},
     {FIELD(object, worker_settings, live), .table = &live_table, .help = "Live sandboxes."},
+    {FIELD(object, worker_settings, microvm), .table = &microvm_table,
+     .help = "The runtime microvm."},
     {0},
 };
 static const struct table worker_table = {worker_fields, sizeof(struct worker_settings), NULL};

@@ -46,6 +46,26 @@ static bool measure(struct host *host, const struct worker_settings *settings, s
     return true;
 }
 
+static struct launcher *start_launcher(const struct worker_settings *settings, struct error *err)
+{
+    struct launcher_settings its = {.runtimes = (uint32_t)settings->runtimes,
+                                    .emulates =
+                                        settings->microvm.accelerator == ACCELERATOR_EMULATION};
+    g_autofree char *guest = g_canonicalize_filename(settings->microvm.guest, NULL);
+    g_strlcpy(its.guest_folder, guest, sizeof its.guest_folder);
+    return launcher_start(settings->data, &its, err);
+}
+
+/* The first is what every helper sandbox is, whether or not jobs may have it. */
+static bool check_runtimes(struct launcher *launcher, int64_t runtimes, struct error *err)
+{
+    bool works = sandbox_check_host(launcher, err);
+    for (enum runtime runtime = RUNTIME_GVISOR; works && runtime <= RUNTIME_MICROVM; runtime++) {
+        works = !(runtimes & RUNTIME_BIT(runtime)) || sandbox_check_runtime(launcher, runtime, err);
+    }
+    return works;
+}
+
 bool host_require_root(struct error *err)
 {
     return geteuid() == 0 ||
@@ -61,8 +81,8 @@ bool host_open(struct host *host, const struct worker_settings *settings, struct
     if (g_mkdir_with_parents(settings->data, 0755) != 0) {
         return error_from_errno(err, "make %s", settings->data);
     }
-    host->launcher = launcher_start(settings->data, err);
-    if (!host->launcher || !sandbox_check_host(host->launcher, err)) {
+    host->launcher = start_launcher(settings, err);
+    if (!host->launcher || !check_runtimes(host->launcher, settings->runtimes, err)) {
         return false;
     }
     host->supplier = base_supplier_start(settings, err);

@@ -25,6 +25,7 @@ enum gateway_descriptor {
     GATEWAY_WORKER_FD = 3,
     GATEWAY_TUN_FD,
     GATEWAY_LISTENER_FD, /* in the sandbox's network namespace, at LINK_IPV4 */
+    GATEWAY_JOB_FD,      /* the job's link: that same TUN device, or a socket to a guest's */
     GATEWAY_FD_LIMIT,
 };
 

@@ -16,6 +16,16 @@ int64_t disk_size_class(int64_t disk_bytes)
     return class;
 }
 
+/* A guest's memory and processors are fixed when it boots. */
+bool keeper_limits_suit(enum runtime runtime, const struct keeper_limits *one,
+                        const struct keeper_limits *other)
+{
+    return disk_size_class(one->disk_bytes) == disk_size_class(other->disk_bytes) &&
+           (runtime != RUNTIME_MICROVM ||
+            (one->memory_bytes == other->memory_bytes &&
+             (one->cpu_millis + 999) / 1000 == (other->cpu_millis + 999) / 1000));
+}
+
 bool keeper_limits_equal(const struct keeper_limits *one, const struct keeper_limits *other)
 {
     return memcmp(one, other, sizeof *one) == 0;
@@ -45,6 +55,9 @@ bool keeper_root_check(const struct keeper_root *root, struct error *err)
     if (!fits || root->snapshot_depth > count || root->mount_count > MOUNTS_MAX) {
         return error_set(err, ERROR_INVALID, "a root needs 1 to %d layers, and %d mounts at most",
                          LAYERS_MAX, MOUNTS_MAX);
+    }
+    if (root->runtime != RUNTIME_NAMESPACE && root->kind != ROOT_LAYERS) {
+        return error_set(err, ERROR_INVALID, "a helper's runtime is always `namespace`");
     }
     if ((root->is_live || root->allows_set_id) && (root->has_lanes || root->kind != ROOT_LAYERS)) {
         return error_set(err, ERROR_INVALID, "a sandbox with sudo has layers, and no lanes");

@@ -7,9 +7,11 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdint.h>
 
 #include "lib/base/error.h"
+#include "lib/base/runtime.h"
 
 #define LAUNCHER_VERSION 1
 
@@ -34,6 +36,13 @@
 /* A job sees its root's first mount at MOUNTS_FOLDER/0, and so on. */
 #define MOUNTS_FOLDER "/.inputs"
 
+/* The worker's first message. */
+struct launcher_settings {
+    uint32_t runtimes; /* a set of RUNTIME_BIT() */
+    uint32_t emulates; /* microVMs run without KVM */
+    char guest_folder[PATH_MAX];
+};
+
 /* The launcher's only message. */
 struct launcher_greeting {
     uint32_t version;
@@ -55,11 +64,13 @@ enum root_kind {
     ROOT_EVICT,      /* no sandbox: the keeper removes the one layer named, and hangs up */
     ROOT_EXPORT,     /* what KEEPER_EXPORT turns a job's into: the host's /usr, and its changes */
     ROOT_SEED,       /* the same, and those can be written */
+    ROOT_BARE,       /* around a runtime's program: the host's /usr, and nothing to write to */
 };
 
 /* Unused bytes are zero, so that two can be compared with memcmp(). */
 struct keeper_root {
     uint32_t kind;
+    uint32_t runtime; /* only ROOT_LAYERS may have another than RUNTIME_NAMESPACE */
     uint32_t has_network;
     uint32_t has_lanes;     /* so init may mount: see sandbox/init/privilege.h */
     uint32_t is_live;       /* so init has room for many tasks, and the keeper may have deputies */
@@ -91,7 +102,7 @@ struct keeper_open {
 };
 
 enum keeper_request_type {
-    KEEPER_ARM = 1, /* set the deadline, and these limits, whose disk stays in its size class */
+    KEEPER_ARM = 1, /* set the deadline, and these limits, which must suit it */
     KEEPER_RENEW,   /* move the deadline */
     KEEPER_MEASURE,
     KEEPER_RECYCLE, /* destroy the sandbox; from the deadline on, make another like it */
@@ -125,6 +136,7 @@ enum keeper_reply_type {
     KEEPER_OUT_OF_MEMORY,
     KEEPER_EXPIRED, /* the deadline has passed, and the sandbox is killed */
     KEEPER_FAILED,  /* the keeper's last words */
+    KEEPER_BOOTED,  /* only from a guest: see guest.h */
 };
 
 struct keeper_usage {
@@ -143,6 +155,10 @@ struct keeper_reply {
 
 /* The power of two that a volume is made for. It can be trimmed to any limit in its class. */
 int64_t disk_size_class(int64_t disk_bytes);
+
+/* Whether a sandbox that was made for the one can be given the other. */
+bool keeper_limits_suit(enum runtime runtime, const struct keeper_limits *one,
+                        const struct keeper_limits *other);
 
 bool keeper_limits_equal(const struct keeper_limits *one, const struct keeper_limits *other);
 bool layer_digest_is_valid(const char *digest);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <sys/types.h>
 
 #include "lib/base/error.h"
 
@@ -16,3 +17,7 @@ bool packet_send(int socket, const void *data, size_t size, int fd, struct error
  * NULL a descriptor is dropped. err->errnum is EPIPE if the peer has gone.
  */
 bool packet_receive(int socket, void *data, size_t size, int *fd, struct error *err);
+
+/* As write() and read(), for messages of any size. With no `fd` to send, it need be no socket. */
+ssize_t packet_write(int socket, const void *data, size_t size, int fd);
+ssize_t packet_read(int socket, void *data, size_t size, int *fd);

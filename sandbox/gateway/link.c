@@ -8,21 +8,22 @@
 
 #include "lib/base/cleanup.h"
 
-bool link_receive(struct link_frame *frame, struct ip_packet *packet)
+bool link_receive(int fd, struct link_frame *frame, struct ip_packet *packet)
 {
-    for (ssize_t size; (size = read(GATEWAY_TUN_FD, frame, sizeof *frame)) > 0;) {
-        if (ip_parse(frame->bytes, (size_t)size - sizeof frame->offload, packet)) {
+    for (ssize_t size; (size = read(fd, frame, sizeof *frame)) > 0;) {
+        if ((size_t)size > sizeof frame->offload &&
+            ip_parse(frame->bytes, (size_t)size - sizeof frame->offload, packet)) {
             return true;
         }
     }
     return false;
 }
 
-static void write_frame(struct virtio_net_hdr offload, void *head, size_t head_size, void *rest,
-                        size_t rest_size)
+static void write_frame(int fd, struct virtio_net_hdr offload, void *head, size_t head_size,
+                        void *rest, size_t rest_size)
 {
     struct iovec parts[] = {{&offload, sizeof offload}, {head, head_size}, {rest, rest_size}};
-    ssize_t ignored = writev(GATEWAY_TUN_FD, parts, 3);
+    ssize_t ignored = writev(fd, parts, 3);
     (void)ignored;
 }
 
@@ -38,7 +39,10 @@ void link_send(const struct ip_packet *packet)
         .csum_offset = packet->protocol == IPPROTO_TCP ? offsetof(struct tcphdr, th_sum)
                                                        : offsetof(struct udphdr, uh_sum),
     };
-    write_frame(offload, header, size, packet->segment, packet->size);
+    /* What comes from the mirror is for the listener, which is never in a guest. */
+    struct endpoint mirror = link_endpoint(LINK_MIRROR, packet->source.port);
+    write_frame(endpoint_equal(&packet->source, &mirror) ? GATEWAY_TUN_FD : GATEWAY_JOB_FD, offload,
+                header, size, packet->segment, packet->size);
 }
 
 void link_send_error(const struct ip_packet *packet, int errnum)
@@ -48,7 +52,7 @@ void link_send_error(const struct ip_packet *packet, int errnum)
                                 : errnum == EHOSTUNREACH ? IP_NO_HOST
                                                          : IP_NO_ROUTE;
     size_t size = ip_frame_error(packet, obstacle, error);
-    write_frame((struct virtio_net_hdr){0}, error, size, NULL, 0);
+    write_frame(GATEWAY_JOB_FD, (struct virtio_net_hdr){0}, error, size, NULL, 0);
 }
 
 struct endpoint link_endpoint(const char *address, uint16_t port)

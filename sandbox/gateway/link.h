@@ -11,8 +11,8 @@ struct link_frame {
     uint8_t bytes[IP_PACKET_MAX];
 };
 
-/* The sandbox's next TCP or UDP packet, in `frame`. False if it has sent no more. */
-bool link_receive(struct link_frame *frame, struct ip_packet *packet);
+/* The next TCP or UDP packet from `fd`, in `frame`. False if it has no more. */
+bool link_receive(int fd, struct link_frame *frame, struct ip_packet *packet);
 
 /* What cannot be delivered is dropped, as on any link. */
 void link_send(const struct ip_packet *packet);

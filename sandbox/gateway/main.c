@@ -1,7 +1,8 @@
 /*
  * mayfly-gateway: one sandbox's only way out. It reads the packets that the sandbox sends, and
  * makes ordinary sockets on the host for those that its policy allows. Its keeper has left it no
- * privilege, no files and few system calls, in the cgroup of the job.
+ * privilege, no files and few system calls, in the cgroup of the job. With any word, the job is
+ * in a guest, whose link is not the listener's.
  */
 #include <poll.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@
 
 struct gateway {
     struct loop loop;
-    struct watch worker, link;
+    struct watch worker, link, guest;
     struct resolver *resolver;
     struct tcp *tcp;
     struct udp *udp;
@@ -35,12 +36,14 @@ static void review(struct gateway *gateway, bool has_new_policy)
 
 static void on_link(void *context, struct watch *watch, uint32_t events)
 {
-    (void)watch;
-    (void)events;
+    if (events & EPOLLHUP) {
+        _exit(EXIT_FAILURE);
+    }
     struct gateway *gateway = context;
     struct link_frame frame;
     struct ip_packet packet;
-    for (int count = 0; count < PACKETS_AT_ONCE && link_receive(&frame, &packet); count++) {
+    for (int count = 0; count < PACKETS_AT_ONCE && link_receive(watch->fd, &frame, &packet);
+         count++) {
         if (packet.protocol == IPPROTO_TCP) {
             tcp_receive(gateway->tcp, &packet);
         } else if (resolver_is_at(gateway->resolver, &packet.target)) {
@@ -71,9 +74,9 @@ static void on_worker(void *context, struct watch *watch, uint32_t events)
 
 static void report_once_settled(struct gateway *gateway)
 {
-    struct pollfd link = {.fd = GATEWAY_TUN_FD, .events = POLLIN};
+    struct pollfd links[] = {{GATEWAY_TUN_FD, POLLIN, 0}, {GATEWAY_JOB_FD, POLLIN, 0}};
     if (gateway->settled_ms == NEVER || (!loop_is_due(&gateway->loop, gateway->settled_ms) &&
-                                         (poll(&link, 1, 0) > 0 || tcp_is_sending(gateway->tcp)))) {
+                                         (poll(links, 2, 0) > 0 || tcp_is_sending(gateway->tcp)))) {
         return;
     }
     struct gateway_report *report = &gateway->policy.report;
@@ -87,26 +90,29 @@ static void report_once_settled(struct gateway *gateway)
     gateway->settled_ms = NEVER;
 }
 
-static bool start(struct gateway *gateway)
+static bool start(struct gateway *gateway, bool has_guest)
 {
     struct loop *loop = &gateway->loop;
     *loop = (struct loop){.epoll_fd = epoll_create1(0), .due_ms = NEVER};
     gateway->worker = (struct watch){GATEWAY_WORKER_FD, on_worker, gateway};
     gateway->link = (struct watch){GATEWAY_TUN_FD, on_link, gateway};
+    gateway->guest = (struct watch){GATEWAY_JOB_FD, on_link, gateway};
     gateway->settled_ms = NEVER;
     gateway->resolver = resolver_new(loop, &gateway->policy);
     gateway->tcp = tcp_new(loop, &gateway->policy, gateway->resolver);
     gateway->udp = udp_new(loop, &gateway->policy);
     return gateway->resolver && gateway->tcp && gateway->udp &&
            policy_init(&gateway->policy, &(struct error){0}) &&
-           loop_add(loop, &gateway->worker, EPOLLIN) && loop_add(loop, &gateway->link, EPOLLIN);
+           loop_add(loop, &gateway->worker, EPOLLIN) && loop_add(loop, &gateway->link, EPOLLIN) &&
+           (!has_guest || loop_add(loop, &gateway->guest, EPOLLIN));
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    (void)argv;
     /* Its tables take memory only as they fill. */
     static struct gateway gateway;
-    if (!start(&gateway)) {
+    if (!start(&gateway, argc > 1)) {
         fputs("mayfly-gateway is a sandbox's network, and only mayfly starts it\n", stderr);
         return 2;
     }

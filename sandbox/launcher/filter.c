@@ -60,12 +60,12 @@ static const struct rule {
     /* They would flush the host's disks. The job's own dies with it, so it is told they worked. */
     {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(sync)},
     {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(syncfs)},
-    /* Init answers these with the job's limits: see oracle.h. */
-    {.action = SCMP_ACT_NOTIFY, .syscall = SCMP_SYS(sched_getaffinity)},
-    {.action = SCMP_ACT_NOTIFY, .syscall = SCMP_SYS(sysinfo)},
     /* Every job is told of core 0, so those that pin their threads would all queue on it. */
     {.action = SCMP_ACT_ERRNO(0), .syscall = SCMP_SYS(sched_setaffinity)},
 };
+
+/* Init answers these with the job's limits: see oracle.h. With no init, they are allowed. */
+static const int questions[] = {SCMP_SYS(sched_getaffinity), SCMP_SYS(sysinfo)};
 
 /* Every child of init takes these back with a filter of its own: see sandbox/init/privilege.c. */
 static const struct rule lane_rules[] = {
@@ -170,25 +170,32 @@ static int add_rules(scmp_filter_ctx context, const struct rule *first, size_t c
     return result;
 }
 
-static int export_rules(int fd, bool is_for_lanes)
+static int export_rules(int fd, enum filter_use use)
 {
     /* ENOSYS is what makes a library fall back, from clone3 to clone for one. */
     scmp_filter_ctx context = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int result = context ? seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
                          : -ENOMEM;
     result = result ?: add_rules(context, rules, ARRAY_LENGTH(rules));
-    result = result ?: add_rules(context, lane_rules, is_for_lanes ? ARRAY_LENGTH(lane_rules) : 0);
+    uint32_t answer = use == FILTER_FOR_PROGRAM ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY;
+    for (size_t i = 0; i < ARRAY_LENGTH(questions); i++) {
+        result = result ?: seccomp_rule_add(context, answer, questions[i], 0);
+    }
+    result = result
+                 ?: add_rules(context, lane_rules,
+                              use == FILTER_FOR_LANES ? ARRAY_LENGTH(lane_rules) : 0);
     result = result ?: seccomp_export_bpf(context, fd);
     seccomp_release(context);
     return result;
 }
 
-bool filter_compile(struct filter *filter, bool is_for_lanes, struct error *err)
+bool filter_compile(struct filter *filter, enum filter_use use, struct error *err)
 {
     filter->length = 0;
+    filter->asks = use != FILTER_FOR_PROGRAM;
     emit_shortcuts(filter);
     AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
-    if (fd < 0 || (errno = -export_rules(fd, is_for_lanes)) != 0) {
+    if (fd < 0 || (errno = -export_rules(fd, use)) != 0) {
         return error_from_errno(err, "compile the seccomp filter");
     }
     size_t room = (size_t)(FILTER_LENGTH_MAX - filter->length) * sizeof filter->code[0];
@@ -203,13 +210,17 @@ bool filter_compile(struct filter *filter, bool is_for_lanes, struct error *err)
 bool filter_load(const struct filter *filter, struct error *err)
 {
     struct sock_fprog program = {filter->length, (struct sock_filter *)filter->code};
+    if (!filter->asks) {
+        return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0 ||
+               error_from_errno(err, "load the seccomp filter");
+    }
     unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-    AUTO_CLOSE int questions = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
-    if (questions < 0) {
+    AUTO_CLOSE int listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    if (listener < 0) {
         return error_from_errno(
             err, "load the seccomp filter%s",
             errno == EBUSY ? " (run mayfly where nothing intercepts system calls)" : "");
     }
-    return dup2(questions, INHERITED_QUESTIONS_FD) >= 0 ||
+    return dup2(listener, INHERITED_QUESTIONS_FD) >= 0 ||
            error_from_errno(err, "give init the filter's questions");
 }

@@ -8,15 +8,21 @@
 #define FILTER_LENGTH_MAX 512
 
 struct filter {
+    bool asks; /* some calls are left to init to answer */
     unsigned short length;
     struct sock_filter code[FILTER_LENGTH_MAX];
 };
 
-/* One that is for lanes also lets init make their namespaces and mounts. */
-bool filter_compile(struct filter *filter, bool is_for_lanes, struct error *err);
+enum filter_use {
+    FILTER_FOR_JOB,
+    FILTER_FOR_LANES,   /* also lets init make their namespaces and mounts */
+    FILTER_FOR_PROGRAM, /* as a job's, but it asks no questions */
+};
+
+bool filter_compile(struct filter *filter, enum filter_use use, struct error *err);
 
 /*
  * Needs CAP_SYS_ADMIN or no_new_privs, and holds for every descendant. From here on, somebody must
- * answer at INHERITED_QUESTIONS_FD.
+ * answer at INHERITED_QUESTIONS_FD, if it asks any.
  */
 bool filter_load(const struct filter *filter, struct error *err);

@@ -88,7 +88,7 @@ static bool make_in_sandbox(pid_t init, bool (*make)(int *fd, struct error *err)
            is_made;
 }
 
-/* As in spawn.c, none that is still needed is overwritten: see keeper_reserve_descriptors(). */
+/* As in spawn.c, none that is still needed is overwritten: see host_prepare(). */
 static bool hand_over_descriptors(const int *fds, struct error *err)
 {
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -116,27 +116,33 @@ static bool confine(const struct gateway *gateway, const struct slot *slot, stru
 
 /* Returns only if it fails. The cgroup comes first, so that the listener's memory is the job's. */
 static void become_gateway(const struct gateway *gateway, const struct blueprint *blueprint,
-                           pid_t init, int worker_fd, struct error *err)
+                           pid_t init, int worker_fd, int guest_fd, struct error *err)
 {
-    int fds[GATEWAY_FD_LIMIT] = {
-        [GATEWAY_WORKER_FD] = worker_fd, [GATEWAY_TUN_FD] = gateway->tun_fd};
+    int fds[GATEWAY_FD_LIMIT] = {[GATEWAY_WORKER_FD] = worker_fd,
+                                 [GATEWAY_TUN_FD] = gateway->tun_fd,
+                                 [GATEWAY_JOB_FD] = guest_fd >= 0 ? guest_fd : gateway->tun_fd};
     AUTO_CLOSE int program = open(HOME_GATEWAY, O_PATH | O_CLOEXEC);
     if (!cgroup_join(blueprint->cgroup, LEAF_WORK, err) ||
         !make_in_sandbox(init, link_listen, &fds[GATEWAY_LISTENER_FD], err) ||
         !hand_over_descriptors(fds, err) || !confine(gateway, blueprint->slot, err)) {
         return;
     }
-    execveat(program, "", (char *[]){"mayfly-gateway", NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
+    char *const argv[] = {"mayfly-gateway", guest_fd >= 0 ? "guest" : NULL, NULL};
+    execveat(program, "", argv, (char *[]){NULL}, AT_EMPTY_PATH);
     error_record_errno(err, "execute mayfly-gateway");
 }
 
+bool gateway_link(struct gateway *gateway, pid_t init, struct error *err)
+{
+    return gateway->tun_fd >= 0 || make_in_sandbox(init, link_make, &gateway->tun_fd, err);
+}
+
 bool gateway_spawn(struct gateway *gateway, const struct blueprint *blueprint, pid_t init,
-                   int worker_fd, struct error *err)
+                   int worker_fd, int guest_fd, struct error *err)
 {
     AUTO_CLOSE int ours = -1;
     AUTO_CLOSE int theirs = -1;
-    if (!make_in_sandbox(init, link_make, &gateway->tun_fd, err) ||
-        !packet_pair(&ours, &theirs, err)) {
+    if (!gateway_link(gateway, init, err) || !packet_pair(&ours, &theirs, err)) {
         return false;
     }
     pid_t child = cgroup_fork(blueprint->cgroup, LEAF_WORK, 0);
@@ -145,7 +151,7 @@ bool gateway_spawn(struct gateway *gateway, const struct blueprint *blueprint, p
     }
     struct error failure;
     if (child == 0) {
-        become_gateway(gateway, blueprint, init, worker_fd, &failure);
+        become_gateway(gateway, blueprint, init, worker_fd, guest_fd, &failure);
         packet_send(theirs, &failure, sizeof failure, -1, err);
         _exit(EXIT_FAILURE);
     }
@@ -159,12 +165,17 @@ bool gateway_spawn(struct gateway *gateway, const struct blueprint *blueprint, p
     return err->errnum == EPIPE;
 }
 
-void gateway_kill(struct gateway *gateway)
+void gateway_stop(struct gateway *gateway)
 {
     if (gateway->pid > 0) {
         kill(gateway->pid, SIGKILL);
         waitpid(gateway->pid, NULL, 0);
     }
     gateway->pid = 0;
+}
+
+void gateway_kill(struct gateway *gateway)
+{
+    gateway_stop(gateway);
     fd_close(&gateway->tun_fd);
 }

@@ -72,12 +72,12 @@ static bool claim_state(const char *data_dir, struct error *err)
 }
 
 /* A copy, so that an upgrade on the host cannot pair a new program with this launcher. */
-static bool copy_program(int programs_fd, const char *home_path, struct error *err)
+bool home_copy(int folder_fd, const char *home_path, struct error *err)
 {
     const char *name = home_path + 1;
     struct stat status;
     AUTO_CLOSE int to = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0555);
-    AUTO_CLOSE int from = openat(programs_fd, name, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int from = openat(folder_fd, name, O_RDONLY | O_CLOEXEC);
     if (to < 0 || from < 0 || fstat(from, &status) < 0) {
         return error_from_errno(err, "copy %s from beside mayfly-launcher", name);
     }
@@ -97,7 +97,7 @@ bool home_link_usr(int dir_fd, struct error *err)
     return true;
 }
 
-static bool furnish(int programs_fd, struct error *err)
+static bool furnish(const struct host *host, int programs_fd, struct error *err)
 {
     static const char *const folders[] = {"usr", "dev", "proc", "." HOME_SLOT, "." HOME_STATE};
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
@@ -106,14 +106,15 @@ static bool furnish(int programs_fd, struct error *err)
         }
     }
     uint64_t read_only = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-    return copy_program(programs_fd, HOME_INIT, err) &&
-           copy_program(programs_fd, HOME_GATEWAY, err) && home_link_usr(AT_FDCWD, err) &&
+    return home_copy(programs_fd, HOME_INIT, err) && home_copy(programs_fd, HOME_GATEWAY, err) &&
+           host_furnish(host, programs_fd, err) && home_link_usr(AT_FDCWD, err) &&
            mount_bind_as("/usr", "usr", read_only, -1, err) && mount_bind("/dev", "dev", err) &&
            mount_new("proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL, err) &&
            mount_bind("..", "." HOME_STATE, err) && mount_restrict(".", read_only, err);
 }
 
-bool home_enter(const char *data_dir, const char *program_dir, struct error *err)
+bool home_enter(const struct host *host, const char *data_dir, const char *program_dir,
+                struct error *err)
 {
     AUTO_CLOSE int programs_fd = open(program_dir, O_PATH | O_CLOEXEC);
     if (programs_fd < 0) {
@@ -128,5 +129,5 @@ bool home_enter(const char *data_dir, const char *program_dir, struct error *err
     if (chdir("home") < 0) {
         return error_from_errno(err, "enter the launcher's root");
     }
-    return furnish(programs_fd, err) && mount_pivot_here(err);
+    return furnish(host, programs_fd, err) && mount_pivot_here(err);
 }

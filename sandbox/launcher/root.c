@@ -9,14 +9,12 @@
 
 #include "lib/base/array.h"
 #include "lib/base/cleanup.h"
+#include "lib/base/units.h"
 #include "lib/wire/message.h"
 #include "sandbox/launcher/file.h"
 #include "sandbox/launcher/home.h"
 #include "sandbox/launcher/mount.h"
 #include "sandbox/launcher/volume.h"
-
-/* A layer's files are one level down, in a folder that only root can enter. */
-#define LAYER_FILES "/root"
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define NO_PROGRAMS (MS_NOSUID | MS_NOEXEC)
@@ -90,6 +88,12 @@ static bool make_node(const struct node *node, const struct slot *slot, struct e
     return !node->text || file_write(AT_FDCWD, node->path, err, "%s", node->text);
 }
 
+/* It serves one sandbox after another, so none may leave a mark on it. */
+static bool seal_dev(struct error *err)
+{
+    return mount_bind_as("dev", "dev", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC, -1, err);
+}
+
 static bool lay_out(const struct slot *slot, struct error *err)
 {
     if (!mount_new("tmpfs", HOME_SLOT, MS_NOSUID | MS_NOATIME, "mode=0700", err)) {
@@ -103,8 +107,14 @@ static bool lay_out(const struct slot *slot, struct error *err)
             return false;
         }
     }
-    /* It serves one sandbox after another, so none may leave a mark on it. */
-    return mount_bind_as("dev", "dev", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC, -1, err);
+    return seal_dev(err);
+}
+
+bool root_add_device(const struct root *root, const char *path, dev_t device, struct error *err)
+{
+    struct node node = {path + 1, S_IFCHR | 0600, .major = major(device), .minor = minor(device)};
+    umount2("dev", MNT_DETACH);
+    return make_node(&node, &(struct slot){.first_id = root->owner}, err) && seal_dev(err);
 }
 
 /* An overlay refuses the same layer twice, and the higher of the two hides the lower anyway. */
@@ -125,7 +135,7 @@ static bool bind_layer(const char *digest, const char *name, int id_map, struct 
     if (access(source, F_OK) < 0) {
         return error_set(err, ERROR_NOT_FOUND, "layer %s has not been imported", digest);
     }
-    return folder_make(AT_FDCWD, name, 0700, 0, err) &&
+    return (folder_make(AT_FDCWD, name, 0700, 0, err) || err->errnum == EEXIST) &&
            mount_bind_as(source, name, MOUNT_ATTR_RDONLY | INERT, id_map, err);
 }
 
@@ -339,11 +349,34 @@ bool root_enter(const struct root *root, struct error *err)
            (!root->is_live || view_mount_boot(err)) && mount_pivot_here(err);
 }
 
+static bool show_tools(struct error *err)
+{
+    return make_room_for_tools(err) &&
+           mount_bind_as("skeleton", "root", MOUNT_ATTR_RDONLY | INERT, -1, err);
+}
+
+bool root_prepare_bare(struct root *root, const struct slot *slot, struct error *err)
+{
+    *root = (struct root){.kind = ROOT_BARE, .owner = slot->first_id};
+    return mount_unshare(err) && lay_out(slot, err) && view_prepare(&root->view, err) &&
+           view_limit(&root->view, 1000, GIB, err) && show_tools(err);
+}
+
+bool root_show_layer(const char *digest, const struct slot *slot, struct error *err)
+{
+    AUTO_CLOSE int id_map = slot_open_id_map(slot, err);
+    return id_map >= 0 && bind_layer(digest, "import", id_map, err);
+}
+
+void root_hide_layer(void)
+{
+    umount2("import", MNT_DETACH);
+}
+
 static bool show_upper(const struct root *root, const char *upper, struct error *err)
 {
     uint64_t read_only = root->kind == ROOT_EXPORT ? MOUNT_ATTR_RDONLY : 0;
-    return make_room_for_tools(err) &&
-           mount_bind_as("skeleton", "root", MOUNT_ATTR_RDONLY | INERT, -1, err) &&
+    return show_tools(err) &&
            mount_bind_as(upper, "import", read_only | INERT | MOUNT_ATTR_NOEXEC, -1, err);
 }
 
@@ -373,7 +406,7 @@ bool root_prepare_beside(struct root *root, enum root_kind kind, const struct sl
 
 bool root_has_overlay(const struct root *root)
 {
-    return root->kind != ROOT_EXPORT && root->kind != ROOT_SEED;
+    return root->kind != ROOT_EXPORT && root->kind != ROOT_SEED && root->kind != ROOT_BARE;
 }
 
 bool root_evict(const char *digest, const struct slot *slot, struct error *err)

@@ -8,6 +8,9 @@
 #include "sandbox/launcher/slot.h"
 #include "sandbox/launcher/view.h"
 
+/* A layer's files are one level down, in a folder that only root can enter. */
+#define LAYER_FILES "/root"
+
 struct root {
     enum root_kind kind;
     char overlay_options[256 + 4 * LAYERS_MAX];
@@ -22,6 +25,17 @@ struct root {
 /* In the keeper, which it leaves in its own mount namespace and folder. */
 bool root_prepare(struct root *root, const struct keeper_root *wanted, const struct slot *slot,
                   struct error *err);
+
+/* The same, for ROOT_BARE. */
+bool root_prepare_bare(struct root *root, const struct slot *slot, struct error *err);
+
+/* In the keeper of a ROOT_BARE: its next sandboxes have this layer at LAYER_MOUNT_POINT, or none.
+ */
+bool root_show_layer(const char *digest, const struct slot *slot, struct error *err);
+void root_hide_layer(void);
+
+/* In the keeper: gives its next sandboxes' root a character device, at a path in /dev. */
+bool root_add_device(const struct root *root, const char *path, dev_t device, struct error *err);
 
 /* In the keeper: puts the overlay on the volume, and takes it off. */
 bool root_mount(const struct root *root, struct error *err);

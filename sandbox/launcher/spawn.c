@@ -22,8 +22,6 @@
 /* When the host itself runs out of memory, sandboxes go before the worker does. */
 #define OOM_SCORE "500"
 
-#define CAPABILITY(name) (UINT64_C(1) << (name))
-
 /* What root needs to install packages and change users. They reach only the sandbox's own ids. */
 #define KEPT_CAPABILITIES                                                            \
     (CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) | \
@@ -84,10 +82,11 @@ static bool furnish_namespaces(struct error *err)
 }
 
 /* At exec, root gets exactly the bounding set. Init keeps what it has more from its children. */
-static bool bound_capabilities(bool has_lanes, struct error *err)
+static bool bound_capabilities(const struct blueprint *blueprint, struct error *err)
 {
-    uint64_t kept = KEPT_CAPABILITIES | CAPABILITY(CAP_SYS_PTRACE) |
-                    (has_lanes ? CAPABILITY(CAP_SYS_ADMIN) : 0);
+    uint64_t inits = KEPT_CAPABILITIES | CAPABILITY(CAP_SYS_PTRACE) |
+                     (blueprint->root->has_lanes ? CAPABILITY(CAP_SYS_ADMIN) : 0);
+    uint64_t kept = blueprint->program ? blueprint->program->capabilities : inits;
     for (unsigned long capability = 0; capability < 64; capability++) {
         if (!(kept & CAPABILITY(capability)) && prctl(PR_CAPBSET_DROP, capability) < 0) {
             /* EINVAL is the end of the capabilities that this kernel has. */
@@ -109,14 +108,19 @@ static bool forbid_gains(const struct root *root, struct error *err)
 
 /*
  * Every other descriptor closes on exec. The keeper's are all above these numbers, so none that is
- * still needed is overwritten: see keeper_reserve_descriptors().
+ * still needed is overwritten: see host_prepare().
  */
-static bool hand_over_descriptors(const struct cgroup *cgroup, int channel_fd, struct error *err)
+static bool hand_over_descriptors(const struct blueprint *blueprint, int channel_fd, int log_end,
+                                  struct error *err)
 {
+    const struct cgroup *cgroup = blueprint->cgroup;
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    bool done = null >= 0 && dup2(channel_fd, INHERITED_SOCKET_FD) >= 0;
+    bool done = null >= 0 && (channel_fd < 0 || dup2(channel_fd, INHERITED_SOCKET_FD) >= 0);
     for (int fd = STDIN_FILENO; done && fd <= STDERR_FILENO; fd++) {
         done = dup2(null, fd) >= 0;
+    }
+    if (done && blueprint->program) {
+        return program_hand_over(blueprint->program, log_end, err);
     }
     for (size_t tree = 0; done && tree < cgroup->hierarchy->tree_count; tree++) {
         done = dup2(cgroup->work_doors[tree], INHERITED_SOCKET_FD + 1 + (int)tree) >= 0;
@@ -124,30 +128,37 @@ static bool hand_over_descriptors(const struct cgroup *cgroup, int channel_fd, s
     return done || error_from_errno(err, "give init its descriptors");
 }
 
-/* Returns only if it fails. */
-static void become_init(const struct blueprint *blueprint, int channel_fd, int keeper,
-                        struct error *err)
+static enum leaf leaf_of(const struct blueprint *blueprint)
 {
-    AUTO_CLOSE int program = open(HOME_INIT, O_PATH | O_CLOEXEC);
+    return blueprint->program ? LEAF_WORK : LEAF_INIT;
+}
+
+/* Returns only if it fails. */
+static void become_first(const struct blueprint *blueprint, int channel_fd, int log_end, int keeper,
+                         struct error *err)
+{
+    static const char *const init_argv[] = {"mayfly-init", NULL};
+    const char *const *argv = blueprint->program ? blueprint->program->argv : init_argv;
+    const char *path = blueprint->program ? argv[0] : HOME_INIT;
+    AUTO_CLOSE int program = open(path, O_PATH | O_CLOEXEC);
     if (program < 0) {
-        error_record_errno(err, "open %s", HOME_INIT);
+        error_record_errno(err, "open %s", path);
         return;
     }
-    if (!cgroup_join(blueprint->cgroup, LEAF_INIT, err) ||
+    if (!cgroup_join(blueprint->cgroup, leaf_of(blueprint), err) ||
         !file_write(AT_FDCWD, "/proc/self/oom_score_adj", err, OOM_SCORE) ||
         !root_enter(blueprint->root, err) || !enter_namespaces(blueprint->slot, err) ||
         !pass_turn(keeper, err) || !furnish_namespaces(err) ||
-        !bound_capabilities(blueprint->root->has_lanes, err) ||
-        !hand_over_descriptors(blueprint->cgroup, channel_fd, err) ||
+        !bound_capabilities(blueprint, err) ||
+        !hand_over_descriptors(blueprint, channel_fd, log_end, err) ||
         !forbid_gains(blueprint->root, err) || !filter_load(blueprint->filter, err) ||
         !await_turn(keeper, err)) {
         return;
     }
     umask(022);
-    char *const argv[] = {"mayfly-init", NULL};
     char *const no_env[] = {NULL};
-    execveat(program, "", argv, no_env, AT_EMPTY_PATH);
-    error_record_errno(err, "execute mayfly-init");
+    execveat(program, "", (char *const *)argv, no_env, AT_EMPTY_PATH);
+    error_record_errno(err, "execute %s", argv[0]);
 }
 
 bool spawn_sandbox(const struct blueprint *blueprint, int channel_fd, pid_t *pid, struct error *err)
@@ -155,17 +166,18 @@ bool spawn_sandbox(const struct blueprint *blueprint, int channel_fd, pid_t *pid
     *pid = 0;
     AUTO_CLOSE int ours = -1;
     AUTO_CLOSE int theirs = -1;
-    if (!packet_pair(&ours, &theirs, err)) {
+    AUTO_CLOSE int log_end = blueprint->program ? program_open_log(blueprint->program, err) : -1;
+    if ((blueprint->program && log_end < 0) || !packet_pair(&ours, &theirs, err)) {
         return false;
     }
-    pid_t child = cgroup_fork(blueprint->cgroup, LEAF_INIT, CLONE_NEWNS | CLONE_NEWPID);
+    pid_t child = cgroup_fork(blueprint->cgroup, leaf_of(blueprint), CLONE_NEWNS | CLONE_NEWPID);
     if (child < 0) {
         return error_from_errno(err, "start a sandbox's first process");
     }
     if (child == 0) {
         struct error failure;
         fd_close(&ours);
-        become_init(blueprint, channel_fd, theirs, &failure);
+        become_first(blueprint, channel_fd, log_end, theirs, &failure);
         packet_send(theirs, &failure, sizeof failure, -1, err);
         _exit(EXIT_FAILURE);
     }

@@ -71,8 +71,9 @@ static bool format_image(const struct volume *volume, struct error *err)
     return true;
 }
 
-static bool make_image(struct volume *volume, struct error *err)
+bool volume_make_image(struct volume *volume, struct error *err)
 {
+    volume_clear(volume);
     /* Room for the inode tables, and for the share that ext4 holds back. */
     int64_t size = volume->size_class + volume->size_class / 16 + 4 * MIB;
     volume->image_fd = open(HOME_STATE, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -117,6 +118,22 @@ static int attach_loop(int image_fd, struct text *path, struct error *err)
     return -1;
 }
 
+static bool mount_device(const char *path, struct error *err)
+{
+    unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOATIME;
+    return mount(path, VOLUME_DIR, "ext4", flags, MOUNT_OPTIONS) == 0 ||
+           error_from_errno(err, "mount %s as ext4", path);
+}
+
+static bool mount_drive(struct volume *volume, struct error *err)
+{
+    if (volume->image_fd >= 0) {
+        return error_set(err, ERROR_SYSTEM, "a guest's drive cannot be made anew");
+    }
+    volume->image_fd = open(volume->device, O_RDONLY | O_CLOEXEC);
+    return mount_device(volume->device, err);
+}
+
 static bool mount_image(const struct volume *volume, struct error *err)
 {
     struct text path;
@@ -130,9 +147,7 @@ static bool mount_image(const struct volume *volume, struct error *err)
         return error_set(err, ERROR_SYSTEM,
                          "the data folder has no direct I/O: put it on ext4, XFS or Btrfs");
     }
-    unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOATIME;
-    return mount(path.value, VOLUME_DIR, "ext4", flags, MOUNT_OPTIONS) == 0 ||
-           error_from_errno(err, "mount %s as ext4", path.value);
+    return mount_device(path.value, err);
 }
 
 static bool make_layer(const struct volume *volume, struct error *err)
@@ -162,8 +177,9 @@ bool volume_reset(struct volume *volume, struct error *err)
     if (volume->image_fd >= 0 && wipe(volume)) {
         return true;
     }
-    volume_clear(volume);
-    if (!make_image(volume, err) || !mount_image(volume, err) || !make_layer(volume, err) ||
+    bool is_mounted = volume->device ? mount_drive(volume, err)
+                                     : volume_make_image(volume, err) && mount_image(volume, err);
+    if (!is_mounted || !make_layer(volume, err) ||
         !folder_make(AT_FDCWD, VOLUME_WORK, 0700, 0, err)) {
         return error_wrap(err, "make a scratch volume");
     }

@@ -19,6 +19,7 @@
 struct volume {
     int64_t size_class;
     uid_t owner;
+    const char *device; /* in a guest: a drive to use as it is, once, in place of a file */
     int image_fd;
     int64_t image_bytes;  /* what it took on the host when it was new */
     int64_t limit_bytes;  /* what it is trimmed to, or 0 */
@@ -34,6 +35,9 @@ struct volume {
 
 /* Makes it empty: by wiping it if that is quick and complete, and else by making another. */
 bool volume_reset(struct volume *volume, struct error *err);
+
+/* Makes a new file, formatted, and mounts nothing: it is for a guest. */
+bool volume_make_image(struct volume *volume, struct error *err);
 
 /* Leaves room for exactly this much. It must be empty. */
 bool volume_limit(struct volume *volume, int64_t bytes, struct error *err);

@@ -177,6 +177,7 @@ void run_take_sandbox(struct run *run)
 {
     static const struct sandbox_events events = {on_ready, on_out_of_memory, on_lost};
     struct layer_list layers = root_layers(run->root);
+    layers.runtime = run->job->runtime;
     layers.has_network = run->job->network.mode != NETWORK_NONE;
     layers.has_lanes = run->job->lanes != NULL;
     /* A build's step may call sudo. Root has no need to, and keeps the use of warm pools. */

@@ -38,12 +38,14 @@ static bool spawn(struct launcher *launcher, char *const *argv, int socket, stru
 }
 
 static bool connect_to_new(struct launcher *launcher, const char *program_dir, const char *data_dir,
-                           struct error *err)
+                           const struct launcher_settings *settings, struct error *err)
 {
     g_autofree char *program = g_build_filename(program_dir, "mayfly-launcher", NULL);
     char *const argv[] = {program, (char *)data_dir, (char *)program_dir, NULL};
     AUTO_CLOSE int theirs = -1;
-    return packet_pair(&launcher->socket, &theirs, err) && spawn(launcher, argv, theirs, err);
+    return packet_pair(&launcher->socket, &theirs, err) &&
+           packet_send(launcher->socket, settings, sizeof *settings, -1, err) &&
+           spawn(launcher, argv, theirs, err);
 }
 
 static bool await_greeting(struct launcher *launcher, struct error *err)
@@ -96,8 +98,8 @@ static bool open_layers(struct launcher *launcher, const char *data_dir, struct 
     return launcher->layers_fd >= 0 || error_from_errno(err, "open %s", path);
 }
 
-struct launcher *launcher_start_from(const char *program_dir, const char *data_dir,
-                                     struct error *err)
+static struct launcher *start(const char *program_dir, const char *data_dir,
+                              const struct launcher_settings *settings, struct error *err)
 {
     signal(SIGPIPE, SIG_IGN);
     struct launcher *launcher = g_new(struct launcher, 1);
@@ -105,15 +107,22 @@ struct launcher *launcher_start_from(const char *program_dir, const char *data_d
         (struct launcher){.socket = -1,
                           .layers_fd = -1,
                           .found_layers = g_array_new(false, false, sizeof(struct found_layer))};
-    if (!connect_to_new(launcher, program_dir, data_dir, err) || !await_greeting(launcher, err) ||
-        !open_layers(launcher, data_dir, err)) {
+    if (!connect_to_new(launcher, program_dir, data_dir, settings, err) ||
+        !await_greeting(launcher, err) || !open_layers(launcher, data_dir, err)) {
         launcher_stop(launcher);
         return NULL;
     }
     return launcher;
 }
 
-struct launcher *launcher_start(const char *data_dir, struct error *err)
+struct launcher *launcher_start_from(const char *program_dir, const char *data_dir,
+                                     struct error *err)
+{
+    return start(program_dir, data_dir, &(struct launcher_settings){0}, err);
+}
+
+struct launcher *launcher_start(const char *data_dir, const struct launcher_settings *settings,
+                                struct error *err)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     if (!self) {
@@ -121,7 +130,7 @@ struct launcher *launcher_start(const char *data_dir, struct error *err)
         return NULL;
     }
     g_autofree char *program_dir = g_path_get_dirname(self);
-    return launcher_start_from(program_dir, data_dir, err);
+    return start(program_dir, data_dir, settings, err);
 }
 
 void launcher_stop(struct launcher *launcher)

@@ -21,9 +21,11 @@ struct host_capacity {
  * `data_dir` must exist. The launcher keeps layers and scratch volumes in its subfolder "sandbox",
  * which must stay root's. What a killed launcher left behind is removed first.
  */
-struct launcher *launcher_start(const char *data_dir, struct error *err);
+struct launcher *launcher_start(const char *data_dir, const struct launcher_settings *settings,
+                                struct error *err);
 
-/* The same, with the other mayfly- programs in `program_dir` and not beside this program. */
+/* The same, for `namespace` alone, with the other mayfly- programs in `program_dir` and not beside
+ * this program. */
 struct launcher *launcher_start_from(const char *program_dir, const char *data_dir,
                                      struct error *err);
 

@@ -4,17 +4,29 @@
 
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
+#include "lib/base/fd.h"
 #include "lib/base/units.h"
 #include "lib/net/gateway.h"
+#include "lib/wire/message.h"
 #include "worker/sandbox/gateway.h"
 #include "worker/sandbox/internal.h"
+#include "worker/sandbox/layer.h"
 
-#define CHECK_TIMEOUT_MS MINUTE_MS
+#define CHECK_TIMEOUT_MS (3 * MINUTE_MS)
+
+/* The name of a layer with no files, which no content has for its digest. */
+#define EMPTY_LAYER "0000000000000000000000000000000000000000000000000000000000000000"
+
+static const char *const remedies[RUNTIME_COUNT] = {
+    [RUNTIME_MICROVM] =
+        "use a host where KVM works, or set worker.microvm.accelerator to emulation",
+};
 
 struct check {
     struct event_base *base;
     struct sandbox *sandbox;
     const char *const *argv;
+    struct sandbox_pool *pool;
     bool has_network;
     int gateway_fd;
     bool passed;
@@ -81,42 +93,109 @@ static void on_lost(void *context, bool lease_expired, const struct error *err)
     event_base_loopbreak(check->base);
 }
 
-static bool run_check(struct launcher *launcher, const char *const *argv, bool has_network,
-                      struct error *err)
+static bool check_open(struct check *check, struct launcher *launcher, struct error *err)
+{
+    *check = (struct check){.base = event_base_new(), .gateway_fd = -1, .err = err};
+    if (!check->base) {
+        return error_from_errno(err, "make an event loop");
+    }
+    check->pool = sandbox_pool_new(check->base, launcher, 0, on_symptom, NULL);
+    return true;
+}
+
+static void check_close(struct check *check)
+{
+    fd_close(&check->gateway_fd);
+    sandbox_pool_free(check->pool);
+    g_clear_pointer(&check->base, event_base_free);
+}
+
+static bool check_run(struct check *check, const struct keeper_root *root, const char *const *argv)
 {
     static const struct sandbox_events events = {on_ready, on_symptom, on_lost};
     const struct keeper_open order = {
-        .root = {.kind = ROOT_HOST_TOOLS, .has_network = has_network},
-        .limits = {.cpu_millis = 1000, .memory_bytes = 64 * MIB, .disk_bytes = MIB, .processes = 8},
-    };
-    struct check check = {.base = event_base_new(),
-                          .argv = argv,
-                          .has_network = has_network,
-                          .gateway_fd = -1,
-                          .err = err};
-    if (!check.base) {
-        return error_from_errno(err, "make an event loop");
-    }
-    struct sandbox_pool *pool = sandbox_pool_new(check.base, launcher, 0, on_symptom, NULL);
-    check.sandbox =
-        sandbox_take_ordered(pool, &order, clock_boot_ms() + CHECK_TIMEOUT_MS, &events, &check);
-    event_base_dispatch(check.base);
-    fd_close(&check.gateway_fd);
-    sandbox_release(check.sandbox);
-    sandbox_pool_free(pool);
-    event_base_free(check.base);
-    return check.passed;
+        *root, {.cpu_millis = 1000, .memory_bytes = 64 * MIB, .disk_bytes = MIB, .processes = 8}};
+    check->argv = argv;
+    check->has_network = root->has_network;
+    check->passed = false;
+    check->sandbox = sandbox_take_ordered(check->pool, &order, clock_boot_ms() + CHECK_TIMEOUT_MS,
+                                          &events, check);
+    event_base_dispatch(check->base);
+    g_clear_pointer(&check->sandbox, sandbox_release);
+    return check->passed;
 }
 
 bool sandbox_check_host(struct launcher *launcher, struct error *err)
 {
-    return run_check(launcher, (const char *[]){"/usr/bin/true", NULL}, false, err) ||
+    CLEANUP(check_close) struct check check = {0};
+    const struct keeper_root root = {ROOT_HOST_TOOLS, .runtime = RUNTIME_NAMESPACE};
+    return (check_open(&check, launcher, err) &&
+            check_run(&check, &root, (const char *[]){"/usr/bin/true", NULL})) ||
            error_wrap(err, "this host cannot run a sandbox");
 }
 
 bool sandbox_check_network(struct launcher *launcher, struct error *err)
 {
+    CLEANUP(check_close) struct check check = {0};
+    const struct keeper_root root = {ROOT_HOST_TOOLS, .has_network = true};
     const char *argv[] = {"/usr/bin/bash", "-c", ": </dev/tcp/" LINK_RESOLVER "/53", NULL};
-    return run_check(launcher, argv, true, err) ||
+    return (check_open(&check, launcher, err) && check_run(&check, &root, argv)) ||
            error_wrap(err, "this host cannot give a sandbox a network");
+}
+
+static void on_layer(void *context, const struct error *err)
+{
+    struct check *check = context;
+    check->passed = !err;
+    if (err) {
+        *check->err = *err;
+    }
+    event_base_loopbreak(check->base);
+}
+
+static bool import_empty_layer(struct check *check)
+{
+    static const char end_of_tar[1024];
+    int fd;
+    struct layer_import *import =
+        layer_import_start(check->pool, EMPTY_LAYER, &fd, on_layer, check, check->err);
+    if (!import) {
+        return false;
+    }
+    fd_write_all(fd, end_of_tar, sizeof end_of_tar, check->err);
+    close(fd);
+    layer_import_commit(import, 0);
+    event_base_dispatch(check->base);
+    layer_import_free(import);
+    return check->passed;
+}
+
+static void evict_empty_layer(struct check *check)
+{
+    struct error ignored;
+    struct check eviction = {check->base, .err = &ignored};
+    if (layer_evict(check->pool, EMPTY_LAYER, on_layer, &eviction, &ignored)) {
+        event_base_dispatch(check->base);
+    }
+}
+
+/* With no programs to be had, the command is one that init has built in. */
+bool sandbox_check_runtime(struct launcher *launcher, enum runtime runtime, struct error *err)
+{
+    CLEANUP(check_close) struct check check = {0};
+    const struct keeper_root root = {ROOT_LAYERS, runtime, .layer_count = 1,
+                                     .layers = {EMPTY_LAYER}};
+    const char *argv[] = {PLACE_COMMAND, "/tmp/check", "", "", "", "", NULL};
+    if (!check_open(&check, launcher, err) || !import_empty_layer(&check)) {
+        return false;
+    }
+    bool passed = check_run(&check, &root, argv);
+    evict_empty_layer(&check);
+    if (!passed) {
+        struct error cause = *err;
+        error_record(err, ERROR_SYSTEM, "the runtime %s does not work here (%s); %s",
+                     runtime_names[runtime], cause.message,
+                     remedies[runtime] ?: "take it out of worker.runtimes");
+    }
+    return passed;
 }

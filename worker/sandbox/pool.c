@@ -18,6 +18,7 @@
 /* Live sandboxes like the last one are kept ready for so long after it, more with each miss. */
 #define SPARES_MS (10 * MINUTE_MS)
 #define SPARES_MAX 16
+#define COSTLY_SPARES_MAX 2 /* of any runtime but `namespace` */
 
 /* Replacing a live sandbox leaves the processors to the command that tends to follow at once. */
 #define FIRST_COMMAND_MS 6
@@ -65,6 +66,7 @@ bool pool_make_order(struct layer_list layers, const struct limits *limits,
 {
     *order = (struct keeper_open){
         .root = {.kind = ROOT_LAYERS,
+                 .runtime = layers.runtime,
                  .has_network = layers.has_network,
                  .has_lanes = layers.has_lanes,
                  .is_live = layers.is_live,
@@ -91,11 +93,10 @@ static bool is_same_root(const struct keeper_root *one, const struct keeper_root
            memcmp(one->mounts, other->mounts, one->mount_count * sizeof *one->mounts) == 0;
 }
 
-/* Every other limit can be changed when a sandbox is taken. */
 static bool suits(const struct keeper_open *order, const struct keeper_root *root,
                   const struct keeper_limits *limits)
 {
-    return disk_size_class(limits->disk_bytes) == disk_size_class(order->limits.disk_bytes) &&
+    return keeper_limits_suit(root->runtime, limits, &order->limits) &&
            is_same_root(root, &order->root);
 }
 
@@ -327,7 +328,8 @@ static void expect_more_like(struct sandbox_pool *pool, const struct keeper_open
         drop_spares(pool);
     }
     size_t count = pool->spares.count;
-    if (!was_ready && count < SPARES_MAX) {
+    size_t most = order->root.runtime == RUNTIME_NAMESPACE ? SPARES_MAX : COSTLY_SPARES_MAX;
+    if (!was_ready && count < most) {
         pool->spares = (struct warm_stock){*order, MAX(2 * count, 1)};
         change_stock(pool, order, (int64_t)(pool->spares.count - count));
     }
@@ -376,8 +378,7 @@ void pool_give_back(struct sandbox_pool *pool, struct keeper *keeper)
     if (!keeper->preparing) {
         const struct keeper *spare = g_queue_peek_head(&pool->idle);
         bool can_wait = spare && !spare->preparing &&
-                        disk_size_class(spare->limits.disk_bytes) ==
-                            disk_size_class(keeper->limits.disk_bytes) &&
+                        keeper_limits_suit(keeper->root.runtime, &spare->limits, &keeper->limits) &&
                         is_same_root(&spare->root, &keeper->root);
         keeper_request(keeper, KEEPER_RECYCLE, can_wait ? clock_boot_ms() + COURTESY_MS : 0);
     }

@@ -15,10 +15,11 @@ struct layer_list {
     size_t count;       /* LAYERS_MAX at most */
     size_t mount_count; /* of further digests, to show beneath MOUNTS_FOLDER; MOUNTS_MAX at most */
     size_t snapshot_depth; /* how many layers there are from the lowest snapshot up */
-    bool has_network;      /* see sandbox_take_gateway() */
-    bool has_lanes;        /* see struct command */
-    bool is_live;          /* its tasks run side by side, and set-user-id programs work */
-    bool allows_set_id;    /* so do those programs, though it is a job's */
+    enum runtime runtime;
+    bool has_network;   /* see sandbox_take_gateway() */
+    bool has_lanes;     /* see struct command */
+    bool is_live;       /* its tasks run side by side, and set-user-id programs work */
+    bool allows_set_id; /* so do those programs, though it is a job's */
 };
 
 /*

@@ -32,6 +32,7 @@ struct warm {
 static void change_count(struct stock *stock, int64_t change)
 {
     struct layer_list layers = root_layers(stock->root);
+    layers.runtime = stock->pool.runtime;
     layers.has_network = stock->pool.network;
     layers.is_live = stock->pool.live;
     sandbox_pool_keep_warm(stock->warm->services->sandboxes, layers, &stock->pool.limits, change);
@@ -71,7 +72,8 @@ static const char *project_of(const struct stock *stock)
 static void start_stock(struct stock *stock)
 {
     struct root_order order = {project_of(stock), .hex = stock->digest.text};
-    if (*order.hex && stock->pool.size > 0) {
+    int64_t runtimes = stock->warm->services->settings->worker.runtimes;
+    if (*order.hex && stock->pool.size > 0 && (runtimes & RUNTIME_BIT(stock->pool.runtime))) {
         stock->root = root_take(stock->warm->services->roots, order, on_root, stock);
     }
     if (stock->root && root_is_ready(stock->root)) {
@@ -85,7 +87,7 @@ static gboolean can_stand_for(const void *present, const void *coming)
     return !one->may_retry && g_str_equal(project_of(one), project_of(other)) &&
            g_str_equal(one->digest.text, other->digest.text) &&
            one->pool.size == other->pool.size && one->pool.network == other->pool.network &&
-           one->pool.live == other->pool.live &&
+           one->pool.live == other->pool.live && one->pool.runtime == other->pool.runtime &&
            memcmp(&one->pool.limits, &other->pool.limits, sizeof one->pool.limits) == 0;
 }
 
@@ -103,8 +105,10 @@ static void begin_stocks(struct warm *warm)
 {
     warm->coming = g_ptr_array_new_with_free_func(stock_free);
     warm->resolved = 0;
+    const struct worker_settings *settings = &warm->services->settings->worker;
+    enum runtime weakest = (enum runtime)g_bit_nth_lsf((gulong)settings->runtimes, -1);
     add_stock(warm, NULL,
-              (struct warm_pool){BASE_TEMPLATE, warm->services->settings->worker.warm,
+              (struct warm_pool){BASE_TEMPLATE, settings->warm, .runtime = weakest,
                                  .limits = limits_usual()});
 }
 
