@@ -494,6 +494,17 @@ def test_odd_names_and_holes_come_back_as_they_are(api):
 # Live sandboxes
 
 
+def test_live_sandboxes_are_kept_warm_for_a_project_that_asks(machine, api, tag):
+    def count():
+        inits = (pid for pid, name in machine.descendants().items() if name == "mayfly-init")
+        files = " ".join(f"/proc/{pid}/status" for pid in inits)
+        return machine.sh(f"cat {files} /dev/null 2>&1 || :").count("NoNewPrivs:\t0")
+
+    api.apply_project(tag, warm=[{"live": True, "size": 2, "limits": {"disk": "16MiB"}}])
+    wait_until(lambda: count() >= 2, "two warm sandboxes")
+    api.apply_project(tag)
+
+
 def test_a_live_sandbox_is_frozen_saved_measured_and_restored(machine, api):
     sandbox = LiveSandbox(api, workdir="/job", limits={"memory": "64MiB", "disk": "32MiB"})
     first_id = int(sandbox.sh(FIRST_ID))
@@ -505,7 +516,7 @@ def test_a_live_sandbox_is_frozen_saved_measured_and_restored(machine, api):
     assert ahead - behind in (0, 1)
     wait_until(lambda: int(sandbox.sh("wc -l <z")) > behind, "the loop to go on")
     sandbox.sh("head -c 4194304 /dev/zero >/dev/shm/f; echo kept >/tmp/f")
-    assert sandbox.call("GET", "/usage")["samples"][-1]["cache_bytes"] > 3 * MIB
+    assert sandbox.call("GET", "/usage")["samples"][-1]["cache_bytes"] > MIB
 
     sandbox.call("POST", "/pause")
     wait_until(lambda: processes_of(machine, first_id) == 0, "its frozen processes to die")

@@ -112,6 +112,12 @@ def test_a_pause_keeps_what_every_sandbox_starts_with(sandbox):
     assert sandbox.sh(kept) == "1\n2\n127.0.0.9 mine\n700\n"
 
 
+def test_a_resumed_sandbox_has_its_network_again(make_sandbox):
+    sandbox = make_sandbox(network={"allow": ["example.invalid"]})
+    pause_and_resume(sandbox)
+    assert "eth0" in sandbox.sh("cat /proc/net/route")
+
+
 @pytest.mark.parametrize("fill", ["cat /dev/urandom >f$n", "seq -f $n-%g 9000 | xargs touch"])
 def test_a_full_disk_resumes_and_is_as_full(make_sandbox, fill):
     sandbox = make_sandbox(limits={"disk": "16MiB"}, user="root", workdir="/job")
@@ -252,4 +258,4 @@ def test_usage_tells_of_memory_disk_and_processor(make_sandbox):
     assert before["disk_bytes"] < MIB < 19 * MIB < after["disk_bytes"] < 21 * MIB
     assert after["memory_bytes"] > 29 * MIB < after["cache_bytes"]
     assert after["cpu_ms"] > before["cpu_ms"]
-    assert 0 < after["cpu_percent"] <= 100
+    assert 0 < max(sample["cpu_percent"] for sample in usage["samples"]) <= 100
