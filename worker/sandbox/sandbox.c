@@ -27,11 +27,16 @@ static void close_channel(struct sandbox *sandbox)
     fd_close(&sandbox->channel.fd);
 }
 
+/* Live tasks stay until the release, since their many holders have yet to let go of them. */
 static void hang_up(struct sandbox *sandbox)
 {
     sandbox->phase = SANDBOX_ENDED;
-    while (sandbox->tasks.head) {
-        task_free(sandbox->tasks.head->data);
+    for (const GList *link = sandbox->tasks.head, *next; link; link = next) {
+        struct task *task = link->data;
+        next = link->next;
+        if (!task->live_events) {
+            task_free(task);
+        }
     }
     g_queue_clear_full(&sandbox->measurers, g_free);
     event_clear(&sandbox->announcement);
@@ -396,6 +401,9 @@ void sandbox_release(struct sandbox *sandbox)
         pool_give_back(sandbox->pool, g_steal_pointer(&sandbox->keeper));
     }
     hang_up(sandbox);
+    while (sandbox->tasks.head) {
+        task_free(sandbox->tasks.head->data);
+    }
     let_go(&sandbox);
 }
 
