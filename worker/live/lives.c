@@ -107,10 +107,17 @@ static void beat(void *context)
     state_live_beat(services->state, services->settings, &host, ids, on_beat_done, lives);
 }
 
+/* The answer to a beat that is under way may come first, and sets the alarm anew. */
+static void beat_soon(struct lives *lives)
+{
+    lives->must_beat = true;
+    alarm_set(lives->beat, 0);
+}
+
 void lives_review(struct lives *lives)
 {
     if (is_done(lives)) {
-        alarm_set(lives->beat, 0);
+        beat_soon(lives);
     }
 }
 
@@ -146,7 +153,7 @@ static void doubt(struct life *life)
 void lives_resync(struct lives *lives)
 {
     visit_all(lives, doubt);
-    alarm_set(lives->beat, 0);
+    beat_soon(lives);
 }
 
 static void evict(struct life *life)
@@ -167,7 +174,7 @@ void lives_drain(struct lives *lives, int64_t grace_ms)
     lives->is_draining = true;
     lives->grace_end_ms = grace_ms < 0 ? 0 : clock_boot_ms() + grace_ms;
     visit_all(lives, evict);
-    alarm_set(lives->beat, 0);
+    beat_soon(lives);
 }
 
 bool lives_are_settled(const struct lives *lives)
