@@ -24,7 +24,8 @@ if state ~= 'starting' then
     local has_started = record.state == 'running' or record.state == 'pausing'
     record.started_ms = has_started and record.started_ms or args.now_ms - age_ms
     record.expires_ms, record.stopped_ms = args.now_ms + left_ms, 0
-    record.reason, record.message = '', ''
+    record.reason = state == 'running' and reason or ''
+    record.message = state == 'running' and message or ''
 end
 record.state, record.worker = state, worker
 lives.save(record)

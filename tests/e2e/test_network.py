@@ -49,6 +49,15 @@ def _bring_services(stack, ground, worker):
     return ports
 
 
+def _bring_dispatcher(stack, ground, worker):
+    """The worker's port for live sandboxes is at the same address off the island."""
+    listener = servers.listen(stack, HOST, 0)
+    port = listener.getsockname()[1]
+    worker.env |= {"MAYFLY_WORKER_LIVE_HOST": HOST, "MAYFLY_WORKER_LIVE_PORT": str(port)}
+    with ground.host.entered():
+        stack.enter_context(Switchboard(port, listener))
+
+
 @pytest.fixture(scope="module")
 def island(site):
     with contextlib.ExitStack() as stack:
@@ -64,6 +73,7 @@ def island(site):
         worker = fleet.workers[0]
         worker.command[:0] = ground.entry_command
         ports = _bring_services(stack, ground, worker)
+        _bring_dispatcher(stack, ground, worker)
         before = host_network(ground)
         fleet.start()
         yield types.SimpleNamespace(
@@ -406,6 +416,37 @@ def test_a_job_whose_gateway_dies_is_run_again(island):
         os.kill(int(gateway.name), signal.SIGKILL)
     result = island.api.wait(job)
     assert (result["state"], result["attempt"]) == ("succeeded", 2)
+
+
+def test_a_live_sandboxs_policy_can_be_replaced_and_lasts_through_a_pause(island, make_sandbox):
+    def reaches():
+        return [
+            sandbox.run(["curl", "-s", host])["exit_code"] == 0
+            for host in ("www.example.com", "example.org")
+        ]
+
+    sandbox = make_sandbox(island.api, network="internet")
+    assert reaches() == [True, True]
+    sandbox.call("PUT", "/network", {"network": {"allow": ["example.org"]}})
+    assert reaches() == [False, True]
+    sandbox.call("POST", "/pause")
+    assert sandbox.call("POST", "/resume")["network"] == {"allow": ["example.org"]}
+    assert reaches() == [False, True]
+    closed = make_sandbox(island.api)
+    island.api.request("PUT", f"{closed.path}/network", {"network": "internet"}).expect(409)
+
+
+def test_a_live_sandbox_whose_gateway_dies_says_so_until_it_is_resumed(island, make_sandbox):
+    sandbox = make_sandbox(island.api, network="internet")
+    for gateway in gateways(island.worker):
+        os.kill(int(gateway.name), signal.SIGKILL)
+    record = wait_until(lambda: (now := sandbox.status())["reason"] and now, "a reason")
+    assert (record["state"], record["reason"]) == ("running", "network_lost")
+    refusal = island.api.request("PUT", f"{sandbox.path}/network", {"network": "internet"})
+    assert refusal.error(409)["message"] == record["message"]
+    sandbox.call("POST", "/pause")
+    assert sandbox.call("POST", "/resume")["reason"] is None
+    assert sandbox.sh("curl -s www.example.com") == "hello\n"
 
 
 def test_the_command_line_takes_internet_or_a_list_and_tells_of_refusals(island, bare_cli):

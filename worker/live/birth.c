@@ -46,8 +46,10 @@ static void on_set_up(void *context, const struct error *err)
 
 static void on_gateway_died(void *context)
 {
-    const struct life *life = context;
-    log_warning("sandbox %s has lost its network until it is paused and resumed", life->live.id);
+    struct life *life = context;
+    log_warning("sandbox %s: " NETWORK_LOST, life->live.id);
+    life->has_lost_network = true;
+    life_report(life, NULL);
 }
 
 static bool open_network(struct life *life, struct error *err)

@@ -158,7 +158,7 @@ struct reporting {
 static struct live_report report_of(const struct life *life, const char *order)
 {
     int64_t now_ms = clock_boot_ms();
-    return (struct live_report){
+    struct live_report report = {
         life->project,
         life->live.id,
         claims_worker_id(life->lives->claims),
@@ -172,6 +172,11 @@ static struct live_report report_of(const struct life *life, const char *order)
         .reason = life->reason,
         .message = life->why.message,
     };
+    if (life->state == LIVE_RUNNING) {
+        report.reason = life->has_lost_network ? "network_lost" : "";
+        report.message = life->has_lost_network ? NETWORK_LOST : "";
+    }
+    return report;
 }
 
 static void on_reported(void *context, const struct redis_reply *reply, const struct error *err)

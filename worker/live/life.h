@@ -7,6 +7,9 @@
 #include "worker/live/live.h"
 #include "worker/live/lives.h"
 
+#define NETWORK_LOST \
+    "the sandbox's gateway has died, so it has no network until a pause and a resume"
+
 struct lives {
     const struct worker_services *services;
     struct claims *claims;
@@ -38,6 +41,7 @@ struct life {
 
     struct size loan; /* of the worker's room */
     struct gateway *gateway;
+    bool has_lost_network;
     struct digest_hex saving; /* the template that a pause under way has stored, or "" */
     struct alarm *alarm;
     void (*on_alarm)(struct life *life);

@@ -77,6 +77,9 @@ static bool change_network(struct life *life, json_t *wanted, struct error *err)
     if (!life->gateway && network.mode != NETWORK_NONE) {
         return error_set(err, ERROR_CONFLICT, "the sandbox was started without a network");
     }
+    if (life->has_lost_network) {
+        return error_set(err, ERROR_CONFLICT, NETWORK_LOST);
+    }
     if (life->gateway &&
         !gateway_allow(life->gateway, &network, life->live.project->allow_private, err)) {
         return false;
