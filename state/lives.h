@@ -36,7 +36,10 @@ struct live_placing {
     GPtrArray *refusers; /* the workers of those tries */
 };
 
-/* The reply's third item is 1 if the record's worker is now to be told to start it. */
+/*
+ * The reply's third item is 1 if the record's worker is now to be told to start it, and its fourth
+ * if the caller is to ask again in a while.
+ */
 void state_live_place(struct catalog *catalog, const struct live_placing *placing, redis_done *done,
                       void *context);
 

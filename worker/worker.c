@@ -89,6 +89,9 @@ static void on_upkeep_done(void *context, const struct redis_reply *reply, const
     }
     /* A recovery can be over before any call has failed. */
     bool may_have_forgotten = err || claims_meet_run(worker->claims, upkeep.run);
+    if (may_have_forgotten && worker->lives) {
+        lives_resync(worker->lives);
+    }
     if (worker->intake) {
         (may_have_forgotten ? intake_resync : intake_resume)(worker->intake);
     }

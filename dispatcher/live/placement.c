@@ -55,7 +55,6 @@ static void on_news(void *context)
     }
 }
 
-/* Another caller is starting it, or it is being paused. */
 static void wait_for_news(struct change *change, const struct live_record *record)
 {
     if (!change->watch) {
@@ -81,7 +80,7 @@ static void on_placed(void *context, const struct redis_reply *reply, const stru
         change_conclude(change, NULL, &err);
     } else if (redis_number(redis_at(reply, 2))) {
         start(change, &record);
-    } else if (record.state == LIVE_STARTING || record.state == LIVE_PAUSING) {
+    } else if (redis_number(redis_at(reply, 3))) {
         wait_for_news(change, &record);
     } else {
         struct error absence = live_absence(&record);

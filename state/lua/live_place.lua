@@ -3,8 +3,8 @@
 -- ARGV: project, id, its order or "" to resume it, a key that makes a repeat harmless or "",
 --       template, its secrets with spaces between them, size, the generation that was placed before
 --       or 0, then each worker that has refused it.
--- Reply: {"ok", record, 1 if it was placed}, {error's kind, message}, or that of
---        catalog.stale_reply().
+-- Reply: {"ok", record, 1 if it was placed, 1 if it is too soon to tell}, {error's kind, message},
+--        or that of catalog.stale_reply().
 local MOST_OPEN = 100000
 local SAMPLE, MOST_WORKERS = 16, 1000
 local FRESH_MS = 3000
@@ -58,20 +58,29 @@ local function check_new()
     end
 end
 
+-- Another caller may be starting it, or it is being paused.
+local function leave(record)
+    local is_changing = record.state == 'starting' or record.state == 'pausing'
+    return {'ok', lives.reply(record), 0, is_changing and 1 or 0}
+end
+
 if not catalog.is_current() then
     return catalog.stale_reply()
 end
 local once_key = once ~= '' and placed == 0 and keys.live_once(project .. ':' .. once)
 local twin = once_key and lives.load(redis.call('GET', once_key) or '', project)
 if twin and twin.reason ~= 'start_failed' then
-    return {'ok', lives.reply(twin), 0}
+    return leave(twin)
 end
 local record = lives.load(id, project)
 local is_retry = record and record.state == 'starting' and record.generation == placed
 if record and not is_retry and (placed > 0 or lives.is_held(record) or lives.is_past(record)) then
-    return {'ok', lives.reply(record), 0}
+    return leave(record)
 elseif not record and (order == '' or placed > 0) then
     return lives.not_found(id)
+elseif record and not is_retry and server.settling_ms() > 0 then
+    -- Redis may have forgotten a resume, and that worker has the newer files.
+    return {'ok', lives.reply(record), 0, 1}
 end
 local refusal = not is_retry and (check_quota() or not record and check_new())
 if refusal then
@@ -91,7 +100,7 @@ if not worker then
 end
 record = record or lives.new(id, project, order, catalog.template(project, needs.template))
 if not is_retry then
-    record.resting, record.state = record.state, 'starting'
+    record.resting, record.state = record.state == 'lost' and 'lost' or 'paused', 'starting'
     record.generation = record.generation + 1
 end
 if once_key then
@@ -99,4 +108,4 @@ if once_key then
 end
 record.worker = worker
 lives.save(record)
-return {'ok', lives.reply(record), 1}
+return {'ok', lives.reply(record), 1, 0}

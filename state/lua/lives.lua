@@ -27,7 +27,7 @@ function lives.new(id, project, order, template)
     return {
         id = id, project = project, order = order, template = template, state = 'ended',
         generation = 0, saved = '', created_ms = args.now_ms, started_ms = 0, expires_ms = 0,
-        stopped_ms = 0, reason = '', message = '', worker = '', resting = 'ended',
+        stopped_ms = 0, reason = '', message = '', worker = '', resting = 'paused',
     }
 end
 
@@ -96,8 +96,10 @@ function lives.save(record)
 end
 
 function lives.stop(record, state, reason, message)
-    -- Nobody has used it since its last pause, so nothing is lost.
-    if record.state == 'starting' and record.saved ~= '' and reason ~= 'killed' then
+    -- Nobody has used it since its last pause, so nothing is lost. A Redis that has forgotten the
+    -- resume has only the reason to go by.
+    local is_starting = record.state == 'starting' or reason == 'start_failed'
+    if is_starting and record.generation > 1 and reason ~= 'killed' then
         state = record.resting
     else
         record.stopped_ms = args.now_ms

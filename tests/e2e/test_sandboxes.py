@@ -31,6 +31,18 @@ def free_memory(fleet):
     )
 
 
+def dump_lives(redis):
+    return {key: redis.dump(key) for key in redis.keys("mf:*live*")}
+
+
+def roll_back(redis, earlier, *also_lost):
+    with redis.pipeline() as rollback:
+        rollback.delete(*redis.keys("mf:*live*"), *also_lost)
+        for key, value in earlier.items():
+            rollback.restore(key, 0, value)
+        rollback.execute()
+
+
 def test_a_sandbox_runs_until_it_is_killed(api, make_sandbox):
     sandbox = make_sandbox(labels={"team": "a"}, env={"HIDDEN": "1"}, lifetime=None)
     made = sandbox.record
@@ -133,11 +145,12 @@ def test_extensions_stop_at_the_timeout(api, make_sandbox):
     assert sandbox.status()["reason"] == "expired"
 
 
-def test_one_that_pauses_at_its_expiry_is_woken_by_use(make_sandbox):
+def test_one_that_pauses_at_its_expiry_is_woken_by_use_and_not_by_a_look(api, make_sandbox):
     sandbox = make_sandbox(limits=SMALL, on_expiry="pause", wake=True)
     sandbox.sh("echo kept > file")
     sandbox.call("POST", "/extend", {"lifetime": "300ms"})
     assert wait_for_state(sandbox, "paused")["reason"] == "expired"
+    assert "paused" in api.get(f"{sandbox.path}/usage").error(409)["message"]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(sandbox.sh, ["cat file"] * 4)) == ["kept\n"] * 4
 
@@ -223,26 +236,55 @@ def test_a_lost_worker_ends_its_streams_and_its_last_pause_remains(make_fleet, m
     assert plain.kill()["state"] == "ended"
 
 
+def test_a_worker_that_wakes_to_dead_sandboxes_lets_go_of_their_tasks(make_fleet, make_sandbox):
+    fleet = make_fleet(worker_lease="4s")
+    api, room = fleet.api, free_memory(fleet)
+    sandbox = make_sandbox(api)
+    sandbox.call("POST", "/commands", {"command": "sleep 999"})
+    with api.stream("GET", f"{sandbox.path}/watch?path=/tmp") as changes:
+        assert "watching" in json.loads(changes.readline())
+        fleet.workers[0].send_signal(signal.SIGSTOP)
+        wait_for_state(sandbox, "lost")
+        fleet.workers[0].send_signal(signal.SIGCONT)
+        assert "error" in json.loads(changes.read().splitlines()[-1])
+    wait_until(lambda: free_memory(fleet) == room, "its room to be free")
+    (command,) = wait_until(lambda: sandbox.call("GET", "/commands")["commands"], "its record")
+    assert command["state"] == "lost"
+
+
 def test_a_redis_that_forgets_is_told_again(make_fleet, make_sandbox):
     fleet = make_fleet(worker_lease="4s", sweep="1s")
     api = fleet.api
     paused, killed = make_sandbox(api), make_sandbox(api)
     paused.sh("echo kept > file")
-    earlier = {key: fleet.redis.dump(key) for key in fleet.redis.keys("mf:*live*")}
+    earlier = dump_lives(fleet.redis)
     paused.call("POST", "/pause")
     killed.kill()
     fresh = make_sandbox(api)
-    with fleet.redis.pipeline() as rollback:
-        rollback.delete(*fleet.redis.keys("mf:*live*"), *fleet.redis.keys("mf:catalog*:sandbox:*"))
-        for key, value in earlier.items():
-            rollback.restore(key, 0, value)
-        rollback.execute()
+    roll_back(fleet.redis, earlier, *fleet.redis.keys("mf:catalog*:sandbox:*"))
     wait_until(lambda: api.get(fresh.path).status == 200, "the new one to be reported again")
     assert fresh.sh("echo up") == "up\n"
     wait_for_state(killed, "lost")
     wait_for_state(paused, "paused")
     paused.call("POST", "/resume")
     assert paused.sh("cat file") == "kept\n"
+
+
+def test_a_resume_that_redis_has_forgotten_is_not_made_twice(make_fleet, make_sandbox):
+    fleet = make_fleet(workers=2, worker_lease="10m")
+    sandbox = make_sandbox(fleet.api)
+    sandbox.call("POST", "/pause")
+    earlier = dump_lives(fleet.redis)
+    sandbox.call("POST", "/resume")
+    sandbox.sh("echo new > file")
+    # A new run settles for 3 s, which a busy machine could miss.
+    fleet.redis.set("mf:settling", 1, ex=600)
+    roll_back(fleet.redis, earlier)
+    with ThreadPoolExecutor(1) as pool:
+        resuming = pool.submit(sandbox.call, "POST", "/resume")
+        fleet.redis.set("mf:run", f"{fleet.redis.get('mf:run').decode()}0")
+        assert resuming.result()["state"] == "running"
+    assert sandbox.sh("cat file") == "new\n"
 
 
 def test_a_pause_outlives_redis(make_fleet, make_sandbox, bare_cli):
