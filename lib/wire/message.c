@@ -181,9 +181,11 @@ bool failure_decode(struct cursor in, struct error *failure, struct error *err)
     error_record(failure, kind, "%s", text);
     failure->errnum = errnum;
     /* It may quote a job's file names, and it ends up in JSON, in logs and on terminals. */
-    for (char *c = failure->message; *c != '\0'; c++) {
-        if (*c < ' ' || *c > '~') {
+    for (unsigned char *c = (unsigned char *)failure->message; *c != '\0'; c++) {
+        if (*c < ' ' || *c == 0x7f) {
             *c = '?';
+        } else if (c[0] == 0xc2 && c[1] < 0xa0) { /* U+0080 to U+009F */
+            c[0] = c[1] = '?';
         }
     }
     return true;

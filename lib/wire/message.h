@@ -100,5 +100,5 @@ bool exit_message_decode(struct cursor in, struct exit_message *message, struct 
 /* FRAME_BROKEN, and FRAME_DONE unless that is empty, which means success. */
 void failure_encode(const struct error *failure, struct buffer *out);
 
-/* The text comes out as printable ASCII, whatever was sent. */
+/* The text comes out as UTF-8 without control characters, whatever was sent. */
 bool failure_decode(struct cursor in, struct error *failure, struct error *err);

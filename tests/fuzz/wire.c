@@ -38,8 +38,9 @@ static void check_payload(const struct frame *frame)
         REQUIRE(holds(&out, in.next, in.left));
     } else if (frame->type == FRAME_DONE && failure_decode(in, &failure, &err)) {
         REQUIRE(failure.kind >= ERROR_INVALID && failure.kind <= ERROR_SYSTEM);
-        for (const char *at = failure.message; *at; at++) {
-            REQUIRE(g_ascii_isprint(*at));
+        REQUIRE(g_utf8_validate(failure.message, -1, NULL));
+        for (const char *at = failure.message; *at; at = g_utf8_next_char(at)) {
+            REQUIRE(!g_unichar_iscntrl(g_utf8_get_char(at)));
         }
     }
 }

@@ -299,13 +299,14 @@ TEST(each_message_has_one_encoding_and_damage_is_refused)
 TEST(a_failure_keeps_its_kind_and_errno_and_loses_its_control_characters)
 {
     AUTO_BUFFER bytes = {0};
-    failure_encode(&(struct error){ERROR_TOO_LARGE, ENOSPC, .message = "a\n\033[2J\377"}, &bytes);
+    failure_encode(&(struct error){ERROR_TOO_LARGE, ENOSPC, .message = "é\n\033[2J\377\302\233"},
+                   &bytes);
     struct error failure;
     struct error err;
     assert_ok(failure_decode(cursor_over(&bytes), &failure, &err));
     assert_int_equal(failure.kind, ERROR_TOO_LARGE);
     assert_int_equal(failure.errnum, ENOSPC);
-    assert_string_equal(failure.message, "a??[2J?");
+    assert_string_equal(failure.message, "é??[2J???");
     bytes.memory[0] = 0;
     assert_fails(failure_decode(cursor_over(&bytes), &failure, &err), ERROR_INVALID, "malformed");
 }
