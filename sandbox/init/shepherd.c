@@ -50,6 +50,13 @@ static _Noreturn void end_as(int status)
     _exit(WEXITSTATUS(status));
 }
 
+/* Init kills the command's group right after its order, so that death can be noticed first. */
+static bool is_kill_pending(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 && sigismember(&pending, SHEPHERD_KILL) == 1;
+}
+
 /* Whoever slips past a signal does so by a parent's death, which is the cue for the next. */
 static _Noreturn void herd(pid_t command, void (*signal_all)(int signal), bool spares_the_rest)
 {
@@ -60,7 +67,8 @@ static _Noreturn void herd(pid_t command, void (*signal_all)(int signal), bool s
         int signal = sigwaitinfo(&signals, NULL);
         bool has_children = reap(command, &status);
         bool has_ended = status != STILL_RUNS;
-        is_killing = is_killing || signal == SHEPHERD_KILL || (has_ended && !spares_the_rest);
+        is_killing = is_killing || signal == SHEPHERD_KILL ||
+                     (has_ended && (!spares_the_rest || is_kill_pending()));
         if (has_ended && !(is_killing && has_children)) {
             end_as(status);
         }
