@@ -232,9 +232,9 @@ static bool become_errand(const void *context, struct error *err)
     if (prctl(PR_SET_DUMPABLE, 0) < 0) {
         return error_from_errno(err, "shield an errand");
     }
-    /* It may be the very errand that is to make the folder. */
-    if (chdir(message->folder) < 0) {
-        errno = 0;
+    /* No chdir(), since it may be the very errand that is to make the folder. */
+    if (*message->folder && setenv("PWD", message->folder, true) < 0) {
+        return error_from_errno(err, "set PWD");
     }
     return errand_run(message->argv, err);
 }

@@ -5,6 +5,7 @@
 
 /*
  * Runs the verb `argv[0]`, as "mayfly:read", on the order that standard input starts with, and
- * answers on standard output. For a child that has become the user and entered the working folder.
+ * answers on standard output. For a child that has become the user and set PWD, if there is a
+ * workdir.
  */
 bool errand_run(const char *const *argv, struct error *err);

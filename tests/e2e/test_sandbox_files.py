@@ -142,6 +142,7 @@ def test_a_file_is_written_with_its_folders_and_read_back(files):
 
 def test_relative_paths_start_at_the_workdir_or_the_users_home(make_sandbox):
     assert Files(make_sandbox(workdir="/tmp")).write("x", b"")["path"] == "/tmp/x"
+    assert Files(make_sandbox(workdir="/tmp/new")).write("x", b"")["path"] == "/tmp/new/x"
     entry = Files(make_sandbox()).write("x", b"", user="root")
     assert (entry["path"], entry["owner"]) == ("/root/x", "root")
 

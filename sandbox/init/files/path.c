@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -52,6 +53,8 @@ bool path_resolve(const char *given, char *path, struct error *err)
         if (!find_home(start, err)) {
             return false;
         }
+    } else if (*given != '/' && getenv("PWD")) {
+        snprintf(start, sizeof start, "%s", getenv("PWD"));
     } else if (*given != '/' && !getcwd(start, sizeof start)) {
         return error_from_errno(err, "find the working folder");
     }

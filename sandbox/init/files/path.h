@@ -7,8 +7,8 @@
 #include "lib/base/error.h"
 
 /*
- * Makes it absolute, from the user's home for "~" and else from the working folder, and takes out
- * its "." and ".." steps by their names alone.
+ * Makes it absolute, from the user's home for "~" and else from $PWD or the working folder, and
+ * takes out its "." and ".." steps by their names alone.
  */
 bool path_resolve(const char *given, char *path, struct error *err);
 
