@@ -48,7 +48,8 @@ static void on_stored(void *context, const struct redis_reply *reply, const stru
 {
     g_autofree struct search *search = context;
     if (!failure && redis_count(reply) > 0) {
-        call_reply(search->call, read_stored(redis_at(reply, 0), search->run));
+        json_t *record = read_stored(redis_at(reply, 0), search->run);
+        call_reply(search->call, command_censor(search->call, record));
         return;
     }
     struct error err;
@@ -79,7 +80,7 @@ static struct stream *attach(const struct call *call, int64_t id, const char *fr
 {
     json_t *request = command_request("attach", id);
     json_object_update_new(request, json_pack("{ss sb}", "from", from, "follow", follows));
-    return reach_open(call->services, call->project, call->id, request);
+    return reach_peek(call->services, call->project, call->id, request);
 }
 
 static void on_sandbox_to_show(void *context, const struct live_record *sandbox,
@@ -161,7 +162,7 @@ static void reply_listing(struct call *call)
     GTree *records = ((struct listing *)call->work)->records;
     json_t *list = json_array();
     for (GTreeNode *node = g_tree_node_first(records); node; node = g_tree_node_next(node)) {
-        json_array_append(list, g_tree_node_key(node));
+        json_array_append(list, command_censor(call, g_tree_node_key(node)));
     }
     call_reply(call, json_pack("{so}", "commands", list));
 }
@@ -196,7 +197,7 @@ static void on_history(void *context, const struct redis_reply *reply, const str
         g_tree_replace(listing->records, read_stored(redis_at(reply, i), listing->run), NULL);
     }
     if (listing->is_running) {
-        listing->stream = reach_open(call->services, call->project, call->id,
+        listing->stream = reach_peek(call->services, call->project, call->id,
                                      json_pack("{ss}", "op", "commands"));
         stream_watch(listing->stream, on_recent, call);
     } else {

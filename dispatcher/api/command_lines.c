@@ -38,12 +38,13 @@ static void put_end(struct lines *lines, const struct error *err)
     lines->is_over = true;
 }
 
-static void put_piece(struct lines *lines, const struct piece *piece)
+static void put_piece(const struct call *call, const struct piece *piece)
 {
+    struct lines *lines = call->work;
     if (piece->kind == PIECE_NOTE) {
         put_line(lines, json_object_get(piece->note, "skipped")
                             ? json_incref(piece->note)
-                            : json_pack("{sO}", "command", piece->note));
+                            : json_pack("{sO}", "command", command_censor(call, piece->note)));
     } else if (piece->bytes) {
         g_autofree char *text =
             g_base64_encode(g_bytes_get_data(piece->bytes, NULL), g_bytes_get_size(piece->bytes));
@@ -98,7 +99,7 @@ static void advance(void *context)
             call_fail(call, &err);
             return;
         }
-        put_piece(lines, &piece);
+        put_piece(call, &piece);
     }
     if (lines->unsent->len > 0) {
         send_unsent(call);

@@ -39,7 +39,7 @@ static void cut_tail(struct gathering *gathering, enum log_stream log)
 static void reply(struct call *call)
 {
     struct gathering *gathering = call->work;
-    json_t *record = json_incref(gathering->record);
+    json_t *record = command_censor(call, json_incref(gathering->record));
     for (enum log_stream log = 0; gathering->has_wait && log < LOG_STREAMS; log++) {
         cut_tail(gathering, log);
         const GString *tail = gathering->tails[log];

@@ -19,6 +19,15 @@ json_t *command_request(const char *operation, int64_t id)
     return json_pack("{ss s{sI}}", "op", operation, "select", "id", (json_int_t)id);
 }
 
+/* Variables often hold tokens. */
+json_t *command_censor(const struct call *call, json_t *record)
+{
+    if (call->grant.scope < SCOPE_SUBMIT) {
+        json_object_del(record, "env");
+    }
+    return record;
+}
+
 /* Starting. */
 
 static void on_order(struct call *call, json_t *body)

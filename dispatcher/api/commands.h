@@ -13,6 +13,9 @@ bool command_id_read(const struct call *call, int64_t *id, struct error *err);
 /* The start of a request about that command, as a new reference. */
 json_t *command_request(const char *operation, int64_t id);
 
+/* Takes out of a command's record what the call's key may not see, and returns it. */
+json_t *command_censor(const struct call *call, json_t *record);
+
 /* These take the stream of an exec or an attach, and end the call. */
 
 /* Answers with JSON Lines, as fast as the client reads. */

@@ -206,23 +206,9 @@ void sandboxes_snapshot(struct call *call)
     sandbox_enter(call, read_snapshot_order);
 }
 
-/* Looking wakes no sandbox, or a key that only reads could start one. */
-static void measure(void *context, const struct live_record *record, const struct error *err)
-{
-    struct call *call = context;
-    if (err) {
-        call_fail(call, err);
-    } else if (record->state == LIVE_RUNNING) {
-        reach_ask_worker(call->services, record, json_pack("{ss}", "op", "usage"), pass_on, call);
-    } else {
-        struct error absence = live_absence(record);
-        call_fail(call, &absence);
-    }
-}
-
 void sandboxes_usage(struct call *call)
 {
-    live_find(name_of(call), measure, call);
+    reach_ask_usage(call->services, call->project, call->id, pass_on, call);
 }
 
 /* Listing. */

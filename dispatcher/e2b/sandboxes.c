@@ -232,8 +232,7 @@ static void on_usage(void *context, json_t *usage, const struct error *failure)
 static void measure(struct call *call)
 {
     if (((struct visit *)call->work)->state == LIVE_RUNNING) {
-        reach_ask(call->services, call->project, call->id, json_pack("{ss}", "op", "usage"),
-                  on_usage, call);
+        reach_ask_usage(call->services, call->project, call->id, on_usage, call);
     } else {
         on_usage(call, NULL, NULL);
     }

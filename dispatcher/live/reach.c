@@ -25,7 +25,7 @@ static struct stream *start_stream(struct services *services, const char *id, js
 struct reaching {
     struct services *services;
     struct stream *stream;
-    bool has_woken;
+    bool may_wake;
 };
 
 static bool wakes(const struct live_record *record)
@@ -44,8 +44,8 @@ static void on_found(void *context, const struct live_record *record, const stru
         stream_strand(reaching->stream, err);
     } else if (record->state == LIVE_RUNNING) {
         links_carry(reaching->services->links, record, reaching->stream);
-    } else if (!reaching->has_woken && wakes(record)) {
-        reaching->has_woken = true;
+    } else if (reaching->may_wake && wakes(record)) {
+        reaching->may_wake = false;
         live_resume((struct live_name){reaching->services, record->project, record->id}, 0,
                     on_found, reaching);
         return;
@@ -56,14 +56,25 @@ static void on_found(void *context, const struct live_record *record, const stru
     g_free(reaching);
 }
 
+static struct stream *reach(struct live_name name, json_t *request, bool may_wake)
+{
+    struct stream *stream = start_stream(name.services, name.id, request);
+    struct reaching *reaching = g_new(struct reaching, 1);
+    *reaching = (struct reaching){name.services, stream, may_wake};
+    live_find(name, on_found, reaching);
+    return stream;
+}
+
 struct stream *reach_open(struct services *services, const char *project, const char *id,
                           json_t *request)
 {
-    struct stream *stream = start_stream(services, id, request);
-    struct reaching *reaching = g_new(struct reaching, 1);
-    *reaching = (struct reaching){services, .stream = stream};
-    live_find((struct live_name){services, project, id}, on_found, reaching);
-    return stream;
+    return reach((struct live_name){services, project, id}, request, true);
+}
+
+struct stream *reach_peek(struct services *services, const char *project, const char *id,
+                          json_t *request)
+{
+    return reach((struct live_name){services, project, id}, request, false);
 }
 
 struct asking {
@@ -105,6 +116,13 @@ void reach_ask(struct services *services, const char *project, const char *id, j
                reach_answered *answered, void *context)
 {
     await_answer(services, reach_open(services, project, id, request), answered, context);
+}
+
+void reach_ask_usage(struct services *services, const char *project, const char *id,
+                     reach_answered *answered, void *context)
+{
+    await_answer(services, reach_peek(services, project, id, json_pack("{ss}", "op", "usage")),
+                 answered, context);
 }
 
 void reach_ask_worker(struct services *services, const struct live_record *record, json_t *request,

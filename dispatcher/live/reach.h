@@ -15,6 +15,10 @@
 struct stream *reach_open(struct services *services, const char *project, const char *id,
                           json_t *request);
 
+/* The same for an operation that only looks, and so wakes no sandbox. */
+struct stream *reach_peek(struct services *services, const char *project, const char *id,
+                          json_t *request);
+
 static inline bool live_is_absent(const struct error *err)
 {
     return g_str_equal(err->field, "sandbox");
@@ -26,6 +30,10 @@ typedef void reach_answered(void *context, json_t *note, const struct error *err
 /* As reach_open(), for an operation that takes and gives no bytes. */
 void reach_ask(struct services *services, const char *project, const char *id, json_t *request,
                reach_answered *answered, void *context);
+
+/* For the note of worker/live/usage.h. It wakes no sandbox. */
+void reach_ask_usage(struct services *services, const char *project, const char *id,
+                     reach_answered *answered, void *context);
 
 /* As reach_ask(), of the worker that the record names, whatever its state. */
 void reach_ask_worker(struct services *services, const struct live_record *record, json_t *request,

@@ -85,7 +85,7 @@ def test_a_command_gives_its_record_and_its_output(sandbox):
         "env": {"A": "b"},
         "abridged": False,
         "workdir": None,
-        "user": None,
+        "user": "user",
         "terminal": False,
         "state": "ended",
         "exit_code": 3,
@@ -124,6 +124,7 @@ def test_a_command_that_cannot_start_is_refused_and_the_sandbox_goes_on(api, san
     for order, status, words in [
         ({"command": ["no-such-program"]}, 400, "execute no-such-program: No such file"),
         ({"command": "true", "user": "mallory"}, 400, 'no user "mallory"'),
+        ({"command": "true", "workdir": "/größe"}, 400, "enter the folder /größe"),
         ({"command": "true", "workdir": "/root"}, 400, "/root: Permission denied"),
         ({"command": []}, 400, "command: is empty"),
         ({"command": "true", "stdn": True}, 400, "stdin"),
@@ -390,12 +391,16 @@ def test_when_its_worker_dies_streams_end_and_the_command_is_lost(make_fleet, ma
 
 
 def test_a_reading_key_can_only_look_and_another_project_not_even_that(api, sandbox, tag):
-    sandbox.sh("true")
+    sandbox.sh("true", env={"TOKEN": "s3cret"})
     reader, stranger = api.with_new_key("read"), api.apply_project(f"p{tag}")
     for route in ("/commands", "/commands/1", "/commands/1/output"):
-        reader.get(sandbox.path + route).expect(200)
+        assert b"s3cret" in api.get(sandbox.path + route).expect(200).body
+        assert b"s3cret" not in reader.get(sandbox.path + route).expect(200).body
         stranger.get(sandbox.path + route).error(404)
     reader.post(f"{sandbox.path}/commands", {"command": "true"}).error(403)
     stranger.post(f"{sandbox.path}/commands", {"command": "true"}).error(404)
     for route in ("input", "signal", "resize"):
         reader.post(f"{sandbox.path}/commands/1/{route}", {}).error(403)
+    sandbox.kill()
+    wait_until(lambda: b"s3cret" in api.get(f"{sandbox.path}/commands/1").body, "its record")
+    assert "env" not in reader.get(f"{sandbox.path}/commands/1").expect(200).json()

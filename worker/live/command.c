@@ -225,7 +225,8 @@ static bool spawn(struct live_command *command, const struct command_order *orde
         message.terminal =
             (struct terminal_size){(uint16_t)order->terminal.cols, (uint16_t)order->terminal.rows};
     }
-    command->record = record_new(order, order->user ?: live->order->job.user, folder);
+    const char *user = order->user ?: live->order->job.user ?: root_manifest(live->root)->user;
+    command->record = record_new(order, user ?: "user", folder);
     command->record_bytes = record_weigh(command->record);
     command->task = sandbox_spawn(live->sandbox, &message, &events, command, err);
     return command->task != NULL;
