@@ -287,6 +287,25 @@ def test_a_resume_that_redis_has_forgotten_is_not_made_twice(make_fleet, make_sa
     assert sandbox.sh("cat file") == "new\n"
 
 
+def test_a_failed_resume_that_redis_has_forgotten_leaves_it_paused(make_fleet, make_sandbox):
+    fleet = make_fleet(worker_lease="10m")
+    project = fleet.api.apply_project("narrowed")
+    sandbox = make_sandbox(project)
+    sandbox.call("POST", "/pause")
+    fleet.api.apply_project("narrowed", limits={"max": {"memory": "32MiB"}})
+    project.post(f"{sandbox.path}/resume").expect(403)
+    earlier = dump_lives(fleet.redis)
+    fleet.workers[0].send_signal(signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as pool:
+        resuming = pool.submit(project.post, f"{sandbox.path}/resume")
+        wait_until(lambda: resuming.done() or sandbox.status()["state"] == "starting", "its start")
+        roll_back(fleet.redis, earlier)
+        fleet.workers[0].send_signal(signal.SIGCONT)
+        # On a busy machine the link can give up first.
+        resuming.result().expect(403, 409, 503)
+    assert sandbox.status()["state"] == "paused"
+
+
 def test_a_pause_outlives_redis(make_fleet, make_sandbox, bare_cli):
     fleet = make_fleet()
     sandbox = make_sandbox(fleet.api, labels={"a": "b"})
