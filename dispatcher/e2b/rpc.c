@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "dispatcher/e2b/envelope.h"
 #include "lib/base/cleanup.h"
+#include "lib/http/envelope.h"
 
 #define TIMEOUT_HEADER "Connect-Timeout-Ms"
 
@@ -31,13 +31,21 @@ static struct cursor cursor_of(GBytes *bytes)
     return (struct cursor){g_bytes_get_data(bytes, NULL), .left = g_bytes_get_size(bytes)};
 }
 
+static json_t *parse_message(struct cursor in, struct error *err)
+{
+    json_auto_t *message = document_from_json(in.left ? (const char *)in.next : "", in.left, err);
+    bool is_good =
+        message && (json_is_object(message) || field_mismatch(message, "an object", err));
+    return is_good ? json_incref(message) : NULL;
+}
+
 static void on_message(struct http_request *request, GBytes *body, const struct error *failure,
                        void *context)
 {
     (void)request;
     struct call *call = context;
     struct error err;
-    json_auto_t *message = failure ? NULL : envelope_read_message(cursor_of(body), &err);
+    json_auto_t *message = failure ? NULL : parse_message(cursor_of(body), &err);
     if (message) {
         call->body_step(call, message);
     } else {
@@ -52,7 +60,7 @@ static void on_head(struct http_request *request, GBytes *head, const struct err
     struct cursor in = failure ? (struct cursor){0} : cursor_of(head);
     struct error err;
     size_t size = 0;
-    if (!failure && envelope_read_head(&in, &size, &err) &&
+    if (!failure && envelope_read_head(&in, NULL, &size, &err) &&
         call_reserve(call, (int64_t)size * CALL_MEMORY_PER_BODY_BYTE, &err)) {
         http_request_read(request, size, on_message, call);
     } else {

@@ -1,10 +1,10 @@
 /* Server streams. The answer starts with its first message, so that a dead sandbox is a 502. */
 #include <errno.h>
 
-#include "dispatcher/e2b/envelope.h"
 #include "dispatcher/e2b/rpc.h"
 #include "dispatcher/live/reach.h"
 #include "lib/base/cleanup.h"
+#include "lib/http/envelope.h"
 #include "lib/loop/alarm.h"
 
 #define KEEPALIVE_SECONDS 50

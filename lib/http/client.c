@@ -343,6 +343,11 @@ static void perform(struct http_client *client)
 
 static void await_socket(struct http_client *client)
 {
+    int64_t until_ms = client->call.until_ms;
+    if (until_ms > 0 && clock_boot_ms() >= until_ms) {
+        fail(client, ERROR_UNAVAILABLE, "the server took too long");
+        return;
+    }
     const atomic_bool *is_interrupted = client->call.is_interrupted;
     if (is_interrupted && *is_interrupted) {
         fail(client, ERROR_UNAVAILABLE, "interrupted");
@@ -356,7 +361,7 @@ static void await_socket(struct http_client *client)
         fail(client, ERROR_UNAVAILABLE, message);
         return;
     }
-    int64_t left_ms = is_interrupted || egress ? SECOND_MS / 2 : MINUTE_MS;
+    int64_t left_ms = is_interrupted || until_ms || egress ? SECOND_MS / 2 : MINUTE_MS;
     if (client->call.silence_ms > 0) {
         left_ms = MIN(left_ms, client->moved_ms + client->call.silence_ms - clock_boot_ms());
     }
@@ -430,6 +435,11 @@ bool http_client_start(struct http_client *client, const struct http_call *call,
         return false;
     }
     return true;
+}
+
+void http_client_lift_deadline(struct http_client *client)
+{
+    client->call.until_ms = 0;
 }
 
 unsigned http_client_status(const struct http_client *client)

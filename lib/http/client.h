@@ -44,9 +44,11 @@ struct http_call {
     const atomic_bool *is_interrupted;
     int64_t body_size;  /* of either; -1 if a source's is not known */
     int64_t silence_ms; /* fails once no byte has moved for this long; 0 for never */
+    int64_t until_ms;   /* a wait fails after this, on clock_boot_ms(); 0 for never */
     const char *ca;     /* the only authorities to trust, as PEM; NULL for the system's */
-    const struct http_egress *egress; /* in place of those two, if set; borrowed for the call */
-    long redirects;                   /* how many to follow, never from https to http */
+    const struct http_egress
+        *egress;    /* in place of `silence_ms` and `ca`, if set; borrowed for the call */
+    long redirects; /* how many to follow, never from https to http */
 };
 
 struct http_client *http_client_new(void);
@@ -54,6 +56,9 @@ void http_client_free(struct http_client *client);
 
 /* Drops what is left of the last call, sends this one and waits for the reply's headers. */
 bool http_client_start(struct http_client *client, const struct http_call *call, struct error *err);
+
+/* Takes `until_ms` off the present call, for a reply that may go on for long. */
+void http_client_lift_deadline(struct http_client *client);
 
 /* Of the latest reply. A header is NULL if missing, and lasts until the next start. */
 unsigned http_client_status(const struct http_client *client);

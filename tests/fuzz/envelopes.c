@@ -1,23 +1,28 @@
 /* The envelopes of the Connect protocol. Whatever is read is read again once it has been written.
  */
-#include "dispatcher/e2b/envelope.h"
+#include "lib/http/envelope.h"
+#include "schemas/document.h"
 #include "tests/fuzz/fuzz.h"
 
 static json_t *read_next(struct cursor *in, struct error *err)
 {
     size_t size = 0;
-    if (!envelope_read_head(in, &size, err)) {
+    if (!envelope_read_head(in, NULL, &size, err)) {
         return NULL;
     }
     REQUIRE(size > 0 && size <= ENVELOPE_MAX_BYTES);
-    return envelope_read_message(fuzz_take(in, size), err);
+    struct cursor text = fuzz_take(in, size);
+    json_auto_t *message =
+        document_from_json(text.left ? (const char *)text.next : "", text.left, err);
+    bool is_good =
+        message && (json_is_object(message) || error_set(err, ERROR_INVALID, "is no object"));
+    return is_good ? json_incref(message) : NULL;
 }
 
 void fuzz_envelopes(struct cursor in)
 {
     struct error err;
     for (json_t *message; (message = read_next(&in, &err)); json_decref(message)) {
-        REQUIRE(json_is_object(message));
         CLEANUP(buffer_clear) struct buffer out = {0};
         envelope_put(&out, ENVELOPE_MESSAGE, json_incref(message));
         struct cursor written = {buffer_bytes(&out), .left = buffer_size(&out)};

@@ -1,5 +1,5 @@
-#include "dispatcher/e2b/envelope.h"
 #include "lib/base/cleanup.h"
+#include "lib/http/envelope.h"
 #include "schemas/key.h"
 #include "tests/unit/expect.h"
 
@@ -25,12 +25,12 @@ TEST(envelopes_read_back_the_same_and_not_once_they_are_cut_short)
         struct cursor in = {buffer_bytes(&out), .left = buffer_size(&out)};
         struct error err;
         size_t size = 0;
-        assert_true(envelope_read_head(&in, &size, &err));
+        assert_true(envelope_read_head(&in, NULL, &size, &err));
         assert_int_equal(size, in.left);
-        json_auto_t *again = envelope_read_message(in, &err);
+        json_auto_t *again = document_from_json((const char *)in.next, in.left, &err);
         assert_true(json_equal(message, again));
-        in.left = (size_t)g_rand_int_range(chance, 0, (gint32)size);
-        assert_null(envelope_read_message(in, &err));
+        in = (struct cursor){buffer_bytes(&out), .left = (size_t)i % ENVELOPE_HEAD_BYTES};
+        assert_false(envelope_read_head(&in, NULL, &size, &err));
     }
 }
 

@@ -18,8 +18,9 @@ enum envelope_kind {
 /* Consumes `message`. */
 void envelope_put(struct buffer *out, enum envelope_kind kind, json_t *message);
 
-/* Reads the head of a client's envelope, and gives the size of the message that follows it. */
-bool envelope_read_head(struct cursor *in, size_t *size, struct error *err);
-
-/* The object that all of `in` is, as a new reference. */
-json_t *envelope_read_message(struct cursor in, struct error *err);
+/*
+ * Reads a head, and gives the size of the message that follows it. `kind` is NULL for a client's,
+ * which can only be ENVELOPE_MESSAGE.
+ */
+bool envelope_read_head(struct cursor *in, enum envelope_kind *kind, size_t *size,
+                        struct error *err);

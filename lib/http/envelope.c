@@ -1,8 +1,7 @@
-#include "dispatcher/e2b/envelope.h"
+#include "lib/http/envelope.h"
 
+#include <glib.h>
 #include <string.h>
-
-#include "schemas/field.h"
 
 void envelope_put(struct buffer *out, enum envelope_kind kind, json_t *message)
 {
@@ -14,14 +13,17 @@ void envelope_put(struct buffer *out, enum envelope_kind kind, json_t *message)
     json_decref(message);
 }
 
-bool envelope_read_head(struct cursor *in, size_t *size, struct error *err)
+bool envelope_read_head(struct cursor *in, enum envelope_kind *kind, size_t *size,
+                        struct error *err)
 {
     uint8_t flags = cursor_u8(in);
     *size = cursor_u32(in);
     if (in->overrun) {
         return error_set(err, ERROR_INVALID, "the request ends inside an envelope's head");
     }
-    if (flags != ENVELOPE_MESSAGE) {
+    if (kind && (flags == ENVELOPE_MESSAGE || flags == ENVELOPE_END)) {
+        *kind = flags;
+    } else if (flags != ENVELOPE_MESSAGE) {
         return error_set(err, ERROR_INVALID,
                          "an envelope has the flags %u; send plain messages, uncompressed", flags);
     }
@@ -31,12 +33,4 @@ bool envelope_read_head(struct cursor *in, size_t *size, struct error *err)
     return *size <= ENVELOPE_MAX_BYTES ||
            error_set(err, ERROR_TOO_LARGE, "a message may have at most %s",
                      units_format_size(ENVELOPE_MAX_BYTES).text);
-}
-
-json_t *envelope_read_message(struct cursor in, struct error *err)
-{
-    json_auto_t *message = document_from_json(in.left ? (const char *)in.next : "", in.left, err);
-    bool is_good =
-        message && (json_is_object(message) || field_mismatch(message, "an object", err));
-    return is_good ? json_incref(message) : NULL;
 }
