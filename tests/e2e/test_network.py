@@ -128,6 +128,18 @@ def gateways(worker):
     return found
 
 
+def gateway_of(worker, sandbox):
+    """A live sandbox's is in the cgroup of its commands."""
+    sandbox.call("POST", "/commands", {"command": ["sh", "-c", "sleep 600; :", sandbox.id]})
+    groups = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            groups[process] = (process / "cgroup").read_text()
+            if (process / "cmdline").read_bytes().endswith(f":\0{sandbox.id}\0".encode()):
+                wanted = groups[process]
+    return next(each for each in gateways(worker) if groups.get(each) == wanted)
+
+
 def test_there_is_no_network_by_default(island):
     assert expect(island.api, both("ENETUNREACH", PUBLIC_V4), "none") is None
     assert island.api.run("tail -n +3 /proc/net/dev | cut -d: -f1")["stdout"].split() == ["lo"]
@@ -438,8 +450,7 @@ def test_a_live_sandboxs_policy_can_be_replaced_and_lasts_through_a_pause(island
 
 def test_a_live_sandbox_whose_gateway_dies_says_so_until_it_is_resumed(island, make_sandbox):
     sandbox = make_sandbox(island.api, network="internet")
-    for gateway in gateways(island.worker):
-        os.kill(int(gateway.name), signal.SIGKILL)
+    os.kill(int(gateway_of(island.worker, sandbox).name), signal.SIGKILL)
     record = wait_until(lambda: (now := sandbox.status())["reason"] and now, "a reason")
     assert (record["state"], record["reason"]) == ("running", "network_lost")
     refusal = island.api.request("PUT", f"{sandbox.path}/network", {"network": "internet"})
