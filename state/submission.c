@@ -3,12 +3,16 @@
 #include <string.h>
 
 #include "lib/digest/digest.h"
+#include "lib/wire/guest.h"
 #include "state/scripts.h"
 
 struct size job_size(const struct job *job)
 {
-    return (struct size){job->limits.cpu_millis, job->limits.memory_bytes, job->limits.disk_bytes,
-                         RUNTIME_BIT(job->runtime)};
+    int64_t memory_bytes = job->limits.memory_bytes;
+    return (struct size){job->limits.cpu_millis,
+                         job->runtime == RUNTIME_MICROVM ? guest_host_bytes(memory_bytes)
+                                                         : memory_bytes,
+                         job->limits.disk_bytes, RUNTIME_BIT(job->runtime)};
 }
 
 /* Consumes an object, and gives its keys with spaces between; NULL if it has none. */

@@ -72,4 +72,5 @@ char *submission_pins(const struct submission *submission);
 
 void submission_clear(struct submission *submission);
 
+/* What it takes of a worker. A microVM needs memory of its own, beside the job's. */
 struct size job_size(const struct job *job);

@@ -13,9 +13,9 @@
 #include <sys/socket.h>
 
 #include "lib/base/cleanup.h"
+#include "lib/wire/ferry.h"
 #include "lib/wire/packet.h"
 #include "sandbox/guest/boot.h"
-#include "sandbox/guest/ferry.h"
 #include "sandbox/launcher/keeper.h"
 
 /* What goes to stderr, on either shore, is told by the host's keeper if the guest fails. */

@@ -2,6 +2,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
 #include "state/secrets.h"
+#include "state/submission.h"
 #include "worker/live/life.h"
 #include "worker/live/saving.h"
 #include "worker/live/setup.h"
@@ -110,6 +111,7 @@ static void on_root(void *context, const struct error *failure)
         return;
     }
     struct layer_list layers = root_layers(live->root);
+    layers.runtime = job->runtime;
     layers.has_network = job->network.mode != NETWORK_NONE;
     layers.is_live = true;
     live->sandbox = sandbox_take(live->services->sandboxes, layers, &job->limits,
@@ -243,9 +245,9 @@ void life_start(struct lives *lives, json_t *request, struct stream *stream)
     life_after(life, LONGEST_START_MS, on_too_slow);
 
     /* Its CPU is shared by weight, and most live sandboxes stand idle. */
-    const struct limits *limits = &life->live.order->job.limits;
+    struct size whole = job_size(&life->live.order->job);
     int64_t overcommit = lives->services->settings->worker.live.overcommit;
-    struct size size = {.memory_bytes = limits->memory_bytes / overcommit,
-                        .disk_bytes = limits->disk_bytes / overcommit};
+    struct size size = {.memory_bytes = whole.memory_bytes / overcommit,
+                        .disk_bytes = whole.disk_bytes / overcommit};
     claims_lend(lives->claims, size, on_loan, life_call_out(life));
 }

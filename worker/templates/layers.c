@@ -108,11 +108,18 @@ void layers_review(struct layers *layers)
     alarm_set(layers->review, 0);
 }
 
+/* Where microVMs run, a layer may also have a disk image, of about its own size. */
+static int64_t with_image(const struct layers *layers, int64_t bytes)
+{
+    return layers->services->settings->worker.runtimes & RUNTIME_BIT(RUNTIME_MICROVM) ? 2 * bytes
+                                                                                      : bytes;
+}
+
 static void on_fetched(void *context, int64_t bytes, const struct error *err)
 {
     struct layer *layer = context;
     layer->layers->fetches--;
-    layer->bytes = bytes;
+    layer->bytes = with_image(layer->layers, bytes);
     layer->failure = err ? *err : (struct error){0};
     if (err && err->kind == ERROR_TOO_LARGE && layer->layers->most_bytes < LAYER_MAX_BYTES) {
         error_record_context(&layer->failure, "too large for worker.cache");
@@ -305,7 +312,7 @@ struct layers *layers_new(const struct worker_services *services, struct error *
     for (guint i = 0; i < found->len; i++) {
         const struct found_layer *row = &g_array_index(found, struct found_layer, i);
         struct layer *layer = layer_add(layers, row->digest);
-        layer->bytes = row->bytes;
+        layer->bytes = with_image(layers, row->bytes);
         become(layer, PRESENT);
     }
     int64_t room = free_bytes(layers) + layers->bytes;

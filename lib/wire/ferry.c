@@ -2,7 +2,7 @@
  * On the line, a frame's stream is a route. FRAME_DATA is one packet or some bytes, and
  * FRAME_CONNECT opens another route, whose far end goes with this one's next packet.
  */
-#include "sandbox/guest/ferry.h"
+#include "lib/wire/ferry.h"
 
 #include <fcntl.h>
 #include <poll.h>
