@@ -6,7 +6,7 @@
 -- Reply: {"ok", record, 1 if it was placed, 1 if it is too soon to tell}, {error's kind, message},
 --        or that of catalog.stale_reply().
 local MOST_OPEN = 100000
-local SAMPLE, MOST_WORKERS = 16, 1000
+local SAMPLE, MOST_REFUSALS, MOST_WORKERS = 16, 64, 1000
 local FRESH_MS = 3000
 local ONCE_MS = 60 * 60 * 1000
 
@@ -35,7 +35,7 @@ local function choose()
             break
         end
     end
-    return refusals < SAMPLE and best or nil, seen
+    return refusals < MOST_REFUSALS and best or nil, seen
 end
 
 local function check_quota()

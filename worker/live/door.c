@@ -8,15 +8,19 @@
 #include "lib/http/listener.h"
 #include "lib/link/link.h"
 #include "lib/redis/address.h"
+#include "lib/loop/alarm.h"
 
 /* Connections that have not proved the secret yet. The oldest gives way to a new one. */
 #define MOST_STRANGERS 64
+
+#define REST_MS 100
 
 struct door {
     struct id secret;
     char *address;
     struct evconnlistener *listener;
     struct link_home *home;
+    struct alarm *rest;
     GQueue links, visits;
     door_caller *caller;
     void *context;
@@ -76,6 +80,18 @@ static void on_connection(struct evconnlistener *listener, evutil_socket_t fd,
         }
     }
     g_queue_push_tail(&door->links, link_accept(door->home, fd, door->secret.text));
+}
+
+/* Out of descriptors: the connection stays in the backlog, and would wake the loop at once. */
+static void on_accept_failed(struct evconnlistener *listener, void *door)
+{
+    evconnlistener_disable(listener);
+    alarm_set(((struct door *)door)->rest, REST_MS);
+}
+
+static void on_rested(void *door)
+{
+    evconnlistener_enable(((struct door *)door)->listener);
 }
 
 /* The address that this host would send from, to be freed. Nothing is sent. */
@@ -140,6 +156,8 @@ struct door *door_new(struct event_base *base, const struct settings *settings, 
     door->home = link_home_new(base, &events, door);
     door->listener = evconnlistener_new(base, on_connection, door,
                                         LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+    door->rest = alarm_new(base, on_rested, door);
+    evconnlistener_set_error_cb(door->listener, on_accept_failed);
     return door;
 }
 
@@ -149,6 +167,7 @@ void door_free(struct door *door)
         return;
     }
     evconnlistener_free(door->listener);
+    alarm_free(door->rest);
     g_queue_clear_full(&door->links, (GDestroyNotify)link_free);
     while (door->visits.head) {
         struct visit *visit = g_queue_pop_head_link(&door->visits)->data;
