@@ -31,7 +31,7 @@ static bool is_plain_path(const char *path)
 
 static bool check(const struct entry *entry, struct error *err)
 {
-    if (entry->kind < ENTRY_END || entry->kind > ENTRY_SKIPPED || entry->mode > 0777 ||
+    if (entry->kind < ENTRY_END || entry->kind > ENTRY_HARD_LINK || entry->mode > 0777 ||
         entry->size < 0 ||
         (entry->size > 0 && entry->kind != ENTRY_FILE && entry->kind != ENTRY_MORE)) {
         return error_set(err, ERROR_INVALID, "an entry has a bad kind, mode or size");
@@ -39,7 +39,8 @@ static bool check(const struct entry *entry, struct error *err)
     if (strlen(entry->path) > ENTRY_PATH_MAX || strlen(entry->detail) > ENTRY_PATH_MAX) {
         return error_set(err, ERROR_INVALID, "a path is longer than %d bytes", ENTRY_PATH_MAX);
     }
-    if (entry->kind != ENTRY_END && !is_plain_path(entry->path)) {
+    if ((entry->kind != ENTRY_END && !is_plain_path(entry->path)) ||
+        (entry->kind == ENTRY_HARD_LINK && !is_plain_path(entry->detail))) {
         return error_set(err, ERROR_INVALID,
                          "a path must be relative, with no empty, \".\" or \"..\" step");
     }

@@ -19,8 +19,9 @@ enum entry_kind {
     ENTRY_FILE,
     ENTRY_MORE, /* as ENTRY_FILE, but its bytes go on the end of the file that is there */
     ENTRY_DIRECTORY,
-    ENTRY_SYMLINK, /* `detail` is its target */
-    ENTRY_SKIPPED, /* left out of a pack; `detail` says what it is, as "a symbolic link" */
+    ENTRY_SYMLINK,   /* `detail` is its target */
+    ENTRY_SKIPPED,   /* left out of a pack; `detail` says what it is, as "a symbolic link" */
+    ENTRY_HARD_LINK, /* one more name for `detail`, which is a path as `path` is */
 };
 
 struct entry {

@@ -65,6 +65,15 @@ static bool make_directory(int dir_fd, const char *name, const struct entry *ent
            transfer_fail(err, "make", entry->path);
 }
 
+static bool make_hard_link(int dir_fd, const char *name, const struct entry *entry,
+                           struct error *err)
+{
+    const char *first;
+    AUTO_CLOSE int first_dir_fd = open_parent(entry->detail, &first);
+    return (first_dir_fd >= 0 && linkat(first_dir_fd, first, dir_fd, name, 0) == 0) ||
+           transfer_fail(err, "make the hard link", entry->path);
+}
+
 static bool make_entry(const struct entry *entry, int64_t *total, struct error *err)
 {
     const char *name;
@@ -81,6 +90,9 @@ static bool make_entry(const struct entry *entry, int64_t *total, struct error *
     }
     if (unlinkat(dir_fd, name, 0) < 0 && errno != ENOENT) {
         return transfer_fail(err, "replace", entry->path);
+    }
+    if (entry->kind == ENTRY_HARD_LINK) {
+        return make_hard_link(dir_fd, name, entry, err);
     }
     if (entry->kind == ENTRY_SYMLINK) {
         return symlinkat(entry->detail, dir_fd, name) == 0 ||

@@ -99,6 +99,7 @@ def test_copy_takes_files_folders_and_patterns(api, tmp_path, gzip):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(path)
     (tmp_path / "link").symlink_to("one.txt")
+    (tmp_path / "twin.txt").hardlink_to(tmp_path / "one.txt")
     template = Template(file_context_path=tmp_path, file_ignore_patterns=["no.bin"])
     builder = template.from_base_image().set_workdir("/to")
     for source, to, options in [
@@ -115,9 +116,9 @@ def test_copy_takes_files_folders_and_patterns(api, tmp_path, gzip):
     build(builder)
     listing = "cd /to; find . ! -type d ! -path './all/src/*' -printf '%P %y %u\\n' | sort"
     assert printed(api, f"{listing}; stat -c %a renamed; ls /job") == [
-        *("all/link l user", "all/one.txt f user", "all/two.txt f user"),
+        *("all/link l user", "all/one.txt f user", "all/twin.txt f user", "all/two.txt f user"),
         *("folder/a.py f user", "folder/deep/b.py f user"),
-        *("globbed/one.txt f user", "globbed/two.txt f user"),
+        *("globbed/one.txt f user", "globbed/twin.txt f user", "globbed/two.txt f user"),
         *("into/c.md f user", "into/one.txt f user", "pointer l user", "renamed f root"),
         *("tree/$x y/a.py f user", "tree/$x y/deep/b.py f user", "600", "out"),
     ]
@@ -163,6 +164,14 @@ def test_an_image_must_be_imported_by_the_command_that_the_error_gives(api):
     api.post("/v1/templates", order | {"user": "root"}).expect(201)
     build(template)
     assert printed(api, "cat /home/user/who") == ["user"]
+
+
+def test_a_snapshot_cannot_pass_for_a_tag(api, e2b):
+    build(Template().from_base_image())
+    path, name = f"/sandboxes/{e2b.sandbox_id}/snapshots", {"name": "made..stable"}
+    assert "tag" in ask(api, "POST", path, name).expect(400).json()["message"]
+    api.post(f"/v1{path}", name).expect(400)
+    assert [each.tag for each in Template.get_tags("made")] == ["default"]
 
 
 def test_a_snapshot_cannot_pass_for_an_image(e2b):

@@ -22,6 +22,10 @@ def tar_of(*members, mode="w"):
     return buffer.getvalue()
 
 
+def hard_link_to(name):
+    return {"type": tarfile.LNKTYPE, "linkname": name}
+
+
 @pytest.mark.parametrize("size", [0, 1, 1 << 20, (1 << 20) + 1, 17 << 20])
 def test_a_blob_goes_in_and_comes_out_whole(api, size):
     content = random.Random(size).randbytes(size)
@@ -53,12 +57,13 @@ def test_an_archive_is_unpacked(api, mode):
         (".", b"", {"type": tarfile.DIRTYPE}),
         (f"./deep/{name}", b"text", {}),
         ("link", b"", {"type": tarfile.SYMTYPE, "linkname": f"deep/{name}"}),
+        *[(twin, b"", hard_link_to(f"deep/{name}")) for twin in (f"deep/{name}", "new/twin")],
         mode=mode,
     )
     result = api.run(
-        "cat src/link", inputs={"src": {"blob": api.put_blob(archive), "unpack": True}}
+        "cat src/link src/new/twin", inputs={"src": {"blob": api.put_blob(archive), "unpack": True}}
     )
-    assert (result["message"], result["stdout"]) == (None, "text")
+    assert (result["message"], result["stdout"]) == (None, "texttext")
 
 
 @pytest.mark.parametrize(
@@ -68,8 +73,9 @@ def test_an_archive_is_unpacked(api, mode):
         (tar_of(("f", bytes(5000), {}))[:2000], "not a readable tar"),
         (tar_of(("../f", b"", {})), "leads out"),
         (tar_of(("p", b"", {"type": tarfile.FIFOTYPE})), "no file, folder or symbolic link"),
+        (tar_of(("f", b"", hard_link_to("../out"))), "leads out"),
     ],
-    ids=["garbage", "cut", "parent", "fifo"],
+    ids=["garbage", "cut", "parent", "fifo", "link"],
 )
 def test_a_bad_archive_fails_the_job(api, archive, words):
     result = api.run("true", inputs={"src": {"blob": api.put_blob(archive), "unpack": True}})

@@ -102,6 +102,8 @@ TEST(an_input_never_goes_through_a_file_or_a_link)
                  ERROR_INVALID, "a/b: Not a directory");
     struct entry to_tmp = {ENTRY_SYMLINK, .path = "l", .detail = "/tmp"};
     assert_fails(unpack(box, ENTRIES(to_tmp, TEXT_FILE("l/b", "y")), &err), ERROR_INVALID, "l/b");
+    struct entry twin = {ENTRY_HARD_LINK, .path = "twin", .detail = "l/b"};
+    assert_fails(unpack(box, ENTRIES(twin), &err), ERROR_INVALID, "twin: Not a directory");
     assert_fails(unpack(box, ENTRIES(TEXT_FILE("out", "y")), &err), ERROR_INVALID, "directory");
     assert_ok(unpack(box, ENTRIES(TEXT_FILE("l", "in place of the link")), &err));
     assert_string_equal(box_output(box, SH("ls -A /tmp; cat l")), "in place of the link");

@@ -5,21 +5,34 @@
 
 #define MAX_MEMBERS 1000000
 
+/* To be freed. */
+static char *path_below(const char *folder, const char *name, struct error *err)
+{
+    g_autofree char *below = tar_clean_name(name, err);
+    return below ? g_build_filename(folder, below, NULL) : NULL;
+}
+
+/* tar gives a file that it was asked for twice as a link to itself. */
+static bool send_hard_link(const char *path, const char *folder, const char *first, int fd,
+                           struct error *err)
+{
+    g_autofree char *twin = path_below(folder, first, err);
+    return twin && (g_str_equal(twin, path) ||
+                    entry_write(fd, &(struct entry){ENTRY_HARD_LINK, .path = path, twin}, err));
+}
+
 static bool send_member(struct tar_reader *reader, struct archive_entry *member, const char *folder,
                         int fd, struct error *err)
 {
     const char *name = archive_entry_pathname(member) ?: "";
-    g_autofree char *below = tar_clean_name(name, err);
-    if (!below) {
+    g_autofree char *path = path_below(folder, name, err);
+    if (!path) {
         return false;
     }
-    g_autofree char *path = g_build_filename(folder, below, NULL);
     struct entry entry = {.mode = archive_entry_perm(member) & 0777, .path = path};
     mode_t type = archive_entry_filetype(member);
     if (archive_entry_hardlink(member)) {
-        return error_set(err, ERROR_INVALID,
-                         "the archive's member \"%s\" is a hard link; pack with --hard-dereference",
-                         name);
+        return send_hard_link(path, folder, archive_entry_hardlink(member), fd, err);
     }
     if (type == AE_IFREG) {
         entry.kind = ENTRY_FILE;
