@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "dispatcher/e2b/template_names.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
 #include "state/templates.h"
@@ -38,6 +39,24 @@ static struct catalog_name entry_of(const struct work *work, const char *name)
 static const char *digest_of_entry(const json_t *entry)
 {
     return json_string_value(json_object_get(entry, "digest"));
+}
+
+static const char *sandbox_of(const json_t *entry)
+{
+    return json_string_value(json_object_get(entry, "sandbox"));
+}
+
+bool shelving_check_snapshot(const char *name, const json_t *entry, const char *sandbox,
+                             struct error *err)
+{
+    if (strstr(name, TAG_MARK)) {
+        return error_set(err, ERROR_INVALID,
+                         "a snapshot's name has no \"" TAG_MARK "\", which marks a template's tag");
+    }
+    return !entry || g_strcmp0(sandbox_of(entry), sandbox) == 0 ||
+           error_set(err, ERROR_CONFLICT,
+                     "the template \"%s\" is not a snapshot of this sandbox; choose another name",
+                     name);
 }
 
 /* On a thread. */
@@ -121,6 +140,10 @@ static bool keep_replaced(struct work *work, struct error *err)
 static bool make(struct work *work, struct error *err)
 {
     const struct template_order *order = &work->order;
+    const char *sandbox = sandbox_of(work->notes);
+    if (sandbox && !shelving_check_snapshot(order->name, work->replaced, sandbox, err)) {
+        return false;
+    }
     if (order->from && !load(work, err)) {
         return error_in_field(err, "from");
     }
@@ -252,8 +275,9 @@ static void give_name(struct work *work)
     }
     json_object_update_missing(work->shown, work->notes);
     json_object_set_new(work->shown, "updated_at", json_string(clock_format(clock_wall_ms()).text));
-    catalog_write(work->services->catalog, entry_of(work, work->order.name), CATALOG_PUT,
-                  work->shown, on_written, work);
+    bool must_be_free = sandbox_of(work->notes) && !work->replaced;
+    catalog_write(work->services->catalog, entry_of(work, work->order.name),
+                  must_be_free ? CATALOG_CREATE : CATALOG_PUT, work->shown, on_written, work);
 }
 
 void shelving_make(struct services *services, const char *project, json_t *order, json_t *notes,

@@ -14,8 +14,16 @@ void shelving_find(struct services *services, const char *project, const char *i
                    shelving_done *done, void *context);
 
 /*
+ * To change what a name stands for is to choose what others' jobs run, which is an admin's right.
+ * So this fails unless `entry`, the catalog's for `name`, is NULL or a snapshot of that sandbox.
+ */
+bool shelving_check_snapshot(const char *name, const json_t *entry, const char *sandbox,
+                             struct error *err);
+
+/*
  * Carries out a template_order. If that gives a name, the members of `notes`, which may be NULL,
- * are kept with the name. Consumes both.
+ * are kept with the name. One that is "sandbox" makes it a snapshot, held to the above. Consumes
+ * both.
  */
 void shelving_make(struct services *services, const char *project, json_t *order, json_t *notes,
                    shelving_done *done, void *context);

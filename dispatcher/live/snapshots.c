@@ -56,20 +56,16 @@ static void on_sandbox(void *context, const struct live_record *record, const st
     }
 }
 
-/* To change what a name stands for is to choose what others' jobs run, which is an admin's right.
- */
+/* It is checked again when it is given. This spares the sandbox a saving in vain. */
 static void on_namesake(void *context, const struct catalog_entry *entry,
                         const struct error *failure)
 {
     struct snapshot *snapshot = context;
-    const json_t *source = entry ? json_object_get(entry->document, "sandbox") : NULL;
     struct error err;
     if (failure && failure->kind != ERROR_NOT_FOUND) {
         conclude(snapshot, NULL, failure);
-    } else if (entry && g_strcmp0(json_string_value(source), snapshot->id) != 0) {
-        error_record(&err, ERROR_CONFLICT,
-                     "the template \"%s\" is not a snapshot of this sandbox; choose another name",
-                     snapshot->name);
+    } else if (!shelving_check_snapshot(snapshot->name, entry ? entry->document : NULL,
+                                        snapshot->id, &err)) {
         conclude(snapshot, NULL, &err);
     } else {
         live_find((struct live_name){snapshot->services, snapshot->project, snapshot->id},

@@ -217,6 +217,21 @@ def test_without_the_store_a_pause_fails_and_the_sandbox_runs_on(own_fleet, stor
     assert sandbox.sh("cat /tmp/f") == "kept\n"
 
 
+def test_a_snapshot_does_not_take_a_name_that_was_given_meanwhile(
+    own_fleet, store, make_sandbox, tag
+):
+    api, sandbox = own_fleet.api, make_sandbox(own_fleet.api)
+    reached, released = threading.Event(), threading.Event()
+    store.before_passing = lambda _data: (reached.set(), released.wait(120))
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        saving = threads.submit(api.post, sandbox.path + "/snapshots", {"name": tag})
+        assert reached.wait(60)
+        made = api.post("/v1/templates", {"name": tag, "from": "base"}).expect(200, 201).json()
+        released.set()
+        saving.result().expect(409)
+    assert api.get(f"/v1/templates/{tag}").json()["id"] == made["id"]
+
+
 def test_a_frozen_sandbox_can_be_killed(own_fleet, store, make_sandbox):
     sandbox = make_sandbox(own_fleet.api)
     sandbox.call("POST", "/commands", {"command": ["sh", "-c", "sleep 1d; :", sandbox.id]})
