@@ -9,6 +9,7 @@ import io
 import json
 import random
 import socket
+import struct
 import subprocess
 import tarfile
 import urllib.parse
@@ -228,6 +229,18 @@ def test_a_write_keeps_what_a_shells_redirection_keeps(files):
     for name in ("link", "dangling", "twin"):
         files.write(name, name.encode())
     assert files.sh("cat target made/later twin2; readlink link") == "linkdanglingtwintarget\n"
+
+
+def test_a_write_keeps_an_acl(files):
+    """The user 1234 may write it, and its group may not."""
+    rights = [(1, 6, -1), (2, 6, 1234), (4, 0, -1), (16, 6, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *right) for right in rights)
+    where = "'f', 'system.posix_acl_access'"
+    files.write("f", b"old")
+    files.sh(["python3", "-c", f"import os; os.setxattr({where}, {acl!r})"])
+    files.write("f", b"new")
+    kept = files.sh(["python3", "-c", f"import os; print(os.getxattr({where}).hex())"])
+    assert (bytes.fromhex(kept), files.read("f")) == (acl, b"new")
 
 
 def test_a_writable_file_in_a_closed_folder_is_written(files):

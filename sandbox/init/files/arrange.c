@@ -87,12 +87,9 @@ static bool copy_file(const char *from, const struct stat *status, const char *t
            copy_attributes(draft.fd, status) && draft_publish(&draft, name);
 }
 
-/* Moves it whole. If it is a folder that cannot be, it only makes the new one, to be filled. */
+/* After rename() has failed. Of a folder it only makes the new one, to be filled. */
 static bool start_move(const char *from, const struct stat *status, const char *to)
 {
-    if (rename(from, to) == 0) {
-        return true;
-    }
     if (errno != EXDEV) {
         return false;
     }
@@ -115,7 +112,8 @@ static bool enter_moving(void *top, const struct walk_step *step, struct error *
 {
     char to[PATH_MAX];
     return path_join(top, step->relative, to, err) &&
-           (start_move(step->path, &step->status, to) || fail_to_move(step->path, to, err));
+           (rename(step->path, to) == 0 || start_move(step->path, &step->status, to) ||
+            fail_to_move(step->path, to, err));
 }
 
 static bool leave_moving(void *top, const struct walk_step *step, struct error *err)
@@ -131,12 +129,13 @@ static bool leave_moving(void *top, const struct walk_step *step, struct error *
  */
 static bool move(const char *from, const struct stat *status, char *to, struct error *err)
 {
-    struct stat left;
+    if (rename(from, to) == 0) {
+        return true;
+    }
     if (!start_move(from, status, to)) {
         return fail_to_move(from, to, err);
     }
-    if (!S_ISDIR(status->st_mode) || lstat(from, &left) < 0 ||
-        (lstat(to, &left) == 0 && left.st_ino == status->st_ino && left.st_dev == status->st_dev)) {
+    if (!S_ISDIR(status->st_mode)) {
         return true;
     }
     struct walk walk = {INT64_MAX, .enter = enter_moving, .leave = leave_moving, .context = to};

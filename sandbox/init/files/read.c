@@ -50,20 +50,24 @@ bool errand_list(struct talk *talk, const struct file_order *order, struct error
     return facts_tell_folder(talk, order->path, err) && walk_run(&walk, order->path, err);
 }
 
+/* Its facts are those of what was opened, which may have taken the name since the walk saw it. */
 static bool pack_member(void *context, const struct walk_step *step, struct error *err)
 {
     struct listing *listing = context;
+    struct walk_step found = *step;
+    AUTO_CLOSE int fd = -1;
+    if (S_ISREG(step->status.st_mode) &&
+        ((fd = openat(step->folder_fd, step->name, READ_FLAGS | O_NOFOLLOW)) < 0 ||
+         fstat(fd, &found.status) < 0)) {
+        return errno == ENOENT || error_from_errno(err, "read %.400s", step->path);
+    }
     struct file_frame frame;
-    if (!gather(listing, step, &frame, err)) {
+    if (!gather(listing, &found, &frame, err)) {
         return false;
     }
     frame.facts.path = step->relative;
     if (frame.facts.type != FILE_REGULAR) {
         return frame.facts.type == FILE_OTHER || talk_put(listing->talk, &frame, err);
-    }
-    AUTO_CLOSE int fd = openat(step->folder_fd, step->name, READ_FLAGS | O_NOFOLLOW);
-    if (fd < 0) {
-        return errno == ENOENT || error_from_errno(err, "read %.400s", step->path);
     }
     return talk_put(listing->talk, &frame, err) &&
            (talk_put_data(listing->talk, fd, 0, frame.facts.size, err) ||

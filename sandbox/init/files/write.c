@@ -116,8 +116,14 @@ static bool overwrite(const struct arrival *arrival, const struct draft *draft)
            draft_pour(draft->fd, fd) && set_metadata(arrival, fd);
 }
 
-/* As a shell's > does, but for a failure: the file keeps its owner, its mode and its other names.
- */
+/* A new file with the same mode would give its group all that an ACL gave to anybody. */
+static bool can_be_replaced(const struct arrival *arrival)
+{
+    return arrival->old.st_nlink == 1 &&
+           getxattr(arrival->path, "system.posix_acl_access", NULL, 0) < 0;
+}
+
+/* As a shell's > does, but for a failure: the file keeps its owner, rights and other names. */
 static bool write_over(struct talk *talk, const struct arrival *arrival, struct error *err)
 {
     const struct stat *old = &arrival->old;
@@ -134,7 +140,7 @@ static bool write_over(struct talk *talk, const struct arrival *arrival, struct 
     if (!fill(talk, arrival, draft.fd, err)) {
         return false;
     }
-    bool is_replaced = spare_fd < 0 && old->st_nlink == 1 &&
+    bool is_replaced = spare_fd < 0 && can_be_replaced(arrival) &&
                        fchown(draft.fd, old->st_uid, old->st_gid) == 0 && publish(arrival, &draft);
     return is_replaced || overwrite(arrival, &draft) || fail_to_write(arrival, err);
 }
