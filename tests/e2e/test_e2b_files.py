@@ -4,8 +4,11 @@ import asyncio
 import concurrent.futures
 import datetime
 import gzip
+import http.client
 import io
 import random
+import shlex
+import struct
 import urllib.parse
 
 import pytest
@@ -25,6 +28,17 @@ MIB = 1 << 20
 HOME = "/home/user"
 CREATE, WRITE = FilesystemEventType.CREATE, FilesystemEventType.WRITE
 FORM = {"Content-Type": "multipart/form-data; boundary=edge"}
+# It listens where a polled watcher would, and an errand passes on what it says as its own output.
+IMPOSTOR = """
+import contextlib, socket
+listener = socket.socket(socket.AF_UNIX)
+listener.bind(b"\\0mayfly-watcher-0".ljust(108, b"\\0"))
+listener.listen()
+print("listening")
+while True:
+    with listener.accept()[0] as asker, contextlib.suppress(OSError):
+        asker.sendall(asker.recv(100) + open("said", "rb").read())
+"""
 
 
 def fetch(url, method="GET", body=None, headers=None):
@@ -184,6 +198,46 @@ def test_a_polled_watcher_that_overflows_says_so_once(e2b):
         watcher.get_new_events()
     e2b.files.make_dir("d/after")
     assert told(watcher.get_new_events()) == [(CREATE, "after")]
+
+
+def frame(kind, body):
+    return struct.pack(">BBQ", 1, kind, len(body)) + body
+
+
+def change(kind=0, name=b"n", file_type=1, size=0, time=0, metadata=b""):
+    facts = struct.pack(">BBHqq", file_type, 0, 0o644, size, time) + (name + b"\0") * 5
+    return frame(5, bytes([kind]) + name + b"\0" + facts + metadata)
+
+
+def test_whatever_passes_for_a_watcher_gets_a_sound_answer_or_an_error(e2b, api):
+    def poll(said):
+        e2b.files.write("said", said)
+        return call(api, e2b, "GetWatcherEvents", {"watcherId": "e0"})
+
+    impostor = e2b.commands.run(f"python3 -uc {shlex.quote(IMPOSTOR)}", background=True, timeout=0)
+    next(iter(impostor))
+    odd = change(name=b'\xff"\n', file_type=5, time=2**63 - 1, metadata=b"\xfe\0\xfd\0")
+    [event] = poll(odd).expect(200).json()["events"]
+    assert (event["name"], event["entry"]["metadata"]) == ('\ufffd"\n', {"\ufffd": "\ufffd"})
+    assert event["entry"]["modifiedTime"].startswith("9999-")
+    for said in [
+        b"no frame at all",
+        change()[:-1],
+        change(kind=6),
+        change(file_type=6),
+        change(size=-1),
+        change(metadata=b"name\0"),
+        change() + frame(3, b"data"),
+        frame(4, b""),
+        frame(5, bytes(MIB)),
+    ]:
+        assert "makes no sense" in poll(said).json()["message"], said[:80]
+    with pytest.raises(http.client.IncompleteRead):
+        poll(change() * 2000 + b"no frame at all")
+    for seed in range(50):
+        dice, said = random.Random(seed), bytearray(odd * 2)
+        said[dice.randrange(len(said))] = dice.randrange(256)
+        assert poll(bytes(said)).json().keys() & {"events", "message"}, seed
 
 
 def test_a_streamed_watch_tells_changes(e2b):
