@@ -30,7 +30,8 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/*_te
 .PHONY: programs probe unit-tests language-flags
 .SECONDARY:
 
-programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init mayfly-gateway mayfly-guest)
+programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init mayfly-gateway mayfly-guest \
+	mayfly-gvisor)
 probe: $(OUT)/probe
 unit-tests: $(UNIT_TESTS)
 
@@ -51,6 +52,7 @@ $(OUT)/obj/static/%.o: %.c build.mk
 
 # The assembler embeds these files, so the compiler's dependency lists miss them.
 $(OUT)/obj/state/scripts.o: $(wildcard state/lua/*.lua)
+$(OUT)/obj/static/sandbox/gvisor/main.o: sandbox/gvisor/config.json
 $(OUT)/obj/worker/base_template.o: $(wildcard worker/*.sh)
 $(OUT)/obj/worker/live/setup.o: $(wildcard worker/live/*.sh)
 
@@ -70,10 +72,12 @@ $(OUT)/bin/mayfly-launcher: $(call objects,sandbox/launcher lib/net/netlink.c $(
 
 $(OUT)/bin/mayfly-init: $(call static_objects,sandbox/init $(SMALL))
 $(OUT)/bin/mayfly-gateway: $(call static_objects,sandbox/gateway lib/net $(SMALL))
+$(OUT)/bin/mayfly-gvisor: $(call static_objects,sandbox/gvisor sandbox/launcher/link.c \
+	lib/net/netlink.c $(SMALL))
 $(OUT)/bin/mayfly-guest: STATIC_LIBS := $(shell pkg-config --static --libs libseccomp)
 $(OUT)/bin/mayfly-guest: $(filter-out %/launcher/main.o, \
 	$(call static_objects,sandbox/guest sandbox/launcher lib/net/netlink.c $(SMALL)))
-$(OUT)/bin/mayfly-init $(OUT)/bin/mayfly-gateway $(OUT)/bin/mayfly-guest:
+$(addprefix $(OUT)/bin/,mayfly-init mayfly-gateway mayfly-guest mayfly-gvisor):
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) -static-pie -Wl,--gc-sections $^ $(STATIC_LIBS) -o $@

@@ -63,6 +63,11 @@ static bool examine_runtime(struct daemon *daemon, enum runtime runtime, const c
     return examine_on_host(daemon, runtime, name_cgroups, finding) && good(finding, words);
 }
 
+static bool examine_gvisor(struct daemon *daemon, struct error *finding)
+{
+    return examine_runtime(daemon, RUNTIME_GVISOR, "runsc ran a command", finding);
+}
+
 static bool examine_microvm(struct daemon *daemon, struct error *finding)
 {
     bool emulates = daemon->settings.worker.microvm.accelerator == ACCELERATOR_EMULATION;
@@ -153,10 +158,15 @@ static const struct examination {
     const char *name;
     bool (*examine)(struct daemon *daemon, struct error *finding);
 } examinations[] = {
-    {"sandbox", examine_sandbox}, {"network", examine_network},
-    {"microvm", examine_microvm}, {"mmdebstrap", examine_mmdebstrap},
-    {"redis", examine_redis},     {"kafka", examine_kafka},
-    {"s3", examine_s3},           {"api", examine_api},
+    {"sandbox", examine_sandbox},
+    {"network", examine_network},
+    {"gvisor", examine_gvisor},
+    {"microvm", examine_microvm},
+    {"mmdebstrap", examine_mmdebstrap},
+    {"redis", examine_redis},
+    {"kafka", examine_kafka},
+    {"s3", examine_s3},
+    {"api", examine_api},
 };
 
 int command_doctor(int argc, char **argv)

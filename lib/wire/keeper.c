@@ -16,12 +16,13 @@ int64_t disk_size_class(int64_t disk_bytes)
     return class;
 }
 
-/* A guest's memory and processors are fixed when it boots. */
+/* A guest's memory and processors are fixed when it boots, and gVisor's processes too. */
 bool keeper_limits_suit(enum runtime runtime, const struct keeper_limits *one,
                         const struct keeper_limits *other)
 {
     return disk_size_class(one->disk_bytes) == disk_size_class(other->disk_bytes) &&
-           (runtime != RUNTIME_MICROVM ||
+           (runtime != RUNTIME_GVISOR || one->processes == other->processes) &&
+           (runtime == RUNTIME_NAMESPACE ||
             (one->memory_bytes == other->memory_bytes &&
              (one->cpu_millis + 999) / 1000 == (other->cpu_millis + 999) / 1000));
 }

@@ -134,9 +134,10 @@ enum keeper_reply_type {
     KEEPER_MEASURED,
     KEEPER_COMMITTED,
     KEEPER_OUT_OF_MEMORY,
-    KEEPER_EXPIRED, /* the deadline has passed, and the sandbox is killed */
-    KEEPER_FAILED,  /* the keeper's last words */
-    KEEPER_BOOTED,  /* only from a guest: see guest.h */
+    KEEPER_COLLAPSED, /* a limit has killed init along with the job; it can still be measured */
+    KEEPER_EXPIRED,   /* the deadline has passed, and the sandbox is killed */
+    KEEPER_FAILED,    /* the keeper's last words */
+    KEEPER_BOOTED,    /* only from a guest: see guest.h */
 };
 
 struct keeper_usage {

@@ -108,9 +108,10 @@ bool account_find(const char *spec, struct account *account, struct error *err)
 static bool hand_over(const struct account *account, bool is_for_job)
 {
     bool done = true;
-    /* Opening /dev/stdout opens the pipe anew, which only its owner may do. */
+    /* See pipes.h. */
     for (int fd = STDIN_FILENO; done && fd <= STDERR_FILENO; fd++) {
-        done = fchown(fd, account->uid, account->gid) == 0;
+        done =
+            fchown(fd, account->uid, account->gid) == 0 || (fd == STDIN_FILENO && errno == EPERM);
     }
     /* Root can write there as it is, and a root that nothing was written to serves again. */
     return done && (!is_for_job || account->uid == 0 || account->uid == SANDBOX_USER_ID ||
@@ -121,7 +122,7 @@ static bool hand_over(const struct account *account, bool is_for_job)
 static bool become(const char *spec, struct account *account, bool is_for_job, struct error *err)
 {
     /* From here on, paths are a job's choice, and /proc/self/fd must lead to nothing of init's. */
-    if (close_range(CHILD_CONTROL_FD + 1, ~0U, 0) < 0) {
+    if (close_range(CHILD_CONTROL_FD + 1, LAST_FD, 0) < 0) {
         return error_from_errno(err, "close init's descriptors");
     }
     if (!privilege_renounce(err) || !account_find(spec, account, err)) {

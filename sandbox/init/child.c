@@ -2,22 +2,13 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "lib/base/cleanup.h"
+#include "sandbox/init/pipes.h"
 #include "sandbox/init/privilege.h"
-
-static bool open_pipe(int *reader, int *writer, struct error *err)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0) {
-        return error_from_errno(err, "make a pipe");
-    }
-    *reader = ends[0];
-    *writer = ends[1];
-    return true;
-}
 
 static bool connect_control(struct child *ours, struct child *theirs, struct error *err)
 {
@@ -30,12 +21,26 @@ static bool connect_control(struct child *ours, struct child *theirs, struct err
     return true;
 }
 
+static int open_peer(int master)
+{
+    const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    int peer = ioctl(master, TIOCGPTPEER, flags);
+    unsigned number;
+    /* gVisor has only the older way. */
+    if (peer < 0 && errno == ENOTTY && ioctl(master, TIOCGPTN, &number) == 0) {
+        char path[32];
+        snprintf(path, sizeof path, "/dev/pts/%u", number);
+        peer = open(path, flags);
+    }
+    return peer;
+}
+
 static bool connect_terminal(struct child *ours, struct child *theirs, int master,
                              struct error *err)
 {
     ours->input = fcntl(master, F_DUPFD_CLOEXEC, 0);
     ours->output = fcntl(master, F_DUPFD_CLOEXEC, 0);
-    theirs->input = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    theirs->input = open_peer(master);
     theirs->output = fcntl(theirs->input, F_DUPFD_CLOEXEC, 0);
     theirs->errors = fcntl(theirs->input, F_DUPFD_CLOEXEC, 0);
     return (ours->input >= 0 && ours->output >= 0 && theirs->output >= 0 && theirs->errors >= 0) ||
@@ -44,9 +49,9 @@ static bool connect_terminal(struct child *ours, struct child *theirs, int maste
 
 static bool connect_pipes(struct child *ours, struct child *theirs, struct error *err)
 {
-    if (!open_pipe(&theirs->input, &ours->input, err) ||
-        !open_pipe(&ours->output, &theirs->output, err) ||
-        !open_pipe(&ours->errors, &theirs->errors, err)) {
+    if (!pipe_for_input(&theirs->input, &ours->input, err) ||
+        !pipe_for_output(&ours->output, &theirs->output, err) ||
+        !pipe_for_output(&ours->errors, &theirs->errors, err)) {
         return false;
     }
     if (fcntl(ours->input, F_SETFL, O_NONBLOCK) < 0 ||

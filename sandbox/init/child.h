@@ -8,6 +8,9 @@
 /* Where a child has its end of `control`, which closes on exec. */
 #define CHILD_CONTROL_FD 3
 
+/* For close_range(), to which gVisor allows no more. */
+#define LAST_FD 0x7fffffffU
+
 /* A descriptor may be taken out and replaced by -1. The pipes do not block. */
 struct child {
     pid_t pid; /* 0 for no child */

@@ -158,7 +158,8 @@ static bool become_command(const void *cgroup, struct error *err)
 static bool become_lane(const void *context, struct error *err)
 {
     const struct lane_order *order = context;
-    return shepherd_fork(order->lane->id, order->lane->shepherd_id, err) &&
+    return order->lane->walls->fence(order->lane, err) &&
+           shepherd_fork(order->lane->id, order->lane->shepherd_id, err) &&
            settle(order->cgroup, err) && lane_enter(order->lane, err) &&
            execute(&order->message, err);
 }
@@ -189,7 +190,7 @@ static bool become_spawn(const void *context, struct error *err)
     const struct spawn_order *order = context;
     const struct exec_message *message = order->message;
     /* Under the sandbox's limits it may be slow, and must not keep other tasks' pipes open. */
-    close_range((unsigned)(order->cgroup->first_fd + order->cgroup->fd_count), ~0U, 0);
+    close_range((unsigned)(order->cgroup->first_fd + order->cgroup->fd_count), LAST_FD, 0);
     bool is_born = shepherd_fork_tree(err);
     /* Init reads this first, also after a failure. */
     pid_t pid = getpid();

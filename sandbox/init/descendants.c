@@ -3,10 +3,11 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <time.h>
 
 #include "lib/base/cleanup.h"
 
@@ -15,6 +16,14 @@
 
 /* A child is listed after its parent, unless pids have wrapped round. */
 #define PASSES_MAX 4
+
+/* So many times a kill goes after those that were born meanwhile. */
+#define SWEEPS_MAX 32
+
+enum stat_field {
+    STAT_PARENT = 4,
+    STAT_RSS_LIMIT = 25,
+};
 
 static bool has(const uint8_t *set, long pid)
 {
@@ -38,17 +47,18 @@ static long next_process(DIR *proc)
     return 0;
 }
 
-/* The file begins "PID (NAME) STATE PARENT", and a process chooses its name. */
-static long parent_of(DIR *proc, long pid)
+/* A number in /proc/PID/stat, or 0. A process chooses its name, which is field 2. */
+static long read_field(DIR *proc, long pid, enum stat_field field)
 {
     char path[32];
-    char text[128] = "";
+    char text[512] = "";
     snprintf(path, sizeof path, "%ld/stat", pid);
     AUTO_CLOSE int fd = openat(dirfd(proc), path, O_RDONLY | O_CLOEXEC);
-    const char *name_end = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-    return name_end && strlen(name_end) > strlen(") S ")
-               ? strtol(name_end + strlen(") S "), NULL, 10)
-               : 0;
+    const char *at = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    for (unsigned passed = 2; at && passed < field; passed++) {
+        at = strchr(at + 1, ' ');
+    }
+    return at ? strtol(at, NULL, 10) : 0;
 }
 
 /* Returns whether it found any. */
@@ -57,7 +67,7 @@ static bool add_children(DIR *proc, uint8_t *family)
     bool has_grown = false;
     rewinddir(proc);
     for (long pid; (pid = next_process(proc));) {
-        if (!has(family, pid) && has(family, parent_of(proc, pid))) {
+        if (!has(family, pid) && has(family, read_field(proc, pid, STAT_PARENT))) {
             add(family, pid);
             has_grown = true;
         }
@@ -84,4 +94,51 @@ void descendants_signal(int signal)
         }
     }
     closedir(proc);
+}
+
+/* The mark is a limit that no kernel enforces, far above any memory, made of the time. */
+bool descendants_brand(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    rlim_t brand = ((rlim_t)1 << 62) + (rlim_t)now.tv_sec * 1000000000 + (rlim_t)now.tv_nsec;
+    return setrlimit(RLIMIT_RSS, &(struct rlimit){brand, RLIM_INFINITY}) == 0;
+}
+
+/* Returns whether it found any that were not yet `told`. */
+static bool sweep(DIR *proc, uint8_t *told, int signal)
+{
+    long brand = read_field(proc, getpid(), STAT_RSS_LIMIT);
+    bool has_found = false;
+    rewinddir(proc);
+    for (long pid; brand != 0 && (pid = next_process(proc));) {
+        if (!has(told, pid) && read_field(proc, pid, STAT_RSS_LIMIT) == brand) {
+            kill((pid_t)pid, signal);
+            add(told, pid);
+            has_found = true;
+        }
+    }
+    return has_found;
+}
+
+static void sweep_all(int signal, int most_sweeps)
+{
+    AUTO_FREE uint8_t *told = calloc(PID_LIMIT / 8, 1);
+    DIR *proc = opendir("/proc");
+    if (!told || !proc) {
+        abort();
+    }
+    add(told, getpid());
+    for (int count = 0; count < most_sweeps && sweep(proc, told, signal); count++) {
+    }
+    closedir(proc);
+}
+
+void descendants_signal_branded(int signal)
+{
+    /* Those that are stopped keep their places, so a fork bomb at its limit cannot refill them. */
+    if (signal == SIGKILL) {
+        sweep_all(SIGSTOP, SWEEPS_MAX);
+    }
+    sweep_all(signal, 1);
 }

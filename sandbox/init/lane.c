@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -27,7 +28,8 @@ const struct lane *lanes_add(struct lanes *lanes, const char *name, struct repor
     }
     unsigned number = (unsigned)lanes->count++;
     struct lane *lane = &lanes->all[number];
-    *lane = (struct lane){.id = FIRST_ID + number, .shepherd_id = FIRST_SHEPHERD_ID + number};
+    *lane = (struct lane){lanes->walls, .id = FIRST_ID + number,
+                          .shepherd_id = FIRST_SHEPHERD_ID + number};
     snprintf(lane->name, sizeof lane->name, "%s", name);
     snprintf(lane->user, sizeof lane->user, "%u:%u", lane->id, lane->id);
     /* Each lane covers the sandbox's /job and /dev/shm with its own. */
@@ -46,20 +48,48 @@ static bool cover(const char *target, const char *source, struct error *err)
            error_from_errno(err, "mount a lane's %s", target);
 }
 
+static bool adopt_orphans(const struct lane *lane, struct error *err)
+{
+    (void)lane;
+    return prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 || error_from_errno(err, "become a shepherd");
+}
+
+static bool enter_namespaces(const struct lane *lane, struct error *err)
+{
+    (void)lane;
+    return unshare(CLONE_NEWNS | CLONE_NEWIPC) == 0 ||
+           error_from_errno(err, "make a lane's namespaces");
+}
+
 /*
  * A template need not have the place, and may have a link there. This process still has init's
  * privileges, so it follows none into another mount: not into /proc, nor into what it has covered.
  */
-static bool is_in_template(const char *path, uint64_t flags)
+static bool is_in_template(const char *path, mode_t type)
 {
+    uint64_t flags = type == S_IFDIR ? O_DIRECTORY : 0;
     struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags, .resolve = RESOLVE_NO_XDEV};
     AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
     return fd >= 0;
 }
 
-static bool give_scratch(const char *target, const char *name, struct error *err)
+static bool seal(struct error *err)
 {
-    if (!is_in_template(target, O_DIRECTORY)) {
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+              "ptmxmode=0666,mode=0620,max=16,gid=5") < 0) {
+        return error_from_errno(err, "mount a lane's /dev/pts");
+    }
+    return mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof read_only) == 0 ||
+           error_from_errno(err, "make a lane's root read-only");
+}
+
+const struct lane_walls linux_walls = {adopt_orphans, enter_namespaces, is_in_template, seal};
+
+static bool give_scratch(const struct lane *lane, const char *target, const char *name,
+                         struct error *err)
+{
+    if (!lane->walls->is_in_template(target, S_IFDIR)) {
         return true;
     }
     return (mkdir(name, 0) == 0 && chmod(name, 01777) == 0) ? cover(target, name, err)
@@ -67,10 +97,11 @@ static bool give_scratch(const char *target, const char *name, struct error *err
 }
 
 /* Shows a copy of /etc/passwd or /etc/group that has one more row. */
-static bool add_row(const char *path, const char *name, const char *row, struct error *err)
+static bool add_row(const struct lane *lane, const char *path, const char *name, const char *row,
+                    struct error *err)
 {
     CLEANUP(account_close_table)
-    FILE *table = is_in_template(path, 0) ? account_open_table(path) : NULL;
+    FILE *table = lane->walls->is_in_template(path, S_IFREG) ? account_open_table(path) : NULL;
     if (!table) {
         return true;
     }
@@ -92,27 +123,28 @@ static bool name_user(const struct lane *lane, struct error *err)
     snprintf(user, sizeof user, LANE_USER_PREFIX "%s:x:%s::" LANE_HOME ":/bin/sh", lane->name,
              lane->user);
     snprintf(group, sizeof group, LANE_USER_PREFIX "%s:x:%u:", lane->name, lane->id);
-    return add_row("/etc/passwd", "passwd", user, err) &&
-           add_row("/etc/group", "group", group, err);
+    return add_row(lane, "/etc/passwd", "passwd", user, err) &&
+           add_row(lane, "/etc/group", "group", group, err);
 }
 
 static bool give_devices(const struct lane *lane, struct error *err)
 {
     return cover(PROGRESS_PATH, lane->pipe, err) &&
-           ((mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777") == 0 &&
-             mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
-                   "ptmxmode=0666,mode=0620,max=16,gid=5") == 0) ||
-            error_from_errno(err, "mount a lane's /dev"));
+           (mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777") == 0 ||
+            error_from_errno(err, "mount a lane's /dev/shm"));
+}
+
+static bool make_folder(const struct lane *lane, struct error *err)
+{
+    return (mkdir(lane->folder, 0700) == 0 && chdir(lane->folder) == 0 && mkdir("job", 0755) == 0 &&
+            mkdir("job/out", 0755) == 0) ||
+           error_from_errno(err, "make a lane's folder");
 }
 
 static bool give_folders(const struct lane *lane, struct error *err)
 {
-    if (mkdir(lane->folder, 0700) < 0 || chdir(lane->folder) < 0 || mkdir("job", 0755) < 0 ||
-        mkdir("job/out", 0755) < 0) {
-        return error_from_errno(err, "make a lane's folder");
-    }
-    return cover("/job", "job", err) && give_scratch("/tmp", "tmp", err) &&
-           give_scratch("/var/tmp", "var-tmp", err) && name_user(lane, err);
+    return cover("/job", "job", err) && give_scratch(lane, "/tmp", "tmp", err) &&
+           give_scratch(lane, "/var/tmp", "var-tmp", err) && name_user(lane, err);
 }
 
 /* From the working directory, whose mount is read-only, and so is every bind of it. */
@@ -135,10 +167,8 @@ static bool show_input(const char *name, struct error *err)
 
 static bool show_inputs(DIR *inputs, struct error *err)
 {
-    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-    if (mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof read_only) < 0 ||
-        fchdir(dirfd(inputs)) < 0) {
-        return error_from_errno(err, "make a lane's root read-only");
+    if (fchdir(dirfd(inputs)) < 0) {
+        return error_from_errno(err, "enter the inputs");
     }
     for (;;) {
         errno = 0;
@@ -154,14 +184,21 @@ static bool show_inputs(DIR *inputs, struct error *err)
     }
 }
 
+static bool furnish(const struct lane *lane, struct error *err)
+{
+    DIR *inputs = opendir("/job");
+    if (!inputs) {
+        return error_from_errno(err, "open the inputs");
+    }
+    bool is_done = give_devices(lane, err) && give_folders(lane, err) &&
+                   (!lane->walls->seal || lane->walls->seal(err)) && show_inputs(inputs, err);
+    closedir(inputs);
+    return is_done;
+}
+
 bool lane_enter(const struct lane *lane, struct error *err)
 {
-    DIR *inputs = unshare(CLONE_NEWNS | CLONE_NEWIPC) == 0 ? opendir("/job") : NULL;
-    if (!inputs) {
-        return error_from_errno(err, "make a lane's namespaces");
-    }
-    bool entered = give_devices(lane, err) && give_folders(lane, err) && show_inputs(inputs, err);
-    closedir(inputs);
+    bool entered = make_folder(lane, err) && lane->walls->enter(lane, err) && furnish(lane, err);
     if (!entered && err->errnum == ENOSPC) {
         err->kind = ERROR_INVALID;
     }

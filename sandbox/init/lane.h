@@ -8,7 +8,27 @@
 
 #include "sandbox/init/reporter.h"
 
+struct lane;
+
+/* How a kernel keeps lanes apart. */
+struct lane_walls {
+    /* In the shepherd, before it forks: sees to it that the lane's orphans can be waited for. */
+    bool (*fence)(const struct lane *lane, struct error *err);
+
+    /* Gives the caller a view of the root, and mounts, of its own. Its working directory stays. */
+    bool (*enter)(const struct lane *lane, struct error *err);
+
+    /* Whether the path leads, within the template, to a file of this S_IFMT type. */
+    bool (*is_in_template)(const char *path, mode_t type);
+
+    /* When the lane's own folders are mounted: what else it needs, or NULL. */
+    bool (*seal)(struct error *err);
+};
+
+extern const struct lane_walls linux_walls;
+
 struct lane {
+    const struct lane_walls *walls;
     char name[LANE_NAME_MAX + 1];
     uid_t id, shepherd_id;
     char user[24];   /* for account_assume() */
@@ -17,6 +37,7 @@ struct lane {
 };
 
 struct lanes {
+    const struct lane_walls *walls;
     size_t count;
     struct lane all[LANES_MAX];
 };

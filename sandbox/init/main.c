@@ -8,12 +8,14 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 
 #include "lib/base/cleanup.h"
 #include "lib/wire/keeper.h"
+#include "sandbox/init/gvisor.h"
 #include "sandbox/init/oracle.h"
 #include "sandbox/init/shepherd.h"
 #include "sandbox/init/supervisor.h"
@@ -152,7 +154,13 @@ static void report_failure(struct channel *channel, struct error *err)
     channel_flush(channel, err);
 }
 
-int main(void)
+/* Only a live sandbox lets its programs gain privileges. */
+static struct setting setting_on_linux(void)
+{
+    return (struct setting){prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0, &linux_walls};
+}
+
+int main(int argc, char **argv)
 {
     /* Anywhere else, killing "every other process" would not end with a job's. */
     if (getpid() != 1) {
@@ -160,11 +168,16 @@ int main(void)
         return 2;
     }
     struct error err;
+    struct setting setting = setting_on_linux();
+    if (argc > 1 && strcmp(argv[1], "--gvisor") == 0 && !gvisor_settle(&setting, &err)) {
+        fprintf(stderr, "%s\n", err.message);
+        return EXIT_FAILURE;
+    }
     struct supervisor supervisor = {.channel.fd = INHERITED_SOCKET_FD};
     struct work_cgroup cgroup = adopt_cgroup();
     int children_fd = shield_self(&err);
-    bool alive =
-        children_fd >= 0 && supervisor_init(&supervisor, INHERITED_SOCKET_FD, cgroup, &err);
+    bool alive = children_fd >= 0 &&
+                 supervisor_init(&supervisor, INHERITED_SOCKET_FD, cgroup, setting, &err);
     while (alive) {
         alive = take_turn(&supervisor, children_fd, &err);
     }

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/cleanup.h"
+#include "sandbox/init/child.h"
 #include "sandbox/init/descendants.h"
 
 #define STILL_RUNS (-1)
@@ -69,11 +70,11 @@ static _Noreturn void herd(pid_t command, void (*signal_all)(int signal), bool s
         bool has_ended = status != STILL_RUNS;
         is_killing = is_killing || signal == SHEPHERD_KILL ||
                      (has_ended && (!spares_the_rest || is_kill_pending()));
-        if (has_ended && !(is_killing && has_children)) {
-            end_as(status);
-        }
         if (is_killing || signal == SHEPHERD_TERMINATE) {
             signal_all(is_killing ? SIGKILL : SIGTERM);
+        }
+        if (has_ended && !(is_killing && has_children)) {
+            end_as(status);
         }
     }
 }
@@ -81,7 +82,7 @@ static _Noreturn void herd(pid_t command, void (*signal_all)(int signal), bool s
 bool shepherd_fork(uid_t flock, uid_t own, struct error *err)
 {
     int ends[2];
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || pipe2(ends, O_CLOEXEC) < 0) {
+    if (pipe2(ends, O_CLOEXEC) < 0) {
         return error_from_errno(err, "become a shepherd");
     }
     AUTO_CLOSE int reader = ends[0];
@@ -95,7 +96,7 @@ bool shepherd_fork(uid_t flock, uid_t own, struct error *err)
     fd_close(&writer);
     /* The effective user signals the flock, which can signal no real or saved user but its own. */
     if (read(reader, &(char){0}, 1) < 0 || setresuid(own, flock, own) < 0 ||
-        prctl(PR_SET_DUMPABLE, 0) < 0 || close_range(0, ~0U, 0) < 0) {
+        prctl(PR_SET_DUMPABLE, 0) < 0 || close_range(0, LAST_FD, 0) < 0) {
         return error_from_errno(err, "become a shepherd");
     }
     herd(command, signal_flock, false);
@@ -103,12 +104,13 @@ bool shepherd_fork(uid_t flock, uid_t own, struct error *err)
 
 bool shepherd_fork_tree(struct error *err)
 {
-    pid_t command = prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -1 : fork();
+    bool adopts = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+    pid_t command = adopts || descendants_brand() ? fork() : -1;
     if (command <= 0) {
         return command == 0 || error_from_errno(err, "start a command");
     }
     /* It keeps the outputs, so that a terminal is not hung up while its command has it closed. */
     close(STDIN_FILENO);
-    close_range(STDERR_FILENO + 1, ~0U, 0);
-    herd(command, descendants_signal, true);
+    close_range(STDERR_FILENO + 1, LAST_FD, 0);
+    herd(command, adopts ? descendants_signal : descendants_signal_branded, true);
 }

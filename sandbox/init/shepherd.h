@@ -19,6 +19,7 @@ sigset_t shepherd_signals(void);
 /*
  * Forks, and returns only in the child, whose real user is `flock` by then. No other command may
  * run as that user, nor anything as `own`. When the command ends, so does the rest of the flock.
+ * The caller has seen to it that a child of its own lives for as long as any of them does.
  */
 bool shepherd_fork(uid_t flock, uid_t own, struct error *err);
 

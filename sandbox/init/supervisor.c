@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "lib/base/cleanup.h"
@@ -35,15 +34,14 @@ static bool prepare_blank(struct supervisor *supervisor, struct error *err)
 }
 
 bool supervisor_init(struct supervisor *supervisor, int channel_fd, struct work_cgroup cgroup,
-                     struct error *err)
+                     struct setting setting, struct error *err)
 {
     *supervisor = (struct supervisor){
         .channel = {.fd = channel_fd, .payload_max = FRAME_PAYLOAD_MAX},
         .cgroup = cgroup,
+        .lanes.walls = setting.walls,
     };
-    /* Only a live sandbox lets its programs gain privileges. */
-    bool is_live = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0;
-    return is_live || privilege_is_held() || prepare_blank(supervisor, err);
+    return setting.is_live || privilege_is_held() || prepare_blank(supervisor, err);
 }
 
 static bool run_unpack(const void *user, struct error *err)

@@ -13,9 +13,15 @@ struct supervisor {
     bool reads_as_root; /* the outputs, which another user than the usual one made */
 };
 
+/* What init has found out about the sandbox that it is in. */
+struct setting {
+    bool is_live;
+    const struct lane_walls *walls;
+};
+
 /* Takes the channel, and forks the first blank unless the sandbox is live, or for lanes. */
 bool supervisor_init(struct supervisor *supervisor, int channel_fd, struct work_cgroup cgroup,
-                     struct error *err);
+                     struct setting setting, struct error *err);
 
 /* A failure of any of these is the end of the sandbox. */
 bool supervisor_obey(struct supervisor *supervisor, const struct frame *frame, struct error *err);

@@ -74,6 +74,11 @@ static const struct rule lane_rules[] = {
     {.action = SCMP_ACT_ALLOW, .syscall = SCMP_SYS(mount_setattr)},
 };
 
+/* Each part of gVisor takes these back with a filter of its own. */
+static const char *const runsc_syscalls =
+    "clone unshare setns mount umount2 pivot_root sched_setaffinity";
+static const struct rule runsc_rule = {SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, {IS(0, AF_PACKET)}};
+
 /* They type into a terminal, and change the kernel code behind one. */
 static const uint32_t refused_ioctls[] = {TIOCSTI, TIOCLINUX, TIOCSETD};
 
@@ -93,17 +98,25 @@ struct edges {
     uint32_t numbers[SYSCALL_LIMIT];
 };
 
-static void find_edges(struct edges *edges)
+static void allow_group(bool allowed[SYSCALL_LIMIT], const char *group)
+{
+    AUTO_FREE char *names = strdup(group);
+    for (char *rest = names; rest;) {
+        int number = seccomp_syscall_resolve_name(strsep(&rest, " "));
+        if (number >= 0 && number < SYSCALL_LIMIT - 1) {
+            allowed[number] = true;
+        }
+    }
+}
+
+static void find_edges(struct edges *edges, enum filter_use use)
 {
     bool allowed[SYSCALL_LIMIT] = {false};
     for (const char *const *group = allowed_syscalls; *group; group++) {
-        AUTO_FREE char *names = strdup(*group);
-        for (char *rest = names; rest;) {
-            int number = seccomp_syscall_resolve_name(strsep(&rest, " "));
-            if (number >= 0 && number < SYSCALL_LIMIT - 1) {
-                allowed[number] = true;
-            }
-        }
+        allow_group(allowed, *group);
+    }
+    if (use == FILTER_FOR_RUNSC) {
+        allow_group(allowed, runsc_syscalls);
     }
     edges->count = 0;
     for (uint32_t number = 0; number < SYSCALL_LIMIT; number++) {
@@ -134,10 +147,10 @@ static void emit_search(struct filter *filter, const struct edges *edges, size_t
 }
 
 /* Allows, refuses, or runs off its end. A jump's target is a count of instructions to skip. */
-static void emit_shortcuts(struct filter *filter)
+static void emit_shortcuts(struct filter *filter, enum filter_use use)
 {
     struct edges edges;
-    find_edges(&edges);
+    find_edges(&edges, use);
     size_t ioctl_count = ARRAY_LENGTH(refused_ioctls);
     size_t ioctl_length = 2 + ioctl_count + 2;
 
@@ -170,6 +183,11 @@ static int add_rules(scmp_filter_ctx context, const struct rule *first, size_t c
     return result;
 }
 
+static bool has_init(enum filter_use use)
+{
+    return use == FILTER_FOR_JOB || use == FILTER_FOR_LANES;
+}
+
 static int export_rules(int fd, enum filter_use use)
 {
     /* ENOSYS is what makes a library fall back, from clone3 to clone for one. */
@@ -177,13 +195,14 @@ static int export_rules(int fd, enum filter_use use)
     int result = context ? seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
                          : -ENOMEM;
     result = result ?: add_rules(context, rules, ARRAY_LENGTH(rules));
-    uint32_t answer = use == FILTER_FOR_PROGRAM ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY;
+    uint32_t answer = has_init(use) ? SCMP_ACT_NOTIFY : SCMP_ACT_ALLOW;
     for (size_t i = 0; i < ARRAY_LENGTH(questions); i++) {
         result = result ?: seccomp_rule_add(context, answer, questions[i], 0);
     }
     result = result
                  ?: add_rules(context, lane_rules,
                               use == FILTER_FOR_LANES ? ARRAY_LENGTH(lane_rules) : 0);
+    result = result ?: add_rules(context, &runsc_rule, use == FILTER_FOR_RUNSC);
     result = result ?: seccomp_export_bpf(context, fd);
     seccomp_release(context);
     return result;
@@ -192,8 +211,8 @@ static int export_rules(int fd, enum filter_use use)
 bool filter_compile(struct filter *filter, enum filter_use use, struct error *err)
 {
     filter->length = 0;
-    filter->asks = use != FILTER_FOR_PROGRAM;
-    emit_shortcuts(filter);
+    filter->asks = has_init(use);
+    emit_shortcuts(filter, use);
     AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
     if (fd < 0 || (errno = -export_rules(fd, use)) != 0) {
         return error_from_errno(err, "compile the seccomp filter");

@@ -17,6 +17,7 @@ enum filter_use {
     FILTER_FOR_JOB,
     FILTER_FOR_LANES,   /* also lets init make their namespaces and mounts */
     FILTER_FOR_PROGRAM, /* as a job's, but it asks no questions */
+    FILTER_FOR_RUNSC,   /* as that, and lets gVisor confine itself and take over a link */
 };
 
 bool filter_compile(struct filter *filter, enum filter_use use, struct error *err);

@@ -11,11 +11,13 @@
 
 #include "lib/base/array.h"
 #include "lib/base/units.h"
+#include "sandbox/launcher/gvisor/gvisor.h"
 #include "sandbox/launcher/microvm/microvm.h"
 #include "sandbox/launcher/namespace.h"
 
 static const struct driver *const drivers[RUNTIME_COUNT] = {
     [RUNTIME_NAMESPACE] = &namespace_driver,
+    [RUNTIME_GVISOR] = &gvisor_driver,
     [RUNTIME_MICROVM] = &microvm_driver,
 };
 

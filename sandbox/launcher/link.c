@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "lib/base/cleanup.h"
 #include "lib/net/gateway.h"
@@ -15,15 +14,12 @@
 #include "lib/net/netlink.h"
 #include "sandbox/launcher/file.h"
 
-#define TUN_NODE "tun"
-#define TUN_MAJOR 10
-#define TUN_MINOR 200
 #define LINK_NAME "eth0"
 #define BACKLOG 4096
 
 bool link_prepare(uid_t sandbox_root, struct error *err)
 {
-    if (mknod(TUN_NODE, S_IFCHR | 0600, makedev(TUN_MAJOR, TUN_MINOR)) < 0) {
+    if (mknod(TUN_NODE, S_IFCHR | 0600, TUN_DEVICE) < 0) {
         return error_from_errno(err, "make a node for the TUN device");
     }
     AUTO_CLOSE int fd =
@@ -52,12 +48,33 @@ static bool make_device(int *tun_fd, int control, int *index, struct error *err)
     return netlink_ask(control, &message) || error_from_errno(err, "bring up " LINK_NAME);
 }
 
-/* And the default route. Sets errno. */
-static bool add_address(int control, int index, uint8_t family, const char *text)
+static size_t size_of(uint8_t family)
+{
+    return family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+}
+
+/* To the addresses whose first `bits`, 0 or 1, are those of `lead`. Sets errno. */
+static bool add_route(int control, int index, uint8_t family, uint8_t bits, uint8_t lead)
+{
+    struct rtmsg route = {.rtm_family = family,
+                          .rtm_dst_len = bits,
+                          .rtm_table = RT_TABLE_MAIN,
+                          .rtm_protocol = RTPROT_STATIC,
+                          .rtm_scope = RT_SCOPE_LINK,
+                          .rtm_type = RTN_UNICAST};
+    struct netlink_message message =
+        netlink_begin(RTM_NEWROUTE, NLM_F_ACK | NLM_F_CREATE, &route, sizeof route);
+    netlink_add(&message, RTA_DST, (uint8_t[sizeof(struct in6_addr)]){lead}, size_of(family));
+    netlink_add(&message, RTA_OIF, &index, sizeof index);
+    return netlink_ask(control, &message);
+}
+
+/* And the route to all others, which runsc takes only in halves as it has no router. Sets errno. */
+static bool add_address(int control, int index, uint8_t family, const char *text, bool in_halves)
 {
     const int flags = NLM_F_ACK | NLM_F_CREATE;
     uint8_t bytes[sizeof(struct in6_addr)];
-    size_t size = family == AF_INET ? sizeof(struct in_addr) : sizeof bytes;
+    size_t size = size_of(family);
     inet_pton(family, text, bytes);
     struct ifaddrmsg address = {.ifa_family = family,
                                 .ifa_prefixlen = (uint8_t)(size * 8),
@@ -65,14 +82,8 @@ static bool add_address(int control, int index, uint8_t family, const char *text
                                 .ifa_index = (uint32_t)index};
     struct netlink_message first = netlink_begin(RTM_NEWADDR, flags, &address, sizeof address);
     netlink_add(&first, IFA_LOCAL, bytes, size);
-    struct rtmsg route = {.rtm_family = family,
-                          .rtm_table = RT_TABLE_MAIN,
-                          .rtm_protocol = RTPROT_STATIC,
-                          .rtm_scope = RT_SCOPE_LINK,
-                          .rtm_type = RTN_UNICAST};
-    struct netlink_message second = netlink_begin(RTM_NEWROUTE, flags, &route, sizeof route);
-    netlink_add(&second, RTA_OIF, &index, sizeof index);
-    return netlink_ask(control, &first) && netlink_ask(control, &second);
+    return netlink_ask(control, &first) && add_route(control, index, family, in_halves, 0) &&
+           (!in_halves || add_route(control, index, family, 1, 0x80));
 }
 
 bool link_listen(int *fd, struct error *err)
@@ -86,7 +97,7 @@ bool link_listen(int *fd, struct error *err)
            error_from_errno(err, "listen on " LINK_NAME);
 }
 
-bool link_make(int *tun_fd, struct error *err)
+static bool make_link(int *tun_fd, bool in_halves, struct error *err)
 {
     AUTO_CLOSE int control = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     if (control < 0) {
@@ -97,10 +108,20 @@ bool link_make(int *tun_fd, struct error *err)
         return false;
     }
     /* These two say that the kernel has no IPv6, and that it is turned off. */
-    if (!add_address(control, index, AF_INET, LINK_IPV4) ||
-        (!add_address(control, index, AF_INET6, LINK_IPV6) && errno != EOPNOTSUPP &&
+    if (!add_address(control, index, AF_INET, LINK_IPV4, in_halves) ||
+        (!add_address(control, index, AF_INET6, LINK_IPV6, in_halves) && errno != EOPNOTSUPP &&
          errno != EACCES)) {
         return error_from_errno(err, "give " LINK_NAME " its addresses");
     }
     return true;
+}
+
+bool link_make(int *tun_fd, struct error *err)
+{
+    return make_link(tun_fd, false, err);
+}
+
+bool link_make_for_runsc(int *tun_fd, struct error *err)
+{
+    return make_link(tun_fd, true, err);
 }

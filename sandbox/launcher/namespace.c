@@ -31,7 +31,7 @@ static bool empty_volume(struct keeper *keeper, struct error *err)
 }
 
 /* A root that the last job did not write to is already what a new one would be. */
-static bool ready_root(struct keeper *keeper, struct error *err)
+bool namespace_ready_root(struct keeper *keeper, struct error *err)
 {
     if (keeper->is_seeded) {
         return root_mount(&keeper->root, err) && volume_lower_limit(&keeper->volume, err);
@@ -52,7 +52,7 @@ static bool open_network(struct keeper *keeper, struct error *err)
 
 static bool make_sandbox(struct keeper *keeper, struct error *err)
 {
-    if (!ready_root(keeper, err) || !root_refresh(&keeper->root, err) ||
+    if (!namespace_ready_root(keeper, err) || !root_refresh(&keeper->root, err) ||
         !cgroup_reset(&keeper->cgroup, err) || !apply_limits(keeper, err)) {
         return false;
     }

@@ -6,6 +6,8 @@
 
 #include "lib/base/error.h"
 
+struct root;
+
 #define CAPABILITY(name) (UINT64_C(1) << (name))
 
 /* It runs in the cgroup `work`, as the sandbox's root, with no environment. */
@@ -16,6 +18,7 @@ struct program {
     uint64_t capabilities; /* all that it has, in the sandbox's user namespace */
     int64_t file_bytes;    /* how large a file that it writes may grow; 0 for any size */
     int *log_fd;           /* gets a pipe from its stdout and stderr, which the caller closes */
+    bool (*enter_root)(const struct root *root, struct error *err); /* NULL for root_enter() */
 };
 
 /* In the keeper: sets *log_fd, and returns the pipe's other end, or -1. Neither blocks. */

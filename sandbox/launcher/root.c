@@ -325,6 +325,17 @@ void root_unmount(void)
     umount2("root", MNT_DETACH);
 }
 
+bool root_show_mounts(const struct root *root, struct error *err)
+{
+    for (uint32_t i = 0; i < root->mount_count; i++) {
+        struct mount_paths paths = paths_of_mount(i);
+        if (!mount_bind(paths.source, paths.target, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool root_enter(const struct root *root, struct error *err)
 {
     if (chdir("root") < 0) {
@@ -335,17 +346,12 @@ bool root_enter(const struct root *root, struct error *err)
           mount_bind(HOME_SLOT "/import", "." LAYER_MOUNT_POINT, err))) {
         return false;
     }
-    for (uint32_t i = 0; i < root->mount_count; i++) {
-        struct mount_paths paths = paths_of_mount(i);
-        if (!mount_bind(paths.source, paths.target, err)) {
-            return false;
-        }
-    }
     /* Only in this copy of the mount, so that in the keeper's namespace its files stay inert. */
     if (root->allows_set_id && !mount_permit(".", MOUNT_ATTR_NOSUID, err)) {
         return false;
     }
-    return mount_dev(root, err) && view_mount(&root->view, root->has_lanes, err) &&
+    return root_show_mounts(root, err) && mount_dev(root, err) &&
+           view_mount(&root->view, root->has_lanes, err) &&
            (!root->is_live || view_mount_boot(err)) && mount_pivot_here(err);
 }
 

@@ -50,6 +50,9 @@ bool root_limit(struct root *root, int64_t cpu_millis, int64_t memory_bytes, str
 /* In the first process of new mount and pid namespaces, while it is still the host's root. */
 bool root_enter(const struct root *root, struct error *err);
 
+/* The step of that which shows the mounted inputs, beneath the working directory. */
+bool root_show_mounts(const struct root *root, struct error *err);
+
 /* Makes the imported layer durable, and then visible. Its sandbox must be dead. */
 bool root_publish_import(const struct root *root, int64_t bytes, struct error *err);
 

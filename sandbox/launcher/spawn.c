@@ -133,6 +133,13 @@ static enum leaf leaf_of(const struct blueprint *blueprint)
     return blueprint->program ? LEAF_WORK : LEAF_INIT;
 }
 
+static bool enter_root(const struct blueprint *blueprint, struct error *err)
+{
+    const struct program *program = blueprint->program;
+    return (program && program->enter_root ? program->enter_root : root_enter)(blueprint->root,
+                                                                               err);
+}
+
 /* Returns only if it fails. */
 static void become_first(const struct blueprint *blueprint, int channel_fd, int log_end, int keeper,
                          struct error *err)
@@ -147,7 +154,7 @@ static void become_first(const struct blueprint *blueprint, int channel_fd, int 
     }
     if (!cgroup_join(blueprint->cgroup, leaf_of(blueprint), err) ||
         !file_write(AT_FDCWD, "/proc/self/oom_score_adj", err, OOM_SCORE) ||
-        !root_enter(blueprint->root, err) || !enter_namespaces(blueprint->slot, err) ||
+        !enter_root(blueprint, err) || !enter_namespaces(blueprint->slot, err) ||
         !pass_turn(keeper, err) || !furnish_namespaces(err) ||
         !bound_capabilities(blueprint, err) ||
         !hand_over_descriptors(blueprint, channel_fd, log_end, err) ||

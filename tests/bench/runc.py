@@ -1,11 +1,11 @@
-"""The peer of live sandboxes: runc, on the root filesystem of mayfly's base template."""
+"""The peers of sandboxes: runc or its like, on the root filesystem of mayfly's base template."""
 
 import contextlib
 import json
 import secrets
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bench.bubblewrap import unpack_base
@@ -20,17 +20,17 @@ def _first_line_s(argv: list[str]) -> float:
         line = process.stdout.readline()
         elapsed_s = time.perf_counter() - start
     if line != b"hello\n" or process.returncode != 0:
-        raise BenchError(f"runc printed {line!r}, and exited with {process.returncode}")
+        raise BenchError(f"{argv[0]} printed {line!r}, and exited with {process.returncode}")
     return elapsed_s
 
 
 class Runc:
     """Containers have the namespaces, cgroups and mounts of `runc spec`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, program: Sequence[str] = ("runc",)) -> None:
         self._folder = folder
         self._root = unpack_base(folder)
-        self._runc = ["runc", "--root", str(folder / "state")]
+        self._runc = [*program, "--root", str(folder / "state")]
         self._echo = self._bundle("echo", "hello")
 
     def run_s(self) -> float:

@@ -76,6 +76,7 @@ void lane_note_exit(struct run_command *lane, const struct command_exit *exit)
     lane->was_cancelled = run->ending.was_cancelled;
     lane->wall_ms = clock_boot_ms() - run->started_ms;
     lane->seen = (struct observation){*exit, .was_killed_for_time = run->seen.was_killed_for_time};
+    run->seen.exit.nothing_to_collect |= exit->has_collapsed;
     /* The disk had no room for its folder. */
     if (exit->start_errno == ENOSPC) {
         lane->seen.exit = (struct command_exit){.code = 1, .disk_full = true};

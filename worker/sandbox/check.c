@@ -18,6 +18,7 @@
 #define EMPTY_LAYER "0000000000000000000000000000000000000000000000000000000000000000"
 
 static const char *const remedies[RUNTIME_COUNT] = {
+    [RUNTIME_GVISOR] = "install runsc, and keep kernel.yama.ptrace_scope below 2",
     [RUNTIME_MICROVM] =
         "use a host where KVM works, or set worker.microvm.accelerator to emulation",
 };

@@ -121,5 +121,8 @@ struct task *task_exec_reading(struct sandbox *sandbox, const struct command *co
 /* Fails if init has broken the protocol. May fire a callback, which may release the sandbox. */
 bool task_receive(struct sandbox *sandbox, const struct frame *frame, struct error *err);
 
+/* Ends the first task as killed, with its sandbox gone, if it is a job's command. Fires as that. */
+bool task_collapse(struct sandbox *sandbox);
+
 /* Takes it from its sandbox, hangs up its descriptors, and fires nothing. */
 void task_free(struct task *task);

@@ -1,6 +1,7 @@
 #include "worker/sandbox/sandbox.h"
 
 #include <glib.h>
+#include <sys/socket.h>
 
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
@@ -222,6 +223,24 @@ static void report_usage(struct sandbox *borrowed, const struct keeper_usage *ra
     ask_for_usage(sandbox);
 }
 
+/* What init has sent is taken first. The commands are then told what it would have said. */
+static void collapse(struct sandbox *borrowed)
+{
+    CLEANUP(let_go) struct sandbox *sandbox = g_rc_box_acquire(borrowed);
+    shutdown(sandbox->channel.fd, SHUT_RD);
+    struct error err;
+    while (channel_fill(&sandbox->channel, &err) && take_frames(sandbox, &err)) {
+    }
+    bool has_told = false;
+    for (; sandbox->phase == SANDBOX_READY && task_collapse(sandbox); has_told = true) {
+        close_channel(sandbox);
+    }
+    if (sandbox->phase != SANDBOX_ENDED && (!has_told || sandbox->tasks.head)) {
+        error_record(&err, ERROR_SYSTEM, "the sandbox's kernel died at one of its limits");
+        lose(sandbox, false, &err);
+    }
+}
+
 static void on_reply(void *context, struct keeper *keeper, const struct keeper_reply *reply)
 {
     (void)keeper;
@@ -243,6 +262,9 @@ static void on_reply(void *context, struct keeper *keeper, const struct keeper_r
         if (sandbox->events->out_of_memory) {
             sandbox->events->out_of_memory(sandbox->context);
         }
+        break;
+    case KEEPER_COLLAPSED:
+        collapse(sandbox);
         break;
     case KEEPER_EXPIRED:
         lose_to_deadline(sandbox);

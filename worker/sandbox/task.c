@@ -345,6 +345,27 @@ static bool receive_start(struct task *task, const struct frame *frame, struct e
     return true;
 }
 
+static void end_command(struct task *task, const struct command_exit *exit)
+{
+    struct task ended = *task;
+    task_free(task);
+    if (ended.events->exited) {
+        ended.events->exited(ended.context, exit);
+    }
+}
+
+bool task_collapse(struct sandbox *sandbox)
+{
+    static const struct command_exit killed = {
+        .code = -1, .signal = SIGKILL, .nothing_to_collect = true, .has_collapsed = true};
+    struct task *task = g_queue_peek_head(&sandbox->tasks);
+    if (!task || task->kind != FRAME_EXEC) {
+        return false;
+    }
+    end_command(task, &killed);
+    return true;
+}
+
 static bool receive_exit(struct task *task, const struct frame *frame, struct error *err)
 {
     struct exit_message message;
@@ -358,11 +379,7 @@ static bool receive_exit(struct task *task, const struct frame *frame, struct er
         .disk_full = message.disk_full,
         .nothing_to_collect = message.nothing_to_collect,
     };
-    struct task ended = *task;
-    task_free(task);
-    if (ended.events->exited) {
-        ended.events->exited(ended.context, &exit);
-    }
+    end_command(task, &exit);
     return true;
 }
 

@@ -40,6 +40,7 @@ struct command_exit {
     int signal;      /* or 0 */
     bool disk_full;  /* next to no bytes or inodes were left; it matters if the command failed */
     bool nothing_to_collect; /* /job/out is empty and there is no /job/result.json */
+    bool has_collapsed;      /* the sandbox went with it: it can be measured, and no more */
 };
 
 struct command_events {

@@ -76,13 +76,35 @@ const char *path_split(const char *path, char *parent)
     return slash[1] ? slash + 1 : ".";
 }
 
+/* gVisor has no openat2(). This is stricter: it follows no link at all. */
+static int open_beneath(int top_fd, const char *path)
+{
+    const int flags = O_PATH | O_CLOEXEC | O_NOFOLLOW;
+    char steps[PATH_MAX];
+    snprintf(steps, sizeof steps, "%s", path);
+    int fd = openat(top_fd, ".", flags);
+    for (char *rest = steps; fd >= 0 && rest;) {
+        AUTO_CLOSE int above = fd;
+        const char *step = strsep(&rest, "/");
+        struct stat status;
+        if (*path == '/' || strcmp(step, "..") == 0 ||
+            (fstatat(above, step, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode))) {
+            errno = EXDEV;
+            return -1;
+        }
+        fd = openat(above, *step ? step : ".", flags | O_DIRECTORY);
+    }
+    return fd;
+}
+
 static int open_folder(int top_fd, const char *path)
 {
-    struct open_how how = {
-        .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-        .resolve = top_fd == AT_FDCWD ? 0 : RESOLVE_BENEATH,
-    };
-    return (int)syscall(SYS_openat2, top_fd, path, &how, sizeof how);
+    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_BENEATH};
+    if (top_fd == AT_FDCWD) {
+        return open(path, (int)how.flags);
+    }
+    int fd = (int)syscall(SYS_openat2, top_fd, path, &how, sizeof how);
+    return fd < 0 && errno == ENOSYS ? open_beneath(top_fd, path) : fd;
 }
 
 int path_make_folder(int top_fd, const char *path)

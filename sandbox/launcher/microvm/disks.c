@@ -67,8 +67,8 @@ static bool run_helper(struct keeper *keeper, const struct filter *filter, int i
     const char *const argv[] = {EROFS_PROGRAM, "--quiet",         "--preserve-mtime",
                                 image.text,    LAYER_MOUNT_POINT, NULL};
     AUTO_CLOSE int log_fd = -1;
-    struct program program = {argv,       &image_fd, 1, CAPABILITY(CAP_DAC_OVERRIDE),
-                              most_bytes, &log_fd};
+    struct program program = {argv,       &image_fd,        1, CAPABILITY(CAP_DAC_OVERRIDE),
+                              most_bytes, .log_fd = &log_fd};
     struct blueprint blueprint = {&keeper->slot, &keeper->root, &keeper->cgroup, filter, &program};
     bool is_done =
         cgroup_reset(&keeper->cgroup, err) && cgroup_limit(&keeper->cgroup, &helper_limits, err) &&
