@@ -22,7 +22,7 @@ json_t *command_request(const char *operation, int64_t id)
 /* Variables often hold tokens. */
 json_t *command_censor(const struct call *call, json_t *record)
 {
-    if (call->grant.scope < SCOPE_SUBMIT) {
+    if (call->grant.scope < SCOPE_SUBMIT || call->grant.secrets) {
         json_object_del(record, "env");
     }
     return record;

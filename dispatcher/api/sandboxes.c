@@ -186,13 +186,26 @@ static void pass_on(void *call, json_t *document, const struct error *err)
     }
 }
 
+/* Whoever chooses a name chooses what another key's jobs run, with that key's secrets. */
+void sandbox_snapshot(struct call *call, const char *name, live_snapshot_made *made)
+{
+    static const struct error refusal = {
+        ERROR_FORBIDDEN, .field = "name",
+        .message = "name: a key that is limited to some secrets cannot choose one; leave it out"};
+    if (name && call->grant.secrets) {
+        made(call, NULL, &refusal);
+    } else {
+        live_snapshot(name_of(call), name, made, call);
+    }
+}
+
 static void on_snapshot_order(struct call *call, json_t *body)
 {
     struct wish wish = {0};
     if (read_wish(call, body, (struct field){FIELD(text, wish, name), .rule = &entry_name_rule},
                   &wish)) {
         call->status = 201;
-        live_snapshot(name_of(call), wish.name, pass_on, call);
+        sandbox_snapshot(call, wish.name, pass_on);
     }
 }
 

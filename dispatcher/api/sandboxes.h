@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dispatcher/api/call.h"
-#include "state/lives.h"
+#include "dispatcher/live/lifecycle.h"
 
 /*
  * Goes on with `step`, at once or later, if the call's key may use every secret of the sandbox
@@ -13,3 +13,6 @@ void sandbox_enter(struct call *call, call_step *step);
 /* ERROR_FORBIDDEN if it has a secret that the call's key may not use. */
 bool call_may_order(const struct call *call, const struct live_order *order, struct error *err);
 bool call_may_enter(const struct call *call, const struct live_record *record, struct error *err);
+
+/* As live_snapshot(), of call->id, with the call as the context. */
+void sandbox_snapshot(struct call *call, const char *name, live_snapshot_made *made);

@@ -1,6 +1,7 @@
 /* Snapshots, which are templates here, and forks, which start from one. */
 #include <string.h>
 
+#include "dispatcher/api/sandboxes.h"
 #include "dispatcher/e2b/control.h"
 #include "dispatcher/e2b/fields.h"
 #include "dispatcher/e2b/routes.h"
@@ -22,7 +23,7 @@ static void on_snapshot(void *context, json_t *template, const struct error *err
 
 static void take_snapshot(struct call *call)
 {
-    live_snapshot(e2b_name(call), ((struct visit *)call->work)->name, on_snapshot, call);
+    sandbox_snapshot(call, ((struct visit *)call->work)->name, on_snapshot);
 }
 
 void e2b_snapshot(struct call *call)

@@ -404,3 +404,5 @@ def test_a_reading_key_can_only_look_and_another_project_not_even_that(api, sand
     sandbox.kill()
     wait_until(lambda: b"s3cret" in api.get(f"{sandbox.path}/commands/1").body, "its record")
     assert "env" not in reader.get(f"{sandbox.path}/commands/1").expect(200).json()
+    limited = api.with_new_key("submit", secrets=[])
+    assert "env" not in limited.get(f"{sandbox.path}/commands/1").expect(200).json()

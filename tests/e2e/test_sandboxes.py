@@ -161,6 +161,9 @@ def test_a_snapshot_takes_no_name_that_stands_for_something_else(api, make_sandb
         assert one.call("POST", "/snapshots", {"name": tag})["name"] == tag
     api.post(f"{other.path}/snapshots", {"name": tag}).expect(409)
     api.post(f"{other.path}/snapshots", {"name": "base"}).expect(400)
+    limited = api.with_new_key("submit", secrets=[])
+    limited.post(f"{other.path}/snapshots", {"name": f"{tag}-2"}).expect(403)
+    limited.post(f"{other.path}/snapshots").expect(201)
 
 
 def test_seeded_races_of_changes_leave_it_in_one_place_or_none(make_fleet, make_sandbox):
