@@ -239,6 +239,18 @@ static bool sight(const struct rewriting *rewriting, struct archive_entry *from,
                      SANDBOX_ID_MAX);
 }
 
+/*
+ * Before its folder. After it, it would make tar give the folder its default ACL at once, which the
+ * members would then inherit. On the way back it counts as a file and a folder, and so it does
+ * here.
+ */
+static bool emit_opaque_marker(struct rewriting *rewriting, const char *folder, struct error *err)
+{
+    g_autofree char *marker = g_strconcat(folder, "/" OPAQUE_NAME, NULL);
+    rewriting->files++;
+    return charge(rewriting, BLOCK_BYTES, err) && emit_empty(rewriting, marker, S_IFREG, err);
+}
+
 static bool take_file(struct rewriting *rewriting, struct archive_entry *from, const char *path,
                       const char *twin, struct error *err)
 {
@@ -267,8 +279,7 @@ static bool take_file(struct rewriting *rewriting, struct archive_entry *from, c
         mark_opaque(member);
     }
     note(rewriting, path, sighting);
-    g_autofree char *marker = is_opaque ? g_strconcat(path, "/" OPAQUE_NAME, NULL) : NULL;
-    return emit(rewriting, member, err) && (!marker || emit_empty(rewriting, marker, S_IFREG, err));
+    return (!is_opaque || emit_opaque_marker(rewriting, path, err)) && emit(rewriting, member, err);
 }
 
 static bool take_member(struct rewriting *rewriting, struct archive_entry *from, const char *path,

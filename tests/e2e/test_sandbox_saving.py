@@ -104,6 +104,15 @@ def test_many_pauses_lose_nothing_and_pile_nothing_up(sandbox):
     assert sandbox.sh(layers) == at_first
 
 
+def test_a_default_acl_is_not_inherited_by_what_was_there_before_it(sandbox):
+    sandbox.sh("rm -r /usr/share/doc; mkdir -p /usr/share/doc/d; >/usr/share/doc/f", user="root")
+    setting = f"import os; os.setxattr('/usr/share/doc', 'system.posix_acl_default', {tree.ACL!r})"
+    sandbox.sh(["python3", "-c", setting], user="root")
+    pause_and_resume(sandbox)
+    rights = sandbox.sh("cd /usr/share; ls -ld doc doc/* | cut -c-11").splitlines()
+    assert rights == ["drwxr-xr-x+", "drwxr-xr-x ", "-rw-r--r-- "]
+
+
 def test_a_pause_keeps_what_every_sandbox_starts_with(sandbox):
     sandbox.sh("echo 1 >/job/result.json; echo 2 >/job/out/f; echo 3 >/dev/shm/f")
     sandbox.sh("echo 127.0.0.9 mine >>/etc/hosts; chmod 700 /tmp", user="root")

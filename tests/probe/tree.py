@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 # The last three have a template's files to delete, replace and copy up.
 _ROOTS = [b"/tmp", b"/job", b"/home", b"/usr/share/doc", b"/var/lib/dpkg/info", b"/etc/apt"]
 _NAMES = [b"a", b"-x", b".wh.a", b".wh..wh..opq", b"\xff\xfe", b"new\nline", "é ü".encode(), b"\\"]
-_ACL = struct.pack("<I" + "HHi" * 5, 2, 1, 7, -1, 2, 5, 1234, 4, 5, -1, 16, 7, -1, 32, 0, -1)
+ACL = struct.pack("<I" + "HHi" * 5, 2, 1, 7, -1, 2, 5, 1234, 4, 5, -1, 16, 7, -1, 32, 0, -1)
 
 
 def _walk(path: bytes) -> Iterator[bytes]:
@@ -61,7 +61,7 @@ def _change_one(dice: random.Random, paths: list[bytes], folders: list[bytes]) -
         lambda: None if os.path.islink(old) else os.chmod(old, dice.randrange(0o10000)),
         lambda: os.utime(old, ns=(0, dice.randrange(1 << 61)), follow_symlinks=False),
         lambda: os.setxattr(old, "user.k= é%", dice.randbytes(40), follow_symlinks=False),
-        lambda: os.setxattr(old, "system.posix_acl_access", _ACL, follow_symlinks=False),
+        lambda: os.setxattr(old, "system.posix_acl_access", ACL, follow_symlinks=False),
     ]
     dice.choice(makes if old in _ROOTS or old == b"/job/out" else makes + alters)()
 

@@ -95,9 +95,13 @@ static GHashTable *effect_of(const GString *archive)
         const char *attribute = NULL;
         archive_entry_xattr_reset(member);
         archive_entry_xattr_next(member, &attribute, &(const void *){0}, &(size_t){0});
+        char *path = tar_clean_name(archive_entry_pathname(member), &err);
+        if (!attribute && strstr(g_hash_table_lookup(effect, path) ?: "", "user.overlay.opaque")) {
+            attribute = "user.overlay.opaque";
+        }
         const char *twin = archive_entry_hardlink(member);
         g_hash_table_replace(
-            effect, tar_clean_name(archive_entry_pathname(member), &err),
+            effect, path,
             twin ? g_strdup(g_hash_table_lookup(effect, twin))
                  : g_strdup_printf("%o %ld %d %s %s %s", archive_entry_mode(member),
                                    archive_entry_mtime_nsec(member), (int)archive_entry_uid(member),
