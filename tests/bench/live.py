@@ -38,13 +38,13 @@ def _report_time(what: str, ours_s: float, peer: str, peers_s: float) -> None:
 
 
 def _compare_commands(sandboxes: Sandboxes, runc: Runc, count: int) -> None:
-    start_s = functools.partial(elapsed_s, sandboxes.start)
+    start_s = sandboxes.echo_s
     ours_s, run_s = medians_s(count, _PAUSE_S, start_s, runc.run_s)
     _report_time("create to first output", ours_s, "runc run", run_s)
     _report_time("the same, back to back", medians_s(count, 0, start_s)[0], "runc run", run_s)
     path = sandboxes.start()
     with runc.running() as name:
-        echo_s = functools.partial(elapsed_s, lambda: sandboxes.echo(path))
+        echo_s = functools.partial(sandboxes.echo_s, path)
         ours_s, exec_s = medians_s(count, _PAUSE_S, echo_s, lambda: runc.exec_s(name))
     _report_time("a command", ours_s, "runc exec", exec_s)
 

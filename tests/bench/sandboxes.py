@@ -1,5 +1,6 @@
 """What the benchmarks of live sandboxes and of runtimes both measure with."""
 
+import base64
 import http.client
 import json
 import os
@@ -49,17 +50,27 @@ class Sandboxes(Client):
         super().__init__(fleet.dispatcher.address, fleet.api_key)
         self._paths: list[str] = []
 
-    def start(self, **order: object) -> str:
-        """Creates one, runs a command in it, and keeps it."""
+    def create(self, **order: object) -> str:
         made = self.post("/v1/sandboxes", {"lifetime": "10m", **order})
         self._paths.append(f"/v1/sandboxes/{made['id']}")
-        self.echo(self._paths[-1])
         return self._paths[-1]
 
-    def echo(self, path: str) -> None:
-        record = self.post(f"{path}/commands?wait=1m", {"command": ["echo", "hello"]})
-        if record["stdout"] != "hello\n":
-            raise BenchError(f"a command did not print its line: {record}")
+    def start(self, **order: object) -> str:
+        """Creates one, runs a command in it, and keeps it."""
+        path = self.create(**order)
+        self.echo_s(path)
+        return path
+
+    def echo_s(self, path: str | None = None) -> float:
+        """The time to a command's output, as with runc. With no path, in a new one that is kept."""
+        order = json.dumps({"command": ["echo", "hello"]}).encode()
+        start = time.perf_counter()
+        response = self.send("POST", f"{path or self.create()}/commands?follow=true", order)
+        output = next(filter(None, (json.loads(line).get("stdout") for line in response)), "")
+        taken_s = time.perf_counter() - start
+        if response.read() and base64.b64decode(output) == b"hello\n":
+            return taken_s
+        raise BenchError(f"a command printed {output!r}")
 
     def kill_all(self) -> None:
         self.reconnect()
