@@ -58,8 +58,8 @@ def _bring_dispatcher(stack, ground, worker):
         stack.enter_context(Switchboard(port, listener))
 
 
-@pytest.fixture(scope="module")
-def island(site):
+@contextlib.contextmanager
+def settled_island(site, **settings):
     with contextlib.ExitStack() as stack:
         ground = land.Land(site.new_folder("island"), stack)
         with ground.world.entered():
@@ -68,7 +68,7 @@ def island(site):
             names = servers.NameServer(stack, land.NAME_SERVER, ZONE)
         with ground.host.entered():
             home = servers.Station(stack, land.HOST_V4, land.HOST_V6)
-        fleet = site.fleet(1, worker_cancel_grace="0s", worker_lease="4s")
+        fleet = site.fleet(1, **settings)
         stack.callback(fleet.stop)
         worker = fleet.workers[0]
         worker.command[:0] = ground.entry_command
@@ -87,6 +87,12 @@ def island(site):
             service_ports=ports,
             before=before,
         )
+
+
+@pytest.fixture(scope="module")
+def island(site):
+    with settled_island(site, worker_cancel_grace="0s", worker_lease="4s") as island:
+        yield island
 
 
 def host_network(ground):
