@@ -76,6 +76,23 @@ static bool examine_microvm(struct daemon *daemon, struct error *finding)
         emulates ? "a guest ran a command, emulated" : "a guest ran a command, with KVM", finding);
 }
 
+static bool examine_e2b(struct daemon *daemon, struct error *finding)
+{
+    if (!settings_are_hosted(&daemon->settings.worker)) {
+        return good(finding, "not in worker.runtimes");
+    }
+    CLEANUP(host_close) struct host host = {0};
+    if (!host_open(&host, &daemon->settings.worker, finding)) {
+        return false;
+    }
+    const struct rental_terms *usual = &host.hosted->usual;
+    g_autofree char *words =
+        g_strdup_printf("a hosted sandbox ran a command; it has cpu %d, memory %s and disk %s",
+                        (int)usual->cores, units_format_size(usual->memory_mib * MIB).text,
+                        units_format_size(usual->disk_mib * MIB).text);
+    return good(finding, words);
+}
+
 /* In an empty network namespace, where the trial can disturb nothing. */
 static bool examine_network(struct daemon *daemon, struct error *finding)
 {
@@ -157,16 +174,13 @@ static bool examine_api(struct daemon *daemon, struct error *finding)
 static const struct examination {
     const char *name;
     bool (*examine)(struct daemon *daemon, struct error *finding);
+    bool is_for_own_sandboxes;
 } examinations[] = {
-    {"sandbox", examine_sandbox},
-    {"network", examine_network},
-    {"gvisor", examine_gvisor},
-    {"microvm", examine_microvm},
-    {"mmdebstrap", examine_mmdebstrap},
-    {"redis", examine_redis},
-    {"kafka", examine_kafka},
-    {"s3", examine_s3},
-    {"api", examine_api},
+    {"sandbox", examine_sandbox, true}, {"network", examine_network, true},
+    {"gvisor", examine_gvisor, false},  {"microvm", examine_microvm, false},
+    {"e2b", examine_e2b, false},        {"mmdebstrap", examine_mmdebstrap, true},
+    {"redis", examine_redis, false},    {"kafka", examine_kafka, false},
+    {"s3", examine_s3, false},          {"api", examine_api, false},
 };
 
 int command_doctor(int argc, char **argv)
@@ -190,7 +204,9 @@ int command_doctor(int argc, char **argv)
     bool is_healthy = true;
     for (const struct examination *at = examinations;
          at < examinations + ARRAY_LENGTH(examinations); at++) {
-        bool is_good = at->examine(&daemon, &err);
+        bool is_good = at->is_for_own_sandboxes && settings_are_hosted(&daemon.settings.worker)
+                           ? good(&err, "not needed, since worker.runtimes is e2b")
+                           : at->examine(&daemon, &err);
         is_healthy &= is_good;
         json_array_append_new(findings, json_pack("{ss sb ss}", "name", at->name, "ok", is_good,
                                                   "message", err.message));

@@ -53,5 +53,6 @@ int command_dispatcher(int argc, char **argv)
 int command_worker(int argc, char **argv)
 {
     scope_enter();
-    return play("Run a fleet's jobs on this machine. Starts as root.", start_worker, argc, argv);
+    return play("Run a fleet's jobs on this machine. Starts as root, unless its runtime is e2b.",
+                start_worker, argc, argv);
 }

@@ -223,3 +223,17 @@ worker:
 
     # Emulation needs no KVM, but is many times slower and a weaker wall.
     #accelerator: "kvm"
+
+  # The runtime e2b.
+  e2b:
+    # The service's API, as E2B_API_URL is to an SDK.
+    #url:
+
+    # Where its sandboxes are reached, as E2B_SANDBOX_URL is.
+    #sandbox_url:
+
+    # The account's API key.
+    #key:
+
+    # The account's template, which stands for `base` in every job.
+    #template: "base"

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "config/connections.h"
+#include "lib/base/runtime.h"
 #include "lib/base/units.h"
 
 #define FILE_MAX_BYTES MIB
@@ -56,6 +57,11 @@ static json_t *read_file(const char *path, char **text, size_t *size, struct err
     return json_is_null(document) ? json_object() : document;
 }
 
+bool settings_are_hosted(const struct worker_settings *worker)
+{
+    return worker->runtimes & RUNTIME_BIT(RUNTIME_E2B);
+}
+
 bool settings_load(struct settings *settings, const char *path, struct error *err)
 {
     g_autofree char *text = NULL;
@@ -67,6 +73,10 @@ bool settings_load(struct settings *settings, const char *path, struct error *er
     }
     apply_variables(&settings_table, "", settings->document);
     if (table_read(&settings_table, settings->document, TYPING_LOOSE, settings, err)) {
+        /* A hosted sandbox is never live, and one that waits for nobody's job costs money. */
+        if (settings_are_hosted(&settings->worker)) {
+            settings->worker.warm = settings->worker.live.most = 0;
+        }
         return connections_load(settings, err);
     }
     if (!path || variable_value(err->field)) {

@@ -65,6 +65,10 @@ struct microvm_settings {
     enum accelerator accelerator;
 };
 
+struct e2b_settings {
+    const char *url, *sandbox_url, *key, *template;
+};
+
 struct worker_settings {
     const char *data;
     const char *user;
@@ -80,6 +84,7 @@ struct worker_settings {
     const char *base_tar;
     struct live_settings live;
     struct microvm_settings microvm;
+    struct e2b_settings e2b;
 };
 
 struct settings {
@@ -106,6 +111,9 @@ extern const struct table settings_table;
  */
 bool settings_load(struct settings *settings, const char *path, struct error *err);
 void settings_clear(struct settings *settings);
+
+/* Whether the worker rents its sandboxes, and makes none itself. */
+bool settings_are_hosted(const struct worker_settings *worker);
 
 /* Fails, naming the setting at `path` and its variable, if `value` is NULL. */
 bool settings_require(const char *value, const char *path, struct error *err);

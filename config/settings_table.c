@@ -159,6 +159,17 @@ static const struct field microvm_fields[] = {
 };
 static const struct table microvm_table = {microvm_fields, sizeof(struct microvm_settings), NULL};
 
+static const struct field e2b_fields[] = {
+    {FIELD(url, e2b_settings, url), .help = "The service's API, as E2B_API_URL is to an SDK."},
+    {FIELD(url, e2b_settings, sandbox_url),
+     .help = "Where its sandboxes are reached, as E2B_SANDBOX_URL is."},
+    {FIELD(text, e2b_settings, key), .rule = &key_rule, .help = "The account's API key."},
+    {FIELD(text, e2b_settings, template), .fallback_text = "base",
+     .help = "The account's template, which stands for `base` in every job."},
+    {0},
+};
+static const struct table e2b_table = {e2b_fields, sizeof(struct e2b_settings), NULL};
+
 static bool runtimes_read(const struct field *field, json_t *value, enum typing typing, void *slot,
                           struct error *err)
 {
@@ -239,6 +250,7 @@ static const struct field worker_fields[] = {
     {FIELD(object, worker_settings, live), .table = &live_table, .help = "Live sandboxes."},
     {FIELD(object, worker_settings, microvm), .table = &microvm_table,
      .help = "The runtime microvm."},
+    {FIELD(object, worker_settings, e2b), .table = &e2b_table, .help = "The runtime e2b."},
     {0},
 };
 static const struct table worker_table = {worker_fields, sizeof(struct worker_settings), NULL};

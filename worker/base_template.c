@@ -105,6 +105,10 @@ bool base_template_find(struct blob_store *store, struct base_supplier *supplier
                         struct digest_hex *digest, struct error *err)
 {
     *digest = (struct digest_hex){0};
+    if (!supplier) {
+        memset(digest->text, '0', DIGEST_HEX_LENGTH);
+        return true;
+    }
     g_autofree char *key = template_key("base");
     g_autoptr(GBytes) stored = blob_get(store, key, DIGEST_HEX_LENGTH, err);
     if (stored && g_bytes_get_size(stored) == DIGEST_HEX_LENGTH) {
@@ -124,6 +128,6 @@ bool base_template_publish(struct blob_store *store, const struct base_supplier 
                            struct error *err)
 {
     g_autofree char *key = template_key("base");
-    return !*supplier->stored.text ||
+    return !supplier || !*supplier->stored.text ||
            blob_put(store, key, supplier->stored.text, DIGEST_HEX_LENGTH, err);
 }

@@ -15,7 +15,10 @@ struct base_supplier *base_supplier_start(const struct worker_settings *settings
 /* Ends the child. Accepts NULL. */
 void base_supplier_free(struct base_supplier *supplier);
 
-/* Gives the digest of the template's layer, and first stores one if there is none. Blocks. */
+/*
+ * Gives the digest of the template's layer, and first stores one if there is none. Blocks. With no
+ * supplier, the worker has no use for the layer, and the digest is one of zeroes.
+ */
 bool base_template_find(struct blob_store *store, struct base_supplier *supplier,
                         struct digest_hex *digest, struct error *err);
 

@@ -8,9 +8,13 @@
 #include <unistd.h>
 
 #include "lib/base/units.h"
+#include "worker/runtimes/e2b/refusals.h"
 #include "worker/sandbox/check.h"
 
 #define FULL_BELOW_BYTES (64 * MIB)
+
+/* Sandboxes of its template's size that a hosted worker has room for, unless it is given a size. */
+#define HOSTED_AT_ONCE 8
 
 /* The rest of memory and disk is left to the worker itself, its layers and the machine. */
 static int64_t jobs_share(int64_t bytes)
@@ -73,8 +77,34 @@ bool host_require_root(struct error *err)
                      "making sandboxes takes root, which is given up after the start; use sudo");
 }
 
+static bool open_hosted(struct host *host, const struct worker_settings *settings,
+                        struct error *err)
+{
+    if (geteuid() == 0 && !find_account(settings->user, &host->account, err)) {
+        return false;
+    }
+    host->hosted = hosted_new(settings, err);
+    if (!host->hosted) {
+        return false;
+    }
+    host->launcher = launcher_stand_in(hosted_open_keeper, host->hosted);
+    bool works = sandbox_check_hosted(host->launcher, err);
+    hosted_await_keepers(host->hosted);
+    const struct rental_terms *usual = &host->hosted->usual;
+    host->size = (struct size){
+        settings->cpu_millis ?: HOSTED_AT_ONCE * usual->cores * 1000,
+        settings->memory_bytes ?: HOSTED_AT_ONCE * usual->memory_mib * MIB,
+        settings->disk_bytes ?: HOSTED_AT_ONCE * usual->disk_mib * MIB,
+        settings->runtimes,
+    };
+    return works;
+}
+
 bool host_open(struct host *host, const struct worker_settings *settings, struct error *err)
 {
+    if (settings_are_hosted(settings)) {
+        return open_hosted(host, settings, err);
+    }
     if (!host_require_root(err) || !find_account(settings->user, &host->account, err)) {
         return false;
     }
@@ -93,14 +123,21 @@ void host_close(struct host *host)
 {
     g_clear_pointer(&host->supplier, base_supplier_free);
     g_clear_pointer(&host->launcher, launcher_stop);
+    g_clear_pointer(&host->hosted, hosted_free);
     g_clear_pointer(&host->data, closedir);
+}
+
+bool host_check_job(const struct host *host, const struct job *job, struct error *err)
+{
+    return !host->hosted || refusals_check_job(job, &host->hosted->usual, err);
 }
 
 int64_t host_free_disk(const struct host *host)
 {
     struct statvfs disk;
-    return fstatvfs(dirfd(host->data), &disk) == 0 ? (int64_t)(disk.f_bavail * disk.f_frsize)
-                                                   : INT64_MAX;
+    return host->data && fstatvfs(dirfd(host->data), &disk) == 0
+               ? (int64_t)(disk.f_bavail * disk.f_frsize)
+               : INT64_MAX;
 }
 
 bool host_disk_is_full(const struct host *host)
@@ -119,6 +156,9 @@ int64_t host_free_memory(void)
 
 bool account_become(struct account account, struct error *err)
 {
+    if (geteuid() != 0) {
+        return true;
+    }
     if (setgroups(0, NULL) != 0 || setresgid(account.gid, account.gid, account.gid) != 0 ||
         setresuid(account.uid, account.uid, account.uid) != 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {

@@ -101,7 +101,8 @@ static void on_upkeep_done(void *context, const struct redis_reply *reply, const
 static void announce(struct worker *worker, const char *report, redis_done *done)
 {
     struct announcement announcement = {claims_worker_id(worker->claims), report,
-                                        worker->host->size, worker->base_template.text};
+                                        worker->host->size,
+                                        worker->host->hosted ? "" : worker->base_template.text};
     state_upkeep(worker->services.state, &announcement, done, worker);
 }
 
@@ -220,8 +221,9 @@ static bool start(struct worker *worker, struct error *err)
 struct worker *worker_new(struct event_base *base, const struct settings *settings,
                           struct blob_store *store, struct host *host, struct error *err)
 {
-    /* As many as run at once when each job takes one core. */
-    int64_t idle_max = host->size.cpu_millis * settings->worker.cpu_overcommit / 1000;
+    /* As many as run at once when each job takes one core, unless they cost money. */
+    int64_t idle_max =
+        host->hosted ? 0 : host->size.cpu_millis * settings->worker.cpu_overcommit / 1000;
     struct worker *worker = g_new(struct worker, 1);
     *worker = (struct worker){
         .services = {base, settings, .store = store, .host = host,

@@ -36,6 +36,7 @@ enum frame_type {
     FRAME_STARTED,   /* from init: a spawn has been executed, or a connection made */
     FRAME_SIGNAL,    /* to init: send a spawn a signal */
     FRAME_RESIZE,    /* to init: resize a spawn's terminal */
+    FRAME_USAGE,     /* from a hosted init, to its keeper: what the command has used */
     FRAME_TYPE_LIMIT,
 };
 

@@ -163,6 +163,27 @@ bool exit_message_decode(struct cursor in, struct exit_message *message, struct 
            malformed("exit", err);
 }
 
+void usage_message_encode(const struct usage_message *message, struct buffer *out)
+{
+    buffer_put_u64(out, (uint64_t)message->cpu_ns);
+    buffer_put_u64(out, (uint64_t)message->peak_memory_bytes);
+    buffer_put_u8(out, message->ran_out_of_memory);
+}
+
+bool usage_message_decode(struct cursor in, struct usage_message *message, struct error *err)
+{
+    /* Far above what is true, and far below where a sum would overflow. */
+    const uint64_t most = UINT64_C(1) << 60;
+    uint64_t cpu_ns = cursor_u64(&in);
+    uint64_t peak_bytes = cursor_u64(&in);
+    uint8_t flag = cursor_u8(&in);
+    if (!cursor_finished(&in) || cpu_ns > most || peak_bytes > most || flag > 1) {
+        return malformed("usage", err);
+    }
+    *message = (struct usage_message){(int64_t)cpu_ns, (int64_t)peak_bytes, flag};
+    return true;
+}
+
 void failure_encode(const struct error *failure, struct buffer *out)
 {
     buffer_put_u8(out, (uint8_t)failure->kind);

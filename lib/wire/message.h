@@ -16,6 +16,9 @@
  */
 #define PLACE_COMMAND "mayfly:place"
 
+/* With this and a most of processes as its words, init runs in a hosted sandbox. */
+#define INIT_HOSTED_OPTION "--hosted"
+
 /* Reasons why a command did not start, beside errno's. */
 #define START_NO_USER 254
 #define START_NO_FOLDER 255
@@ -96,6 +99,15 @@ struct exit_message {
 
 void exit_message_encode(const struct exit_message *message, struct buffer *out);
 bool exit_message_decode(struct cursor in, struct exit_message *message, struct error *err);
+
+/* FRAME_USAGE */
+struct usage_message {
+    int64_t cpu_ns, peak_memory_bytes;
+    bool ran_out_of_memory;
+};
+
+void usage_message_encode(const struct usage_message *message, struct buffer *out);
+bool usage_message_decode(struct cursor in, struct usage_message *message, struct error *err);
 
 /* FRAME_BROKEN, and FRAME_DONE unless that is empty, which means success. */
 void failure_encode(const struct error *failure, struct buffer *out);

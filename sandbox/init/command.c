@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -37,8 +38,26 @@ struct spawn_order {
     const struct exec_message *message;
 };
 
+/* When the memory that it shares with init runs out, the caller is killed first. */
+static bool volunteer(struct error *err)
+{
+    AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    return fd_write_all(score, "1000", strlen("1000"), err);
+}
+
+static bool limit_processes(rlim_t most, struct error *err)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NPROC, &limit);
+    limit.rlim_cur = limit.rlim_max = MIN(most, limit.rlim_max);
+    return setrlimit(RLIMIT_NPROC, &limit) == 0 || error_from_errno(err, "limit processes");
+}
+
 static bool settle(const struct work_cgroup *cgroup, struct error *err)
 {
+    if (cgroup->processes > 0 && !(limit_processes(cgroup->processes, err) && volunteer(err))) {
+        return false;
+    }
     for (int i = 0; i < cgroup->fd_count; i++) {
         if (write(cgroup->first_fd + i, "0", 1) < 0) {
             return error_from_errno(err, "join the job's cgroup");
@@ -221,11 +240,9 @@ bool command_spawn(struct child *shepherd, const struct work_cgroup *cgroup, int
 static bool become_errand(const void *context, struct error *err)
 {
     const struct exec_message *message = context;
-    /* If init's cgroup runs out of memory, an errand goes first. */
-    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     bool is_mighty = message->argv[1] && strcmp(message->argv[1], FILE_ERRAND_MIGHTY) == 0;
     prctl(PR_SET_KEEPCAPS, is_mighty);
-    if (!fd_write_all(score, "1000", strlen("1000"), err) || !move_in(message, err) ||
+    if (!volunteer(err) || !move_in(message, err) ||
         (is_mighty && !privilege_keep_for_files(err))) {
         return false;
     }

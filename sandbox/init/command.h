@@ -1,6 +1,8 @@
 /* The children of init that become commands. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "lib/wire/message.h"
 #include "sandbox/init/child.h"
 #include "sandbox/init/lane.h"
@@ -9,6 +11,7 @@
 struct work_cgroup {
     int first_fd;
     int fd_count;
+    rlim_t processes; /* where there is no cgroup: the most that its user may have; or 0 */
 };
 
 /* Forks the blank, which moves under the job's limits and waits to be told what to become. */

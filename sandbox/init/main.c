@@ -3,6 +3,7 @@
  * when that closes, which takes every other process with it.
  *
  * It starts with the channel as descriptor 3, and the files that join the `work` cgroup after it.
+ * In a hosted sandbox it is a lodger instead: see lodger.h.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -15,6 +16,7 @@
 
 #include "lib/base/cleanup.h"
 #include "lib/wire/keeper.h"
+#include "sandbox/init/descendants.h"
 #include "sandbox/init/gvisor.h"
 #include "sandbox/init/oracle.h"
 #include "sandbox/init/shepherd.h"
@@ -160,9 +162,45 @@ static struct setting setting_on_linux(void)
     return (struct setting){prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0, &linux_walls};
 }
 
+static int serve(struct work_cgroup cgroup, struct setting setting, struct lodger *lodger)
+{
+    struct error err;
+    struct supervisor supervisor = {.channel.fd = INHERITED_SOCKET_FD};
+    int children_fd = shield_self(&err);
+    bool alive = children_fd >= 0 &&
+                 supervisor_init(&supervisor, INHERITED_SOCKET_FD, cgroup, setting, &err);
+    supervisor.lodger = lodger;
+    if (alive && lodger) {
+        lodger_greet(&supervisor.channel);
+    }
+    while (alive) {
+        alive = take_turn(&supervisor, children_fd, &err);
+    }
+    if (err.errnum == EPIPE) {
+        return EXIT_SUCCESS;
+    }
+    report_failure(&supervisor.channel, &err);
+    return EXIT_FAILURE;
+}
+
+static int serve_as_lodger(rlim_t processes)
+{
+    struct error err;
+    if (!lodger_move_in(&err)) {
+        fprintf(stderr, "%s\n", err.message);
+        return EXIT_FAILURE;
+    }
+    int status = serve((struct work_cgroup){.processes = MAX(processes, 1)}, setting_on_linux(),
+                       &(struct lodger){0});
+    descendants_signal(SIGKILL);
+    return status;
+}
+
 int main(int argc, char **argv)
 {
-    /* Anywhere else, killing "every other process" would not end with a job's. */
+    if (argc == 3 && strcmp(argv[1], INIT_HOSTED_OPTION) == 0) {
+        return serve_as_lodger(strtoul(argv[2], NULL, 10));
+    }
     if (getpid() != 1) {
         fputs("mayfly-init is the first process of a sandbox, and only mayfly starts it\n", stderr);
         return 2;
@@ -173,17 +211,5 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s\n", err.message);
         return EXIT_FAILURE;
     }
-    struct supervisor supervisor = {.channel.fd = INHERITED_SOCKET_FD};
-    struct work_cgroup cgroup = adopt_cgroup();
-    int children_fd = shield_self(&err);
-    bool alive = children_fd >= 0 &&
-                 supervisor_init(&supervisor, INHERITED_SOCKET_FD, cgroup, setting, &err);
-    while (alive) {
-        alive = take_turn(&supervisor, children_fd, &err);
-    }
-    if (err.errnum == EPIPE) {
-        return EXIT_SUCCESS;
-    }
-    report_failure(&supervisor.channel, &err);
-    return EXIT_FAILURE;
+    return serve(adopt_cgroup(), setting, NULL);
 }

@@ -83,6 +83,10 @@ static bool add_task(struct supervisor *supervisor, struct task *task, struct er
 static bool start_lane(struct supervisor *supervisor, const struct exec_message *message,
                        struct error *err)
 {
+    /* Its shepherd would signal every process of a user. */
+    if (supervisor->lodger) {
+        return error_set(err, ERROR_INVALID, "a hosted sandbox has no lanes");
+    }
     struct task *task = task_new(&lane_kind);
     if (!add_task(supervisor, task, err)) {
         return false;
@@ -105,6 +109,9 @@ static bool start_command(struct supervisor *supervisor, const struct frame *fra
     if ((!supervisor->blank && !prepare_blank(supervisor, err)) ||
         !add_task(supervisor, supervisor->blank, err)) {
         return false;
+    }
+    if (supervisor->lodger) {
+        *supervisor->lodger = lodger_take_reading();
     }
     command_start(&supervisor->blank->child, frame);
     supervisor->blank = NULL;
@@ -221,6 +228,9 @@ void supervisor_reap(struct supervisor *supervisor)
     }
     for (struct task *task = supervisor->tasks; task; task = task->next) {
         task_take_stock(task, pid < 0);
+        if (supervisor->lodger && task->over && task->kind == &command_kind) {
+            lodger_report(supervisor->lodger, task, &supervisor->channel);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox/init/command.h"
+#include "sandbox/init/lodger.h"
 #include "sandbox/init/task.h"
 
 struct supervisor {
@@ -10,7 +11,8 @@ struct supervisor {
     struct task *tasks;
     struct task *blank; /* or NULL */
     struct lanes lanes;
-    bool reads_as_root; /* the outputs, which another user than the usual one made */
+    struct lodger *lodger; /* NULL for a PID 1 */
+    bool reads_as_root;    /* the outputs, which another user than the usual one made */
 };
 
 /* What init has found out about the sandbox that it is in. */

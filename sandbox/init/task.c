@@ -5,6 +5,7 @@
 
 #include "lib/base/cleanup.h"
 #include "sandbox/init/command.h"
+#include "sandbox/init/descendants.h"
 #include "sandbox/init/shepherd.h"
 
 struct task *task_new(const struct task_kind *kind)
@@ -92,9 +93,10 @@ void task_pump(struct task *task, const struct pollfd watches[TASK_WATCHES], siz
 
 static void signal_command(const struct task *task, int signal)
 {
-    if (task->kind->reach == REACH_SANDBOX) {
-        /* Every process in the sandbox but this one: main() has made sure that we are its PID 1. */
+    if (task->kind->reach == REACH_SANDBOX && getpid() == 1) {
         kill(-1, signal);
+    } else if (task->kind->reach == REACH_SANDBOX) {
+        descendants_signal(signal);
     } else if (!task->exited) {
         kill(task->child.pid, signal == SIGKILL ? SHEPHERD_KILL : SHEPHERD_TERMINATE);
         /* A command that is root can have stopped its shepherd. */
@@ -110,6 +112,7 @@ static bool refuse_frame(const struct frame *frame, struct error *err)
 bool task_steer_command(struct task *task, const struct frame *frame, struct error *err)
 {
     if (frame->type == FRAME_TERMINATE || frame->type == FRAME_KILL) {
+        task->was_killed |= frame->type == FRAME_KILL;
         signal_command(task, frame->type == FRAME_KILL ? SIGKILL : SIGTERM);
     } else if (frame->type == FRAME_PROGRESS) {
         task->reporter.is_muted = false;

@@ -15,7 +15,7 @@
 /* Which processes are a task's. */
 enum task_reach {
     REACH_CHILD,   /* its child alone, if it has one: a transfer, an errand or a connection */
-    REACH_SANDBOX, /* all but init: a command that runs by itself, and so needs no shepherd */
+    REACH_SANDBOX, /* all below init: a command that runs by itself, and so needs no shepherd */
     REACH_FLOCK,   /* those below its child, which is a shepherd */
 };
 
@@ -55,8 +55,9 @@ struct task {
     const struct task_kind *kind;
     struct child child;
     struct reporter reporter;
-    bool exited; /* its own process has; `status` says how */
-    bool over;   /* and so has every process that it started */
+    bool exited;     /* its own process has; `status` says how */
+    bool over;       /* and so has every process that it started */
+    bool was_killed; /* by the worker's order */
     int status;
     struct inflow input;
     struct outflow outputs[TASK_OUTPUTS];

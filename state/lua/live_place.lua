@@ -49,6 +49,8 @@ local function check_new()
     local field, lack = catalog.lack(project, needs)
     if field then
         return {'invalid', field .. ': ' .. lack}
+    elseif sizes.is_hosted(size) then
+        return {'invalid', 'runtime: e2b runs jobs, and has no live sandboxes'}
     elseif not catalog.template(project, needs.template) then
         return {'unavailable', 'no worker has joined the fleet yet'}
     elseif redis.call('ZCARD', keys.lives(project)) >= MOST_OPEN then

@@ -16,6 +16,10 @@ function sizes.parse(text)
         runtimes = tonumber(runtimes)}
 end
 
+function sizes.is_hosted(size)
+    return RUNTIMES[size.runtimes] == 'e2b'
+end
+
 local function has_runtime(size, room)
     return bit.band(size.runtimes, room.runtimes) ~= 0
 end

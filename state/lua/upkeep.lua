@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Announces a worker, and does a bounded share of the fleet's housework. Safe to run anywhere.
--- ARGV: worker, what it says of itself ("" as it leaves), its size, the base template's digest.
+-- ARGV: worker, what it says of itself ("" as it leaves), its size, the base template's digest
+--       ("" if its sandboxes are hosted).
 -- Reply: {this run of Redis, 1 if there is more to do}.
 local SIZE_MEMORY_MS = 24 * 60 * 60 * 1000
 local SHARE = 200
@@ -9,7 +10,9 @@ local worker, report = args.text(), args.text()
 local size, base = args.size(), args.text()
 
 local function announce()
-    redis.call('SETNX', keys.base, base)
+    if base ~= '' then
+        redis.call('SETNX', keys.base, base)
+    end
     redis.call('ZADD', keys.sizes, args.now_ms, sizes.format(size))
     redis.call('ZREMRANGEBYSCORE', keys.sizes, 0, args.now_ms - SIZE_MEMORY_MS)
     redis.call('HSET', keys.workers, worker, report)

@@ -15,6 +15,7 @@ from services.certificates import Identity
 
 @dataclasses.dataclass(frozen=True)
 class Request:
+    method: str
     target: str
     headers: dict[str, str]
     body: bytes
@@ -39,7 +40,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def answer(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        answer = self.server.take(Request(self.path, headers, body, time.monotonic()))
+        answer = self.server.take(Request(self.command, self.path, headers, body, time.monotonic()))
         with contextlib.suppress(OSError):
             self.send_response(answer.status)
             length = {"Content-Length": len(answer.body)} if isinstance(answer.body, bytes) else {}
@@ -49,7 +50,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             for piece in [answer.body] if isinstance(answer.body, bytes) else answer.body:
                 self.wfile.write(piece)
 
-    do_GET = do_POST = do_PUT = answer
+    do_GET = do_POST = do_PUT = do_DELETE = answer
 
     def log_message(self, *_: Any) -> None:
         pass

@@ -15,12 +15,13 @@ static void on_died(void *context)
 
 bool run_open_network(struct run *run)
 {
-    if (run->job->network.mode == NETWORK_NONE) {
+    /* It has no network, or one that its service keeps. */
+    int socket = sandbox_take_gateway(run->sandbox);
+    if (socket < 0) {
         return true;
     }
     struct error err;
-    run->gateway =
-        gateway_new(run->services->gateways, sandbox_take_gateway(run->sandbox), on_died, run);
+    run->gateway = gateway_new(run->services->gateways, socket, on_died, run);
     if (!gateway_allow(run->gateway, &run->job->network, run->project->allow_private, &err)) {
         run_break_off(run, err.message);
         return false;

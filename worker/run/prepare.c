@@ -60,7 +60,8 @@ static void heed_project(struct run *run, struct project *project)
 {
     struct error err;
     run->project = project_hold(project);
-    if (!project_check_job(project, run->job, &err)) {
+    if (!project_check_job(project, run->job, &err) ||
+        !host_check_job(run->services->host, run->job, &err)) {
         run_fail_early(run, REASON_INVALID, err);
         return;
     }

@@ -166,6 +166,10 @@ static void on_out_of_memory(void *context)
 static void on_lost(void *context, bool lease_expired, const struct error *err)
 {
     struct run *run = context;
+    if (!lease_expired && !run->has_started && err->kind == ERROR_INVALID && *err->field) {
+        run_fail_early(run, REASON_INVALID, *err);
+        return;
+    }
     /* A host that cannot give it a network may still run the jobs behind it. */
     if (run->job->network.mode != NETWORK_NONE && !run->has_started) {
         run->ending.pause_ms = SECOND_MS;

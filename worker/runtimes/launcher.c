@@ -16,6 +16,8 @@ struct launcher {
     int layers_fd;
     GArray *found_layers;
     struct launcher_greeting greeting;
+    keeper_opener *open_keeper; /* of a stand-in */
+    void *context;
 };
 
 /* It gets no environment, which may hold credentials, and no terminal, whose Ctrl-C is for us. */
@@ -98,8 +100,7 @@ static bool open_layers(struct launcher *launcher, const char *data_dir, struct 
     return launcher->layers_fd >= 0 || error_from_errno(err, "open %s", path);
 }
 
-static struct launcher *start(const char *program_dir, const char *data_dir,
-                              const struct launcher_settings *settings, struct error *err)
+static struct launcher *launcher_new(void)
 {
     signal(SIGPIPE, SIG_IGN);
     struct launcher *launcher = g_new(struct launcher, 1);
@@ -107,6 +108,22 @@ static struct launcher *start(const char *program_dir, const char *data_dir,
         (struct launcher){.socket = -1,
                           .layers_fd = -1,
                           .found_layers = g_array_new(false, false, sizeof(struct found_layer))};
+    return launcher;
+}
+
+struct launcher *launcher_stand_in(keeper_opener *open_keeper, void *context)
+{
+    struct launcher *launcher = launcher_new();
+    launcher->greeting.memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    launcher->open_keeper = open_keeper;
+    launcher->context = context;
+    return launcher;
+}
+
+static struct launcher *start(const char *program_dir, const char *data_dir,
+                              const struct launcher_settings *settings, struct error *err)
+{
+    struct launcher *launcher = launcher_new();
     if (!connect_to_new(launcher, program_dir, data_dir, settings, err) ||
         !await_greeting(launcher, err) || !open_layers(launcher, data_dir, err)) {
         launcher_stop(launcher);
@@ -154,7 +171,8 @@ struct host_capacity launcher_capacity(const struct launcher *launcher)
 
 const char *launcher_cgroup_version(const struct launcher *launcher)
 {
-    return launcher->greeting.cgroup_version == 2 ? "cgroup v2" : "cgroup v1";
+    static const char *const names[] = {"a hosted service", "cgroup v1", "cgroup v2"};
+    return names[launcher->greeting.cgroup_version];
 }
 
 bool launcher_has_layer(const struct launcher *launcher, const char *digest)
@@ -175,6 +193,9 @@ int launcher_fd(const struct launcher *launcher)
 
 int launcher_open_keeper(struct launcher *launcher, struct error *err)
 {
+    if (launcher->open_keeper) {
+        return launcher->open_keeper(launcher->context, err);
+    }
     AUTO_CLOSE int ours = -1;
     AUTO_CLOSE int theirs = -1;
     struct launcher_request request = {LAUNCHER_VERSION};

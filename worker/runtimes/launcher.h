@@ -29,12 +29,18 @@ struct launcher *launcher_start(const char *data_dir, const struct launcher_sett
 struct launcher *launcher_start_from(const char *program_dir, const char *data_dir,
                                      struct error *err);
 
+/* Returns the socket to a new keeper, or -1. */
+typedef int keeper_opener(void *context, struct error *err);
+
+/* For keepers that are made elsewhere. It has no process and no layers, and never dies. */
+struct launcher *launcher_stand_in(keeper_opener *open_keeper, void *context);
+
 /* Blocks until every sandbox, cgroup, mount and loop device is gone. Free the pool first. */
 void launcher_stop(struct launcher *launcher);
 
 struct host_capacity launcher_capacity(const struct launcher *launcher);
 
-/* "cgroup v1" or "cgroup v2". */
+/* "cgroup v1" or "cgroup v2"; or for a stand-in, what takes their place. */
 const char *launcher_cgroup_version(const struct launcher *launcher);
 
 /* Whether the layer with this SHA-256, as 64 hex digits, has been imported. One stat; any thread.

@@ -28,6 +28,7 @@ struct check {
     struct sandbox *sandbox;
     const char *const *argv;
     struct sandbox_pool *pool;
+    struct keeper_limits limits;
     bool has_network;
     int gateway_fd;
     bool passed;
@@ -100,6 +101,7 @@ static bool check_open(struct check *check, struct launcher *launcher, struct er
     if (!check->base) {
         return error_from_errno(err, "make an event loop");
     }
+    check->limits = (struct keeper_limits){1000, 64 * MIB, MIB, .processes = 8};
     check->pool = sandbox_pool_new(check->base, launcher, 0, on_symptom, NULL);
     return true;
 }
@@ -114,8 +116,7 @@ static void check_close(struct check *check)
 static bool check_run(struct check *check, const struct keeper_root *root, const char *const *argv)
 {
     static const struct sandbox_events events = {on_ready, on_symptom, on_lost};
-    const struct keeper_open order = {
-        *root, {.cpu_millis = 1000, .memory_bytes = 64 * MIB, .disk_bytes = MIB, .processes = 8}};
+    const struct keeper_open order = {*root, check->limits};
     check->argv = argv;
     check->has_network = root->has_network;
     check->passed = false;
@@ -142,6 +143,18 @@ bool sandbox_check_network(struct launcher *launcher, struct error *err)
     const char *argv[] = {"/usr/bin/bash", "-c", ": </dev/tcp/" LINK_RESOLVER "/53", NULL};
     return (check_open(&check, launcher, err) && check_run(&check, &root, argv)) ||
            error_wrap(err, "this host cannot give a sandbox a network");
+}
+
+bool sandbox_check_hosted(struct launcher *launcher, struct error *err)
+{
+    CLEANUP(check_close) struct check check = {0};
+    const struct keeper_root root = {ROOT_HOST_TOOLS, .runtime = RUNTIME_E2B};
+    if (!check_open(&check, launcher, err)) {
+        return false;
+    }
+    check.limits = (struct keeper_limits){.processes = PROCESSES_ALWAYS_GRANTED};
+    return check_run(&check, &root, (const char *[]){"/bin/sh", "-c", ":", NULL}) ||
+           error_wrap(err, "the runtime e2b does not work");
 }
 
 static void on_layer(void *context, const struct error *err)

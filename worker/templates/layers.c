@@ -1,7 +1,5 @@
 #include "worker/templates/layers.h"
 
-#include <sys/statvfs.h>
-
 #include "lib/loop/alarm.h"
 #include "lib/tar/layer.h"
 #include "worker/sandbox/layer.h"
@@ -97,10 +95,7 @@ static bool is_overfull(const struct layers *layers)
 
 static int64_t free_bytes(const struct layers *layers)
 {
-    struct statvfs disk;
-    return fstatvfs(dirfd(layers->services->host->data), &disk) == 0
-               ? (int64_t)(disk.f_bavail * disk.f_frsize)
-               : 0;
+    return host_free_disk(layers->services->host);
 }
 
 void layers_review(struct layers *layers)
@@ -350,6 +345,10 @@ struct layer_hold *layers_hold(struct layers *layers, const struct layer_origin 
             g_queue_unlink(&layers->unused, &layer->link);
         }
         layer->origin = origins[i];
+        /* A hosted sandbox comes with its root. */
+        if (layers->services->host->hosted) {
+            layer->presence = PRESENT;
+        }
         g_ptr_array_add(hold->held, layer);
         g_ptr_array_add(hold->names, layer->name.text);
     }

@@ -140,6 +140,10 @@ char *root_mount_target(size_t index, const struct source *source)
 struct root *root_take(struct roots *roots, struct root_order order,
                        void (*done)(void *context, const struct error *err), void *context)
 {
+    /* It was accepted while the fleet had only hosted workers, and so no layer. */
+    if (order.is_base && !*order.hex) {
+        order.hex = roots->base->hex;
+    }
     bool is_base = order.is_base || (roots->base && g_str_equal(order.hex, roots->base->hex));
     struct root *root = g_new(struct root, 1);
     *root = (struct root){roots,

@@ -69,11 +69,27 @@ static const char *project_of(const struct stock *stock)
     return stock->project ? stock->project->name : "";
 }
 
+static bool can_be_kept(const struct stock *stock)
+{
+    const struct worker_services *services = stock->warm->services;
+    const struct warm_pool *pool = &stock->pool;
+    if (pool->size == 0 || !(services->settings->worker.runtimes & RUNTIME_BIT(pool->runtime)) ||
+        (pool->live && services->settings->worker.live.most == 0)) {
+        return false;
+    }
+    struct error err;
+    if (!host_check_job(services->host,
+                        &(struct job){.template = pool->template, .limits = pool->limits}, &err)) {
+        log_warning("cannot keep template %s warm: %s: %s", pool->template, err.field, err.message);
+        return false;
+    }
+    return true;
+}
+
 static void start_stock(struct stock *stock)
 {
     struct root_order order = {project_of(stock), .hex = stock->digest.text};
-    int64_t runtimes = stock->warm->services->settings->worker.runtimes;
-    if (*order.hex && stock->pool.size > 0 && (runtimes & RUNTIME_BIT(stock->pool.runtime))) {
+    if (*order.hex && can_be_kept(stock)) {
         stock->root = root_take(stock->warm->services->roots, order, on_root, stock);
     }
     if (stock->root && root_is_ready(stock->root)) {
