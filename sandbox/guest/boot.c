@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "lib/base/array.h"
@@ -16,6 +17,7 @@
 #include "sandbox/launcher/root.h"
 
 #define MODULES "/modules/*"
+#define LIFTED_LIMIT 1048576
 #define LINE "/dev/vport*p1"
 
 static const char *const folders[] = {"/new",    "/proc",    "/sys",     "/run",
@@ -29,6 +31,37 @@ static const struct {
     {"sysfs", "/sys"},
     {"cgroup2", "/sys/fs/cgroup"},
 };
+
+/*
+ * A kernel sizes these by its memory, of which a guest has little. The job is to meet its own caps
+ * first, since only those are told as its reason.
+ */
+static const struct {
+    const char *path, *value;
+} tunings[] = {
+    {"/proc/sys/vm/overcommit_memory", "1"},
+    {"/proc/sys/kernel/threads-max", "1048576"},
+    {"/proc/sys/kernel/pid_max", "1048576"},
+    {"/proc/sys/fs/file-max", "16777216"},
+    {"/proc/sys/fs/inotify/max_user_watches", "1048576"},
+};
+
+static const unsigned lifted_limits[] = {RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_SIGPENDING};
+
+static bool tune(struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(tunings); i++) {
+        if (!file_write(AT_FDCWD, tunings[i].path, err, "%s", tunings[i].value)) {
+            return false;
+        }
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(lifted_limits); i++) {
+        if (prlimit(0, lifted_limits[i], &(struct rlimit){LIFTED_LIMIT, LIFTED_LIMIT}, NULL) < 0) {
+            return error_from_errno(err, "set a resource limit");
+        }
+    }
+    return true;
+}
 
 /* No sandbox could pivot away from the kernel's own first mount, so we stand on a bind of it. */
 static bool lay_out(struct error *err)
@@ -84,7 +117,7 @@ static int open_line(struct error *err)
 
 int boot_start(struct error *err)
 {
-    return lay_out(err) && load_modules(err) ? open_line(err) : -1;
+    return lay_out(err) && tune(err) && load_modules(err) ? open_line(err) : -1;
 }
 
 const char *boot_drive(bool is_writable)

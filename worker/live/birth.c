@@ -90,7 +90,9 @@ static void on_lost(void *context, bool lease_expired, const struct error *err)
 {
     struct life *life = context;
     log_warning("sandbox %s: %s", life->live.id, err->message);
-    if (life->state == LIVE_STARTING) {
+    if (life->state == LIVE_STARTING && err->kind == ERROR_INVALID && *err->field) {
+        fail(life, err);
+    } else if (life->state == LIVE_STARTING) {
         refuse(life, err->message);
     } else {
         life_end(life, LIVE_LOST, lease_expired ? "worker_lost" : "crashed", err);

@@ -6,6 +6,8 @@
 #include "worker/run/invocation.h"
 #include "worker/run/steps.h"
 
+#define KILL_PATIENCE_MS MINUTE_MS
+
 static void close_logs(struct run *run, struct job_log *logs[LOG_STREAMS])
 {
     for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
@@ -113,6 +115,23 @@ static void on_output(void *context, enum output_stream from, const void *data, 
     }
 }
 
+/* Its end comes after its output, so it may be waiting for the object store. */
+static void give_up_on_kill(struct run *run)
+{
+    if (run->backed_up_logs > 0) {
+        run_after(run, KILL_PATIENCE_MS, give_up_on_kill);
+    } else {
+        run_break_off(run, "the sandbox's init did not kill its command");
+    }
+}
+
+/* A guest may have hung, or been taken over. Then its keeper ends it from outside. */
+void run_kill_command(struct run *run)
+{
+    sandbox_kill(run->sandbox);
+    run_after(run, KILL_PATIENCE_MS, give_up_on_kill);
+}
+
 static void time_out(struct run *run)
 {
     if (run->inputs && inputs_stdin_was_held_up(run->inputs)) {
@@ -122,7 +141,7 @@ static void time_out(struct run *run)
     }
     run->is_timed = false;
     run->seen.was_killed_for_time = true;
-    sandbox_kill(run->sandbox);
+    run_kill_command(run);
 }
 
 static void feed_stdin(void *context)

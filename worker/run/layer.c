@@ -45,7 +45,7 @@ static void pack_changes(struct run *run)
     if (fd < 0) {
         run_break_off(run, err.message);
     } else {
-        transfer_start(run, fd, store_layer, on_layer);
+        transfer_start_outward(run, fd, store_layer, on_layer);
     }
 }
 

@@ -262,11 +262,6 @@ void run_renew(struct run *run, int64_t deadline_ms)
     }
 }
 
-static void kill_command(struct run *run)
-{
-    sandbox_kill(run->sandbox);
-}
-
 void run_cancel(struct run *run)
 {
     run->ending.was_cancelled = true;
@@ -276,7 +271,7 @@ void run_cancel(struct run *run)
     } else if (run->is_timed && !run->is_concluded) {
         run->is_timed = false;
         sandbox_terminate(run->sandbox);
-        run_after(run, run->services->settings->worker.cancel_grace_ms, kill_command);
+        run_after(run, run->services->settings->worker.cancel_grace_ms, run_kill_command);
     } else if (run->remote) {
         remote_end_time(run->remote);
     }

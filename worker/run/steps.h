@@ -78,6 +78,7 @@ void run_add_taken_inputs(struct run *run);
 void run_try_cache(struct run *run);
 void run_send_inputs(struct run *run);
 void run_start_command(struct run *run);
+void run_kill_command(struct run *run);
 void run_measure(struct run *run);
 void run_collect_outputs(struct run *run);
 void run_deliver(struct run *run);
@@ -118,6 +119,10 @@ bool run_call_returned(struct run *run);
 /* `fd` is of a task that reports to transfer_task_done(), and `work` is the thread's end. */
 void transfer_start(struct run *run, int fd, pool_fn *work,
                     void (*then)(struct run *run, const struct error *err));
+
+/* The same, after the command: an init that stalls it must not keep the sandbox for ever. */
+void transfer_start_outward(struct run *run, int fd, pool_fn *work,
+                            void (*then)(struct run *run, const struct error *err));
 transfer_done transfer_task_done;
 void transfer_count_report(struct run *run);
 void transfer_thread_done(void *context);

@@ -1,8 +1,13 @@
 /* The steps of a run that move files in and out. */
 #include "lib/base/cleanup.h"
+#include "lib/loop/alarm.h"
 #include "worker/run/steps.h"
 
 #define STORE_RETRY_MS SECOND_MS
+
+/* The time for files to come out: this, and what a whole disk takes at this rate. */
+#define OUTWARD_PATIENCE_MS (10 * MINUTE_MS)
+#define OUTWARD_BYTES_PER_MS 256
 
 static bool is_jobs_fault(const struct error *err)
 {
@@ -17,6 +22,7 @@ void transfer_count_report(struct run *run)
     if (--transfer->reports_due > 0) {
         return;
     }
+    alarm_cancel(run->alarm);
     bool blames_task =
         transfer->task_failed && (!transfer->thread_failed || transfer->thread_was_cut_off);
     transfer->then(run, blames_task               ? &transfer->task_error
@@ -47,6 +53,19 @@ void transfer_start(struct run *run, int fd, pool_fn *work,
     run->transfer = (struct transfer){.fd = fd, .reports_due = 2, .then = then};
     run->calls_out++;
     pool_run(run->services->threads, work, transfer_thread_done, run);
+}
+
+static void give_up_on_transfer(struct run *run)
+{
+    run_break_off(run, "its files took too long to come out of the sandbox");
+}
+
+void transfer_start_outward(struct run *run, int fd, pool_fn *work,
+                            void (*then)(struct run *run, const struct error *err))
+{
+    run_after(run, OUTWARD_PATIENCE_MS + run->job->limits.disk_bytes / OUTWARD_BYTES_PER_MS,
+              give_up_on_transfer);
+    transfer_start(run, fd, work, then);
 }
 
 struct remote *run_remote(struct run *run)
@@ -103,7 +122,7 @@ void run_collect_outputs(struct run *run)
         return;
     }
     harvest_clear(&run->harvest);
-    transfer_start(run, fd, store_outputs, on_outputs);
+    transfer_start_outward(run, fd, store_outputs, on_outputs);
 }
 
 /* Inputs. */

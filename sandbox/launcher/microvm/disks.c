@@ -8,6 +8,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -21,6 +22,7 @@
 
 /* An image has no holes, so a sparse file could make it any size. */
 #define IMAGE_SLACK_BYTES (256 * MIB)
+#define HOST_FULL_BELOW_BYTES (64 * MIB)
 
 static const struct keeper_limits helper_limits = {
     .cpu_millis = 2000, .memory_bytes = GIB, .disk_bytes = MIB, .processes = 64};
@@ -44,7 +46,20 @@ static int64_t most_image_bytes(int layer_fd)
     return 2 * strtoll(size, NULL, 10) + IMAGE_SLACK_BYTES;
 }
 
-static bool await_helper(const struct keeper *keeper, int log_fd, struct error *err)
+/* Unless it is the host's fault the job must fail, or it would be tried again for ever. */
+static bool blame(int image_fd, int log_fd, struct error *err)
+{
+    struct statfs host;
+    if (fstatfs(image_fd, &host) < 0 ||
+        (int64_t)host.f_bavail * host.f_bsize < HOST_FULL_BELOW_BYTES) {
+        return error_set(err, ERROR_SYSTEM, "the disk that holds the worker's data folder is full");
+    }
+    error_record(err, ERROR_INVALID, "a microVM cannot have it; has it huge sparse files? %s",
+                 program_complaint(log_fd).text);
+    return error_in_field(err, "runtime");
+}
+
+static bool await_helper(const struct keeper *keeper, int image_fd, int log_fd, struct error *err)
 {
     AUTO_CLOSE int helper = (int)syscall(SYS_pidfd_open, keeper->init, 0);
     struct pollfd watches[] = {
@@ -54,10 +69,7 @@ static bool await_helper(const struct keeper *keeper, int log_fd, struct error *
         waitid(P_PID, (id_t)keeper->init, &end, WEXITED | WNOWAIT) < 0) {
         return error_set(err, ERROR_SYSTEM, "it was given up");
     }
-    return (end.si_code == CLD_EXITED && end.si_status == 0) ||
-           error_set(err, ERROR_SYSTEM,
-                     "mkfs.erofs failed, as it does on a full disk or on huge sparse files: %s",
-                     program_complaint(log_fd).text);
+    return (end.si_code == CLD_EXITED && end.si_status == 0) || blame(image_fd, log_fd, err);
 }
 
 static bool run_helper(struct keeper *keeper, const struct filter *filter, int image_fd,
@@ -70,9 +82,10 @@ static bool run_helper(struct keeper *keeper, const struct filter *filter, int i
     struct program program = {argv,       &image_fd,        1, CAPABILITY(CAP_DAC_OVERRIDE),
                               most_bytes, .log_fd = &log_fd};
     struct blueprint blueprint = {&keeper->slot, &keeper->root, &keeper->cgroup, filter, &program};
-    bool is_done =
-        cgroup_reset(&keeper->cgroup, err) && cgroup_limit(&keeper->cgroup, &helper_limits, err) &&
-        spawn_sandbox(&blueprint, -1, &keeper->init, err) && await_helper(keeper, log_fd, err);
+    bool is_done = cgroup_reset(&keeper->cgroup, err) &&
+                   cgroup_limit(&keeper->cgroup, &helper_limits, err) &&
+                   spawn_sandbox(&blueprint, -1, &keeper->init, err) &&
+                   await_helper(keeper, image_fd, log_fd, err);
     keeper_destroy_sandbox(keeper);
     return is_done;
 }

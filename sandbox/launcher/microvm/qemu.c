@@ -28,7 +28,7 @@
     "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny " \
     "-chardev socket,id=line,fd=3 -device virtio-serial-device,max_ports=2 "            \
     "-device virtserialport,chardev=line,nr=1 -device virtio-blk-device,drive=layers "  \
-    "-device virtio-blk-device,drive=scratch"
+    "-device virtio-blk-device,drive=scratch -device virtio-balloon-device,free-page-reporting=on"
 
 #define KERNEL_OPTIONS "console=ttyS0 loglevel=1 panic=-1 reboot=t cryptomgr.notests"
 
@@ -120,7 +120,7 @@ static char *write_options(const struct qemu *qemu, const struct keeper *keeper,
         abort();
     }
     fprintf(out, KIT_PROGRAM " " QEMU_PROGRAM " " MACHINE " %s -smp %" PRId64 " -m %" PRId64 "M",
-            keeper->host->settings.emulates ? "-accel tcg,tb-size=64 -cpu max,la57=off"
+            keeper->host->settings.emulates ? "-accel tcg,tb-size=64 -cpu max,la57=off,erms=off"
                                             : "-accel kvm -cpu host,vmx=off,svm=off",
             cores_of(keeper), guest_ram_bytes(keeper->limits.memory_bytes) / MIB);
     fprintf(out,
