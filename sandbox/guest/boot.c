@@ -20,8 +20,8 @@
 #define LIFTED_LIMIT 1048576
 #define LINE "/dev/vport*p1"
 
-static const char *const folders[] = {"/new",    "/proc",    "/sys",     "/run",
-                                      HOME_SLOT, HOME_STATE, HOME_LAYERS};
+static const char *const folders[] = {"/new",    "/proc",    "/sys",       "/run",
+                                      HOME_SLOT, HOME_STATE, (HOME_LAYERS)};
 
 static const struct {
     const char *type, *target;

@@ -111,7 +111,7 @@ TEST(bytes_and_packets_cross_whole_and_in_order_from_either_shore)
 {
     for (int i = 0; i < 4; i++) {
         int pair[2];
-        send_across(i % 2, i < 2 ? SOCK_STREAM : SOCK_SEQPACKET, pair);
+        send_across(i % 2 ? FERRY_GUEST : FERRY_HOST, i < 2 ? SOCK_STREAM : SOCK_SEQPACKET, pair);
         assert_carries(pair, i >= 2);
         assert_closes(pair);
     }
@@ -140,7 +140,7 @@ TEST(routes_that_have_closed_leave_room_for_others)
 {
     for (int i = 0; i < 4 * FERRY_ROUTES_MAX; i++) {
         int pair[2];
-        send_across(i % 2, SOCK_SEQPACKET, pair);
+        send_across(i % 2 ? FERRY_GUEST : FERRY_HOST, SOCK_SEQPACKET, pair);
         assert_closes(pair);
     }
 }

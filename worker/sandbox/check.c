@@ -20,7 +20,7 @@
 static const char *const remedies[RUNTIME_COUNT] = {
     [RUNTIME_GVISOR] = "install runsc, and keep kernel.yama.ptrace_scope below 2",
     [RUNTIME_MICROVM] =
-        "use a host where KVM works, or set worker.microvm.accelerator to emulation",
+        "if KVM is what fails, use another host or set worker.microvm.accelerator to emulation",
 };
 
 struct check {

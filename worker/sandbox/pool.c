@@ -123,6 +123,27 @@ static size_t count_idle(const struct sandbox_pool *pool, const struct warm_stoc
     return count;
 }
 
+static bool is_surplus(const struct sandbox_pool *pool, const struct keeper *keeper)
+{
+    const struct warm_stock *stock = find_stock(pool, &keeper->root, &keeper->limits);
+    return !stock || count_idle(pool, stock) > stock->count;
+}
+
+/* Before one more is shelved. They hold much memory, which no job's room accounts for. */
+static void trim_costly(struct sandbox_pool *pool)
+{
+    size_t count = 1;
+    for (GList *link = pool->idle.tail, *older; link; link = older) {
+        older = link->prev;
+        struct keeper *keeper = link->data;
+        if (keeper->root.runtime != RUNTIME_NAMESPACE && is_surplus(pool, keeper) &&
+            ++count > COSTLY_SPARES_MAX) {
+            g_queue_delete_link(&pool->idle, link);
+            keeper_free(keeper);
+        }
+    }
+}
+
 /* Unless the pool has room, frees the longest idle keeper that no stock needs. */
 static bool make_room(struct sandbox_pool *pool)
 {
@@ -131,8 +152,7 @@ static bool make_room(struct sandbox_pool *pool)
     }
     for (GList *link = pool->idle.head; link; link = link->next) {
         struct keeper *keeper = link->data;
-        const struct warm_stock *stock = find_stock(pool, &keeper->root, &keeper->limits);
-        if (!stock || count_idle(pool, stock) > stock->count) {
+        if (is_surplus(pool, keeper)) {
             g_queue_delete_link(&pool->idle, link);
             keeper_free(keeper);
             return true;
@@ -373,6 +393,9 @@ void pool_give_back(struct sandbox_pool *pool, struct keeper *keeper)
     if (keeper->root.kind != ROOT_LAYERS || keeper->is_seeded || !make_room(pool)) {
         keeper_free(keeper);
         return;
+    }
+    if (keeper->root.runtime != RUNTIME_NAMESPACE) {
+        trim_costly(pool);
     }
     /* One that is still in the making has seen no job. */
     if (!keeper->preparing) {

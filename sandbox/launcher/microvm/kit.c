@@ -58,5 +58,5 @@ bool kit_furnish(const struct launcher_settings *settings, int programs_fd, stru
     }
     AUTO_CLOSE int archive = open("." KIT_INITRAMFS, O_WRONLY | O_CLOEXEC);
     return add_program(archive, KIT_PROGRAM, "init", err) &&
-           add_program(archive, HOME_INIT, HOME_INIT + 1, err);
+           add_program(archive, HOME_INIT, &HOME_INIT[1], err);
 }
