@@ -3,6 +3,7 @@
 #include "lib/http/envelope.h"
 #include "schemas/document.h"
 #include "tests/fuzz/fuzz.h"
+#include "worker/runtimes/e2b/events.h"
 
 static json_t *read_next(struct cursor *in, struct error *err)
 {
@@ -30,4 +31,23 @@ void fuzz_envelopes(struct cursor in)
         REQUIRE(json_equal(message, again) && cursor_finished(&written));
     }
     fuzz_check_error(&err);
+}
+
+/* The events of a hosted init. The first byte says in what pieces the rest arrives. */
+void fuzz_hosted_events(struct cursor in)
+{
+    size_t piece_bytes = (size_t)cursor_u8(&in) + 1;
+    size_t total = in.left;
+    CLEANUP(events_clear) struct events events = EVENTS_NONE;
+    struct error err;
+    while (in.left > 0) {
+        struct cursor piece = fuzz_take(&in, piece_bytes);
+        if (!events_feed(&events, piece.next, piece.left, &err)) {
+            fuzz_check_error(&err);
+            REQUIRE(*err.field == '\0');
+            return;
+        }
+        REQUIRE(buffer_size(&events.channel.unsent) <= (events.has_greeted ? total : 0));
+        REQUIRE(events.usage.cpu_ns >= 0 && events.usage.peak_memory_bytes >= 0);
+    }
 }

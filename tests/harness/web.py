@@ -37,8 +37,17 @@ Script = Answer | Callable[[], Answer]
 class _Handler(http.server.BaseHTTPRequestHandler):
     server: "Web"
 
+    def read_body(self) -> bytes:
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = b""
+        while size := int(self.rfile.readline(), 16):
+            body += self.rfile.read(size + 2)[:size]
+        self.rfile.readline()
+        return body
+
     def answer(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.read_body()
         headers = {name.lower(): value for name, value in self.headers.items()}
         answer = self.server.take(Request(self.command, self.path, headers, body, time.monotonic()))
         with contextlib.suppress(OSError):

@@ -20,10 +20,11 @@ struct hosted *hosted_new(const struct worker_settings *settings, struct error *
 void hosted_free(struct hosted *hosted);
 
 /*
- * As launcher_open_keeper(). An order of no cores is the trial, which must come first: it takes the
- * template as it is. If a keeper fails with an error that has a field, the order is to blame.
+ * A keeper_opener for a struct hosted. An order of no cores is the trial, which must come first: it
+ * takes the template as it is. If a keeper fails with an error that has a field, the order is to
+ * blame.
  */
-int hosted_open_keeper(void *hosted, struct error *err);
+int hosted_open_keeper(void *context, struct error *err);
 
 /* Blocks until every keeper that has been freed has deleted its sandbox. Free them all first. */
 void hosted_await_keepers(struct hosted *hosted);

@@ -156,11 +156,11 @@ bool service_create(struct caller *caller, const struct rental_terms *order, int
         caller,
         (struct request){"create a sandbox", false, "POST", "/v2/sandboxes",
                          .headers = {JSON_HEADER, once}},
-        json_pack("{ss sI so* so* sb sb s{sb} s{ss}}", "templateID", rental->settings->template,
+        json_pack("{ss sI so* so* sb sb s{sb} s{ss} s{}}", "templateID", rental->settings->template,
                   "timeout", (json_int_t)seconds, "cpuCount", count_if_given(order->cores),
                   "memoryMB", count_if_given(order->memory_mib), "autoPause", false,
                   "allow_internet_access", order->has_internet, "network", "allowPublicTraffic",
-                  false, "metadata", "mayfly", "job"),
+                  false, "metadata", "mayfly", "job", "envVars"),
         err);
     return reply && copy_text(reply, "sandboxID", &id_rule, rental->id, err) &&
            copy_text(reply, "envdAccessToken", &token_rule, rental->token, err);
