@@ -31,7 +31,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/*_te
 .SECONDARY:
 
 programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init mayfly-gateway mayfly-guest \
-	mayfly-gvisor)
+	mayfly-gvisor mayfly-stat.so)
 probe: $(OUT)/probe
 unit-tests: $(UNIT_TESTS)
 
@@ -81,6 +81,11 @@ $(addprefix $(OUT)/bin/,mayfly-init mayfly-gateway mayfly-guest mayfly-gvisor):
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(LINK) -static-pie -Wl,--gc-sections $^ $(STATIC_LIBS) -o $@
+
+$(OUT)/bin/mayfly-stat.so: sandbox/preload/stat.c build.mk
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -shared -nostdlib -Wl,-z,lazy,-z,noseparate-code $< -o $@
 
 $(OUT)/probe: $(patsubst %.c,$(OUT)/obj/static/%.o,$(call sources,tests/probe))
 	@echo "  LINK  $@"

@@ -9,6 +9,7 @@
 #include "lib/base/cleanup.h"
 #include "sandbox/init/pipes.h"
 #include "sandbox/init/privilege.h"
+#include "sandbox/init/shepherd.h"
 
 static bool connect_control(struct child *ours, struct child *theirs, struct error *err)
 {
@@ -70,6 +71,8 @@ static _Noreturn void live(const struct child *ends, child_main *run, const void
         dup3(ends->control, CHILD_CONTROL_FD, O_CLOEXEC) < 0) {
         _exit(EXIT_FAILURE);
     }
+    sigset_t blocked = shepherd_signals();
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
     struct error err;
     /* Init has it only to write the oracle's answers. */
     if (privilege_drop_capability(CAP_SYS_PTRACE, &err) && run(context, &err)) {

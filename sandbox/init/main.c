@@ -54,9 +54,12 @@ static int shield_self(struct error *err)
         error_record_errno(err, "shield init");
         return -1;
     }
-    /* With no handlers, PID 1 is deaf to every signal from inside its sandbox. */
-    sigset_t signals = shepherd_signals();
+    /* On Linux PID 1 is deaf to every signal from inside its sandbox as it is, but not in gVisor.
+     */
+    sigset_t signals;
+    sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
+    signals = shepherd_signals();
     int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0) {
         error_record_errno(err, "watch for children");

@@ -139,7 +139,7 @@ static bool bind_layer(const char *digest, const char *name, int id_map, struct 
            mount_bind_as(source, name, MOUNT_ATTR_RDONLY | INERT, id_map, err);
 }
 
-static void stack_below(struct root *root, const char *name)
+void root_stack_below(struct root *root, const char *name)
 {
     size_t used = strlen(root->overlay_options);
     snprintf(root->overlay_options + used, sizeof root->overlay_options - used, ":%s", name);
@@ -148,7 +148,7 @@ static void stack_below(struct root *root, const char *name)
 /* An image's own /etc/hosts is of no use, but what a sandbox made of ours is kept in a snapshot. */
 static bool add_names(struct root *root, struct error *err)
 {
-    stack_below(root, "names");
+    root_stack_below(root, "names");
     return folder_make(AT_FDCWD, "names", 0755, root->owner, err) &&
            folder_make(AT_FDCWD, "names/etc", 0755, root->owner, err) &&
            ((rename("skeleton/etc/hosts", "names/etc/hosts") == 0 &&
@@ -161,7 +161,7 @@ static bool add_layer(struct root *root, const char *digest, uint32_t index, int
 {
     char name[16];
     snprintf(name, sizeof name, "%u", index);
-    stack_below(root, name);
+    root_stack_below(root, name);
     return bind_layer(digest, name, id_map, err);
 }
 

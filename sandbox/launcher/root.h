@@ -37,6 +37,9 @@ void root_hide_layer(void);
 /* In the keeper: gives its next sandboxes' root a character device, at a path in /dev. */
 bool root_add_device(const struct root *root, const char *path, dev_t device, struct error *err);
 
+/* After root_prepare(): makes this folder of the keeper's the lowest layer. */
+void root_stack_below(struct root *root, const char *name);
+
 /* In the keeper: puts the overlay on the volume, and takes it off. */
 bool root_mount(const struct root *root, struct error *err);
 void root_unmount(void);

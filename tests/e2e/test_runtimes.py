@@ -40,7 +40,6 @@ from test_network import (
     test_internet_reaches_public_hosts_by_name_and_address,
     test_private_ranges_and_the_host_are_refused,
     test_the_fleets_services_are_refused_at_a_public_address,
-    test_there_is_no_network_by_default,
     test_what_a_job_sent_just_before_its_end_still_arrives,
 )
 from test_previews import (
@@ -152,7 +151,7 @@ def test_progress_is_told(api):
 
 def test_a_kill_ends_what_a_live_command_has_started_and_no_other(sandbox):
     start(sandbox, ["sleep", "900"])
-    command = start(sandbox, "sleep 901 & setsid sleep 902 & (sleep 903 &); wait")
+    command = start(sandbox, "s=sleep; $s 901 & setsid $s 902 & (setsid $s 903 &); wait")
     wait_until(lambda: len(sleepers(sandbox)) == 4, "all sleepers")
     send_signal(sandbox, command, "KILL")
     wait_until(lambda: sleepers(sandbox) == [900], "its sleepers to die")
@@ -200,7 +199,9 @@ def test_each_cap_holds_and_gives_its_reason(api, command, limits, reason, print
 
 
 def test_a_job_may_use_most_of_its_memory_and_write_more_than_that(api):
-    script = "python3 -c 'b\"x\" * (44 << 20)' && head -c 150M /dev/zero >f && stat -c %s f"
+    script = (
+        "python3 -c 'b\"x\" * (44 << 20)' && dd if=/dev/zero of=f bs=1M count=150 && stat -c %s f"
+    )
     assert output_of(api, script, limits={"memory": "64MiB"}) == f"{150 * MIB}\n"
 
 
@@ -217,17 +218,35 @@ def test_the_machine_is_as_large_as_the_limits(api, cpu, cores):
     assert seen == [str(cores), str(cores), "MemTotal:", str(200 * 1024), "kB"]
 
 
-def test_a_live_sandbox_tells_its_usage_and_is_held_to_its_memory(make_sandbox):
+def test_a_live_sandbox_tells_its_usage_and_is_held_to_its_memory(make_sandbox, runtime):
     sandbox = make_sandbox(limits={"memory": "128MiB"})
     sandbox.sh("head -c 20M /dev/zero >/tmp/f; head -c 30M /dev/zero >/dev/shm/f")
     sample = sandbox.call("GET", "/usage")["samples"][-1]
     assert 19 * MIB < sample["disk_bytes"] < 21 * MIB
     assert sample["memory_bytes"] > 29 * MIB
-    assert sandbox.run(["tail", "/dev/zero"])["reason"] == "out_of_memory"
-    assert sandbox.sh("stat -c %s /tmp/f") == f"{20 * MIB}\n"
+    if runtime == "gvisor":  # It cannot lose one process to the host's kernel and go on.
+        sandbox.api.post(f"{sandbox.path}/commands", {"command": ["tail", "/dev/zero"]})
+        wait_until(lambda: sandbox.status()["state"] == "lost", "it to end", 120)
+        assert "raise limits.memory" in sandbox.status()["message"]
+    else:
+        assert sandbox.run(["tail", "/dev/zero"])["reason"] == "out_of_memory"
+        assert sandbox.sh("stat -c %s /tmp/f") == f"{20 * MIB}\n"
+
+
+def test_sudo_works_in_a_live_sandbox_or_says_why_not(sandbox, runtime):
+    record = sandbox.run("sudo id -u")
+    if runtime == "gvisor":
+        assert "no new privileges" in record["stderr"]
+    else:
+        assert record["stdout"] == "0\n"
 
 
 # Networks and lanes
+
+
+def test_there_is_no_network_by_default(api):
+    script = f"tail -n +3 /proc/net/dev | cut -d: -f1; curl -s {PUBLIC_V4} || echo $?"
+    assert output_of(api, script).split() == ["lo", "7"]
 
 
 def test_a_live_sandboxs_network_can_be_changed(make_sandbox):

@@ -13,9 +13,28 @@
 #include "sandbox/launcher/mount.h"
 
 #define CASING HOME_SLOT "/casing"
+#define PRELOAD "/.mayfly-stat.so"
+#define PRELOAD_LIST "floor/etc/ld.so.preload"
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
-bool casing_prepare(const struct root *root, bool has_network, struct error *err)
+static bool make_file(const char *path, struct error *err)
+{
+    return mknod(path, S_IFREG | 0644, 0) == 0 || error_from_errno(err, "make %s", path);
+}
+
+/* No saved layer has these. The list lies lowest, so that a template's own is left to it. */
+static bool add_own_files(struct root *root, struct error *err)
+{
+    root_stack_below(root, "floor");
+    return make_file("skeleton" GVISOR_INIT, err) && make_file("skeleton" PRELOAD, err) &&
+           folder_make(AT_FDCWD, "floor", 0755, root->owner, err) &&
+           folder_make(AT_FDCWD, "floor/etc", 0755, root->owner, err) &&
+           make_file(PRELOAD_LIST, err) && file_write(AT_FDCWD, PRELOAD_LIST, err, PRELOAD "\n") &&
+           (chown(PRELOAD_LIST, root->owner, root->owner) == 0 ||
+            error_from_errno(err, "give away " PRELOAD_LIST));
+}
+
+bool casing_prepare(struct root *root, bool has_network, struct error *err)
 {
     static const char *const folders[] = {
         "usr", "dev", "sys", "proc", "whole-proc", "." GVISOR_BUNDLE, "." GVISOR_ROOT};
@@ -26,8 +45,7 @@ bool casing_prepare(const struct root *root, bool has_network, struct error *err
         is_made = folder_make(casing, folders[i], 0755, 0, err);
     }
     return is_made && mount_bind_as(CASING, CASING, MOUNT_ATTR_RDONLY, -1, err) &&
-           (mknod("skeleton" GVISOR_INIT, S_IFREG, 0) == 0 ||
-            error_from_errno(err, "make a place for init")) &&
+           add_own_files(root, err) &&
            (!has_network || root_add_device(root, "/dev/" TUN_NODE, TUN_DEVICE, err));
 }
 
@@ -37,6 +55,7 @@ static bool add_jobs_root(const struct root *root, struct error *err)
         return error_from_errno(err, "enter the job's root");
     }
     return root_show_mounts(root, err) && mount_bind(HOME_INIT, "." GVISOR_INIT, err) &&
+           mount_bind(CASING_PRELOAD, "." PRELOAD, err) &&
            ((mount(".", CASING GVISOR_ROOT, NULL, MS_BIND | MS_REC, NULL) == 0 &&
              chdir(CASING) == 0) ||
             error_from_errno(err, "show runsc the job's root"));

@@ -3,8 +3,10 @@
 
 #include "sandbox/launcher/root.h"
 
+#define CASING_PRELOAD "/mayfly-stat.so" /* in the launcher's root */
+
 /* In the keeper, after root_prepare(). */
-bool casing_prepare(const struct root *root, bool has_network, struct error *err);
+bool casing_prepare(struct root *root, bool has_network, struct error *err);
 
 /* In place of root_enter(). */
 bool casing_enter(const struct root *root, struct error *err);

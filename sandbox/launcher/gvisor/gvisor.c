@@ -41,7 +41,8 @@ struct gvisor {
 static bool furnish(const struct launcher_settings *settings, int programs_fd, struct error *err)
 {
     (void)settings;
-    return home_copy(programs_fd, TENDER_PROGRAM, err);
+    return home_copy(programs_fd, TENDER_PROGRAM, err) &&
+           home_copy(programs_fd, CASING_PRELOAD, err);
 }
 
 static bool prepare(struct keeper *keeper, const struct keeper_root *wanted, struct error *err)
