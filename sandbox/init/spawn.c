@@ -43,14 +43,18 @@ bool spawn_start(struct task *task, const struct work_cgroup *cgroup, const stru
     }
     task_open(task, frame->stream);
     task->input.discards = true;
-    task->awaited = POLLHUP;
+    task->awaited = POLLIN;
     return true;
 }
 
+/* The pid comes first, and then a failure or the end. gVisor would not tell of the end alone. */
 static void greet(struct task *task, struct channel *channel)
 {
     struct error failure;
-    recv(task->child.control, &task->command_pid, sizeof task->command_pid, MSG_DONTWAIT);
+    if (task->command_pid == 0 &&
+        recv(task->child.control, &task->command_pid, sizeof task->command_pid, MSG_DONTWAIT) > 0) {
+        return;
+    }
     if (child_failed(&task->child, &failure)) {
         task_report_done(task, &failure, channel);
     } else {
