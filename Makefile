@@ -23,7 +23,7 @@ fleet-stop:
 	@scripts/fleet stop
 
 test: all fuzz
-	@scripts/install-packages run fleet microvm test
+	@scripts/install-packages run fleet gvisor microvm test
 	@$(SUBMAKE) -f build.mk OUT=build/asan SANITIZE=1 programs unit-tests
 	@$(SUBMAKE) -f build.mk programs probe
 	@scripts/test
@@ -38,12 +38,13 @@ chaos: all
 	@scripts/chaos $(if $(SEED),--seed $(SEED))
 
 bench: all
-	@scripts/install-packages run fleet microvm bench
+	@scripts/install-packages run fleet gvisor microvm bench
 	@scripts/bench
 	@scripts/bench-bounds
 	@scripts/bench-network
 	@scripts/bench-templates
 	@scripts/bench-live
+	@scripts/bench-runtimes
 	@$(SUBMAKE) -f build.mk probe
 	@scripts/bench-neighbours
 

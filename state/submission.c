@@ -4,15 +4,21 @@
 
 #include "lib/digest/digest.h"
 #include "lib/wire/guest.h"
+#include "lib/wire/gvisor.h"
 #include "state/scripts.h"
+
+static int64_t memory_on_host(const struct job *job)
+{
+    int64_t bytes = job->limits.memory_bytes;
+    return job->runtime == RUNTIME_MICROVM  ? guest_host_bytes(bytes)
+           : job->runtime == RUNTIME_GVISOR ? bytes + GVISOR_MEMORY_BYTES
+                                            : bytes;
+}
 
 struct size job_size(const struct job *job)
 {
-    int64_t memory_bytes = job->limits.memory_bytes;
-    return (struct size){job->limits.cpu_millis,
-                         job->runtime == RUNTIME_MICROVM ? guest_host_bytes(memory_bytes)
-                                                         : memory_bytes,
-                         job->limits.disk_bytes, RUNTIME_BIT(job->runtime)};
+    return (struct size){job->limits.cpu_millis, memory_on_host(job), job->limits.disk_bytes,
+                         RUNTIME_BIT(job->runtime)};
 }
 
 /* Consumes an object, and gives its keys with spaces between; NULL if it has none. */

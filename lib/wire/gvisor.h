@@ -5,9 +5,13 @@
  */
 #pragma once
 
+#include "lib/base/units.h"
 #include "lib/wire/keeper.h"
 
 #define RUNSC_PROGRAM "/usr/bin/runsc"
+
+/* gVisor shares the job's cgroup, which has this much more than the job's limit. */
+#define GVISOR_MEMORY_BYTES (48 * MIB)
 
 #define GVISOR_ROOT "/guest"        /* the job's root, in the keeper's sandbox */
 #define GVISOR_BUNDLE "/tmp"        /* the only other folder there that can be written */

@@ -123,6 +123,13 @@ def test_only_the_namespace_runtime_shows_the_hosts_kernel(api, runtime):
     assert seen[1] == "mayfly"
 
 
+def test_doctor_launches_it(cli, fleet, runtime):
+    report = cli.with_env(**fleet.env)("doctor").out
+    name = "sandbox" if runtime == "namespace" else runtime
+    (row,) = (line for line in report.splitlines() if line.split()[1:2] == [name])
+    assert row.startswith("ok") and " ran " in row
+
+
 def test_root_has_the_same_few_capabilities_and_the_user_none(api):
     script = "grep -E '^Cap(Eff|Bnd)' /proc/self/status | cut -f2; ls /proc/self/fd"
     for user, held in (("user", 0), ("root", 0x800405FB)):
@@ -158,7 +165,7 @@ def test_a_kill_ends_what_a_live_command_has_started_and_no_other(sandbox):
 
 
 def test_a_terminal_has_a_size_and_takes_lines(sandbox):
-    script = "stty size >/dev/tty; read line; echo got $line; exit 5"
+    script = "stty size; read line; echo got $line; exit 5"
     command = start(sandbox, script, terminal={"cols": 100, "rows": 30})
     await_output(sandbox, command, "30 100\r\n")
     sandbox.call("POST", f"{command}/input", b"this\n")

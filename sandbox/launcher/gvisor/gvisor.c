@@ -16,8 +16,7 @@
 #define TENDER_PROGRAM "/mayfly-gvisor"
 #define START_PATIENCE_MS MINUTE_MS
 
-/* gVisor shares the job's cgroup, and has this much more. A process takes it several threads. */
-#define OWN_MEMORY_BYTES (48 * MIB)
+/* gVisor caps the job's processes itself. On the host, each takes it several threads. */
 #define OWN_THREADS 512
 #define THREADS_PER_PROCESS 16
 
@@ -69,7 +68,7 @@ static bool apply_limits(struct keeper *keeper, bool is_starting, struct error *
     const struct keeper_limits *job = &keeper->limits;
     struct keeper_limits limits = {
         .cpu_millis = is_starting ? cores_of(keeper) * 1000 : job->cpu_millis,
-        .memory_bytes = job->memory_bytes + OWN_MEMORY_BYTES,
+        .memory_bytes = job->memory_bytes + GVISOR_MEMORY_BYTES,
         .processes = job->processes * THREADS_PER_PROCESS + OWN_THREADS,
     };
     return cgroup_limit(&keeper->cgroup, &limits, err) &&
