@@ -191,10 +191,13 @@ def test_what_the_account_does_not_allow_is_refused_by_name(make_fleet, service,
     assert large["reason"] == "invalid"
     assert large["message"].startswith("limits.memory: ")
     assert "cpu 1 and memory 512MiB" in large["message"]
-    connected = api.run("true", runtime="e2b", network="internet")
-    assert connected["reason"] == "invalid"
-    assert connected["message"].startswith("network: ")
+    for _ in range(4):
+        connected = api.run("true", runtime="e2b", network="internet")
+        assert connected["reason"] == "invalid"
+        assert connected["message"].startswith("network: ")
     await_none_rented(account)
+    # The trial's, one for the four, and another if the worker's memory of it has lapsed.
+    assert len(account.get("/v1/sandboxes", past="true").json()["sandboxes"]) <= 3
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
@@ -277,6 +280,11 @@ def test_a_worker_needs_no_root_and_leaves_other_runtimes_jobs_to_others(
         fleet.new_worker().start()
         assert fleet.api.wait(local)["state"] == "succeeded"
         worker.stop()
+
+
+def test_serve_can_rent_its_sandboxes_too(make_serve, service, account):
+    serve = make_serve(**hosted_at(service.url, account.key))
+    assert serve.api.run("echo far", runtime="e2b")["stdout"] == "far\n"
 
 
 def examine(cli, settings):

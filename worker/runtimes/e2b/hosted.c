@@ -1,6 +1,8 @@
 #include "worker/runtimes/e2b/hosted.h"
 
-#include "lib/base/cleanup.h"
+#include <inttypes.h>
+
+#include "lib/base/clock.h"
 #include "lib/base/runtime.h"
 #include "lib/base/units.h"
 #include "lib/wire/packet.h"
@@ -8,6 +10,9 @@
 
 /* The service counts in whole seconds, and each renewal has to reach it in time. */
 #define LEASE_MIN_MS (5 * SECOND_MS)
+
+#define REFUSALS_MS MINUTE_MS
+#define REFUSALS_MAX 256
 
 static bool check_settings(const struct worker_settings *settings, struct error *err)
 {
@@ -47,7 +52,9 @@ struct hosted *hosted_new(const struct worker_settings *settings, struct error *
         return NULL;
     }
     struct hosted *hosted = g_new(struct hosted, 1);
-    *hosted = (struct hosted){&settings->e2b, .init = init};
+    *hosted =
+        (struct hosted){&settings->e2b, .init = init,
+                        .refusals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     g_mutex_init(&hosted->lock);
     g_cond_init(&hosted->keeper_ended);
     return hosted;
@@ -62,8 +69,39 @@ void hosted_free(struct hosted *hosted)
     hosted_await_keepers(hosted);
     g_mutex_clear(&hosted->lock);
     g_cond_clear(&hosted->keeper_ended);
+    g_hash_table_unref(hosted->refusals);
     g_bytes_unref(hosted->init);
     g_free(hosted);
+}
+
+static char *key_of(const struct rental_terms *terms)
+{
+    return g_strdup_printf("%" PRId64 " %" PRId64 " %d", terms->cores, terms->memory_mib,
+                           terms->has_internet);
+}
+
+void hosted_note_refusal(struct hosted *hosted, const struct rental_terms *terms,
+                         const struct error *refusal)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&hosted->lock);
+    if (g_hash_table_size(hosted->refusals) < REFUSALS_MAX) {
+        g_hash_table_replace(hosted->refusals, key_of(terms), g_memdup2(refusal, sizeof *refusal));
+    }
+}
+
+bool hosted_may_ask(struct hosted *hosted, const struct rental_terms *terms, struct error *err)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&hosted->lock);
+    if (clock_boot_ms() >= hosted->refusals_until_ms) {
+        g_hash_table_remove_all(hosted->refusals);
+        hosted->refusals_until_ms = clock_boot_ms() + REFUSALS_MS;
+    }
+    g_autofree char *key = key_of(terms);
+    const struct error *refusal = g_hash_table_lookup(hosted->refusals, key);
+    if (refusal) {
+        *err = *refusal;
+    }
+    return !refusal;
 }
 
 void hosted_await_keepers(struct hosted *hosted)

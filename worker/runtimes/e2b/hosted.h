@@ -8,7 +8,9 @@ struct hosted {
     GBytes *init;              /* the program */
     struct rental_terms usual; /* the template's, once the trial has had a sandbox */
     atomic_bool is_closing;
-    GMutex lock;
+    GMutex lock; /* of the rest */
+    GHashTable *refusals;
+    int64_t refusals_until_ms;
     GCond keeper_ended;
     size_t keepers;
 };
@@ -25,6 +27,11 @@ void hosted_free(struct hosted *hosted);
  * blame.
  */
 int hosted_open_keeper(void *context, struct error *err);
+
+/* For a minute or less, terms that were refused are refused again, with no sandbox to pay for. */
+void hosted_note_refusal(struct hosted *hosted, const struct rental_terms *terms,
+                         const struct error *refusal);
+bool hosted_may_ask(struct hosted *hosted, const struct rental_terms *terms, struct error *err);
 
 /* Blocks until every keeper that has been freed has deleted its sandbox. Free them all first. */
 void hosted_await_keepers(struct hosted *hosted);

@@ -72,12 +72,14 @@ static bool move_in(struct keeping *keeping, struct error *err)
     struct rental_terms wanted = {limits->cpu_millis / 1000, limits->memory_bytes / MIB,
                                   limits->disk_bytes / MIB, keeping->order.root.has_network};
     struct rental_terms given;
-    if (!create(keeping, &wanted, err) || !service_describe(&keeping->caller, &given, err)) {
+    if (!hosted_may_ask(keeping->hosted, &wanted, err) || !create(keeping, &wanted, err) ||
+        !service_describe(&keeping->caller, &given, err)) {
         return false;
     }
     if (is_trial(keeping)) {
         keeping->hosted->usual = given;
     } else if (!refusals_check_terms(&wanted, &given, err)) {
+        hosted_note_refusal(keeping->hosted, &wanted, err);
         return false;
     }
     g_autofree char *script = g_strdup_printf("chmod 700 " INIT_PATH " && exec " INIT_PATH
