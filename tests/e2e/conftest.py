@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -106,11 +107,18 @@ def cli(bare_cli: Cli, fleet: WatchedFleet) -> Cli:
     return bare_cli.at(fleet.url, fleet.api_key)
 
 
+def _remove_data(folder: Path, pattern: str) -> None:
+    """Each worker unpacks the base template, and all of them together are slow to remove."""
+    for data in folder.glob(pattern):
+        shutil.rmtree(data, ignore_errors=True)
+
+
 def _fleet_maker(site: Site) -> Iterator[Callable[..., WatchedFleet]]:
     with contextlib.ExitStack() as stack:
 
         def make(workers: int = 1, *, start: bool = True, **settings: object) -> WatchedFleet:
             fleet = site.fleet(workers, **settings)
+            stack.callback(_remove_data, fleet.folder, "worker-*/data")
             stack.callback(fleet.stop)
             if start:
                 fleet.start()
@@ -138,6 +146,7 @@ def make_serve(site: Site) -> Iterator[Callable[..., WatchedServe]]:
 
         def make(*, start: bool = True, **settings: object) -> WatchedServe:
             serve = site.serve(**settings)
+            stack.callback(_remove_data, serve.folder, "data")
             stack.callback(serve.stop)
             if start:
                 serve.start()

@@ -105,13 +105,16 @@ def test_a_lease_is_renewed_and_a_stopping_worker_finishes_its_job(make_fleet):
     assert (result["state"], result["attempt"]) == ("succeeded", 1)
 
 
-def test_nothing_of_a_job_outlasts_the_retention(make_fleet):
+def test_nothing_of_a_job_or_a_sandbox_outlasts_the_retention(make_fleet, make_sandbox):
     fleet = make_fleet(retention="1s", worker_lease="2s")
     batch = fleet.api.submit_batch([{"command": "echo; sleep 0.1", "id": "brief"}])
     fleet.api.wait_batch(batch["id"])
+    sandbox = make_sandbox(fleet.api)
+    sandbox.sh("true")
+    sandbox.kill()
     names = b"""fleet run sweep depths offsets sizes base outbox workers workers:seen
         catalog-run schedules-run indexes counts:default index:default queues:default
-        counts:default:default"""
+        counts:default:default live-hosts live-leases"""
     lasting = {b"mf:" + name for name in names.split()}
     wait_until(lambda: set(fleet.redis.keys()) <= lasting, "the job's keys to expire")
     wait_until(lambda: fleet.redis.xlen("mf:index:default") == 0, "the index to be trimmed")
