@@ -66,8 +66,10 @@ function sizes.lack(size, workers)
     end
     for _, limit in ipairs(LIMITS) do
         if size[limit] > most[limit] then
+            local has_guest = limit == 'memory' and RUNTIMES[size.runtimes] == 'microvm'
             return 'limits.' .. limit,
                 'is more than any worker has; the largest has ' .. describe(limit, most[limit])
+                .. (has_guest and ', and its microVM needs ' .. describe(limit, size.memory) or '')
         end
     end
     return 'limits', 'no one worker has this much CPU, memory and disk together'
