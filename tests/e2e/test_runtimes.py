@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.api import ending
+from harness.microvm import microvm_settings
 from harness.previews import serve_in
 from harness.sandboxes import LiveSandbox
 from harness.waiting import wait_until
@@ -78,8 +79,9 @@ FIRST_SLOT_ID = 1879048192
 
 # Each runtime, and what else its worker needs.
 RUNTIMES = {
-    "namespace": {},
-    "gvisor": {},
+    "namespace": lambda site: {},
+    "gvisor": lambda site: {},
+    "microvm": microvm_settings,
 }
 
 
@@ -91,7 +93,7 @@ def runtime(request):
 @pytest.fixture(scope="module", autouse=True)
 def island(site, runtime):
     settings = {"worker_runtimes": runtime, "worker_warm": 1, "worker_lease": "10s"}
-    with settled_island(site, **settings, **RUNTIMES[runtime]) as island:
+    with settled_island(site, **settings, **RUNTIMES[runtime](site)) as island:
         island.api.apply_project("default", runtime=runtime)
         yield island
 
