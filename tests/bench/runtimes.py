@@ -35,8 +35,9 @@ class _Runtime:
 
 
 def _runsc(folder: Path) -> Timer:
-    """At its quickest: with no network, and no cgroups to make."""
-    return Runc(folder, ["runsc", "--network=none", "--ignore-cgroups"]).run_s
+    """Until it exits, as a job is timed. At its quickest: with no network and no cgroups."""
+    runsc = Runc(folder, ["runsc", "--network=none", "--ignore-cgroups"])
+    return functools.partial(elapsed_s, runsc.run_s)
 
 
 def _microvm_settings() -> dict[str, object]:
