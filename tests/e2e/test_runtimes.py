@@ -388,6 +388,24 @@ def bare_worker(island):
         worker.start()
 
 
+def test_a_resume_follows_no_link_that_lies_where_the_launcher_mounts(
+    bare_worker, make_sandbox, runtime
+):
+    """The links are planted on its volume, as a gVisor that has been taken over could do it."""
+    sandbox = make_sandbox(user="root")
+    sandbox.sh("echo kept >/mark")
+    uppers = [folder / "cwd/volume/upper" for folder in family_of(bare_worker)]
+    uppers = [upper for upper in uppers if os.path.exists(upper / "mark")]
+    assert len(uppers) == (runtime != "microvm")  # The host never mounts a guest's disk.
+    for upper in uppers:
+        owner = upper.stat().st_uid
+        for name in (".mayfly-init", ".mayfly-stat.so"):
+            (upper / name).symlink_to("/dev/zero")
+            os.lchown(upper / name, owner, owner)
+    pause_and_resume(sandbox)
+    assert sandbox.sh("cat /mark") == "kept\n"
+
+
 def test_no_process_outlives_its_job_and_none_is_the_hosts_root(api, bare_worker):
     job = api.submit(f"{CLINGING}; wait", network="internet", user="root")
     api.wait_log(job, "clinging")

@@ -49,13 +49,19 @@ bool casing_prepare(struct root *root, bool has_network, struct error *err)
            (!has_network || root_add_device(root, "/dev/" TUN_NODE, TUN_DEVICE, err));
 }
 
+/* A resumed sandbox's files lie above the skeleton. A link there is covered, and never followed. */
+static bool show_own_file(const char *source, const char *target, struct error *err)
+{
+    return mount_bind_as(source, target, MOUNT_ATTR_RDONLY, -1, err);
+}
+
 static bool add_jobs_root(const struct root *root, struct error *err)
 {
     if (chdir("root") < 0) {
         return error_from_errno(err, "enter the job's root");
     }
-    return root_show_mounts(root, err) && mount_bind(HOME_INIT, "." GVISOR_INIT, err) &&
-           mount_bind(CASING_PRELOAD, "." PRELOAD, err) &&
+    return root_show_mounts(root, err) && show_own_file(HOME_INIT, "." GVISOR_INIT, err) &&
+           show_own_file(CASING_PRELOAD, "." PRELOAD, err) &&
            ((mount(".", CASING GVISOR_ROOT, NULL, MS_BIND | MS_REC, NULL) == 0 &&
              chdir(CASING) == 0) ||
             error_from_errno(err, "show runsc the job's root"));
