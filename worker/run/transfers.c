@@ -5,10 +5,6 @@
 
 #define STORE_RETRY_MS SECOND_MS
 
-/* The time for files to come out: this, and what a whole disk takes at this rate. */
-#define OUTWARD_PATIENCE_MS (10 * MINUTE_MS)
-#define OUTWARD_BYTES_PER_MS 256
-
 static bool is_jobs_fault(const struct error *err)
 {
     return err->kind == ERROR_INVALID || err->kind == ERROR_TOO_LARGE ||
@@ -63,8 +59,7 @@ static void give_up_on_transfer(struct run *run)
 void transfer_start_outward(struct run *run, int fd, pool_fn *work,
                             void (*then)(struct run *run, const struct error *err))
 {
-    run_after(run, OUTWARD_PATIENCE_MS + run->job->limits.disk_bytes / OUTWARD_BYTES_PER_MS,
-              give_up_on_transfer);
+    run_after(run, transfer_patience_ms(run->job->limits.disk_bytes), give_up_on_transfer);
     transfer_start(run, fd, work, then);
 }
 

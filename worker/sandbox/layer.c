@@ -171,6 +171,15 @@ struct layer_import *layer_import_start(struct sandbox_pool *pool, const char *d
     return import;
 }
 
+/* It holds one of the few turns that all tenants share, and may run in the tenant's own guest. */
+static struct sandbox *take_helper(struct sandbox *live, enum keeper_request_type type,
+                                   const struct sandbox_events *events, void *context)
+{
+    int64_t patience_ms = MIN(transfer_patience_ms(live->limits.disk_bytes), HELPER_TIMEOUT_MS);
+    return sandbox_take_helper(live, type, &helper_limits, clock_boot_ms() + patience_ms, events,
+                               context);
+}
+
 struct layer_import *layer_import_into(struct sandbox *live, int *fd,
                                        void (*done)(void *context, const struct error *err),
                                        void *context, struct error *err)
@@ -178,9 +187,7 @@ struct layer_import *layer_import_into(struct sandbox *live, int *fd,
     struct layer_import *import = import_new(fd, done, context, err);
     if (import) {
         import->is_seed = true;
-        import->sandbox =
-            sandbox_take_helper(live, KEEPER_SEED, &helper_limits,
-                                clock_boot_ms() + HELPER_TIMEOUT_MS, &import_events, import);
+        import->sandbox = take_helper(live, KEEPER_SEED, &import_events, import);
     }
     return import;
 }
@@ -188,8 +195,7 @@ struct layer_import *layer_import_into(struct sandbox *live, int *fd,
 struct sandbox *layer_export_start(struct sandbox *live, const struct sandbox_events *events,
                                    void *context)
 {
-    return sandbox_take_helper(live, KEEPER_SHOW, &helper_limits,
-                               clock_boot_ms() + HELPER_TIMEOUT_MS, events, context);
+    return take_helper(live, KEEPER_SHOW, events, context);
 }
 
 void layer_import_commit(struct layer_import *import, int64_t bytes)

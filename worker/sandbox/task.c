@@ -4,12 +4,17 @@
 #include <glib.h>
 
 #include "lib/base/cleanup.h"
+#include "lib/base/units.h"
 #include "lib/wire/message.h"
 #include "worker/sandbox/internal.h"
 #include "worker/sandbox/live_task.h"
 
 /* Init has to hold all input that it cannot pass on, so each of many tasks gets a small window. */
 #define FEW_TASKS 16
+
+/* The time for a sandbox's files to move: this, and what its whole disk takes at this rate. */
+#define TRANSFER_PATIENCE_MS (10 * MINUTE_MS)
+#define TRANSFER_BYTES_PER_MS 256
 
 void task_free(struct task *task)
 {
@@ -228,6 +233,11 @@ int sandbox_pack_changes(struct sandbox *sandbox, bool is_whole, transfer_done *
 {
     return start_pack(sandbox, (struct pack_message){.is_layer = true, .is_whole = is_whole}, done,
                       context, err);
+}
+
+int64_t transfer_patience_ms(int64_t disk_bytes)
+{
+    return TRANSFER_PATIENCE_MS + disk_bytes / TRANSFER_BYTES_PER_MS;
 }
 
 static void grant_credit(struct task *task)

@@ -120,3 +120,6 @@ int sandbox_pack(struct sandbox *sandbox, const struct pack_bounds *bounds, tran
  */
 int sandbox_pack_changes(struct sandbox *sandbox, bool is_whole, transfer_done *done, void *context,
                          struct error *err);
+
+/* How long the files of such a disk may take to move. A guest could draw that out for ever. */
+int64_t transfer_patience_ms(int64_t disk_bytes);
