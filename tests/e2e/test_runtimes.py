@@ -331,7 +331,7 @@ def test_a_mounted_input_is_read_only_even_to_root(api):
 
 # In this order: gVisor hangs up on a group that a process leaves while another in it is stopped.
 CLINGING = (
-    "setsid sh -c 'trap \"\" TERM HUP; sleep 999 &'; sleep 999 & echo clinging"
+    "setsid sh -c 'trap \"\" TERM HUP; sleep 999 &'; sleep 999 & kill -STOP $!; echo clinging"
 )
 
 
