@@ -7,8 +7,8 @@
 #include "lib/base/id.h"
 #include "lib/http/listener.h"
 #include "lib/link/link.h"
-#include "lib/redis/address.h"
 #include "lib/loop/alarm.h"
+#include "lib/redis/address.h"
 
 /* Connections that have not proved the secret yet. The oldest gives way to a new one. */
 #define MOST_STRANGERS 64
