@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "dispatcher/api/commands.h"
+#include "dispatcher/api/sandboxes.h"
 #include "dispatcher/live/lifecycle.h"
 #include "dispatcher/live/reach.h"
 #include "schemas/command.h"
@@ -12,7 +13,7 @@
 
 static void find_sandbox(struct call *call, live_found *found)
 {
-    live_find((struct live_name){call->services, call->project, call->id}, found, call);
+    live_find(sandbox_name(call), found, call);
 }
 
 /* The run whose commands may be alive, or 0. */

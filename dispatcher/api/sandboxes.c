@@ -13,7 +13,7 @@
 #define LARGEST_PAGE 1000
 #define PAGE_BYTES (8 * MIB)
 
-static struct live_name name_of(const struct call *call)
+struct live_name sandbox_name(const struct call *call)
 {
     return (struct live_name){call->services, call->project, call->id};
 }
@@ -53,7 +53,7 @@ static void on_entering(void *context, const struct live_record *record,
 void sandbox_enter(struct call *call, call_step *step)
 {
     if (call->grant.secrets) {
-        live_find(name_of(call), on_entering,
+        live_find(sandbox_name(call), on_entering,
                   g_memdup2(&(struct entering){call, step}, sizeof(struct entering)));
     } else {
         step(call);
@@ -89,7 +89,7 @@ void sandboxes_create(struct call *call)
 
 void sandboxes_show(struct call *call)
 {
-    live_find(name_of(call), answer, call);
+    live_find(sandbox_name(call), answer, call);
 }
 
 static void on_killed(void *call, const struct live_record *before, const struct error *err)
@@ -104,12 +104,12 @@ static void on_killed(void *call, const struct live_record *before, const struct
 
 void sandboxes_kill(struct call *call)
 {
-    live_kill(name_of(call), on_killed, call);
+    live_kill(sandbox_name(call), on_killed, call);
 }
 
 void sandboxes_pause(struct call *call)
 {
-    live_pause(name_of(call), answer, call);
+    live_pause(sandbox_name(call), answer, call);
 }
 
 /* The body of a change, which is one of these. */
@@ -136,7 +136,7 @@ static void on_extension(struct call *call, json_t *body)
 {
     struct wish wish = {0};
     if (read_wish(call, body, (struct field){LIFETIME, .required = true}, &wish)) {
-        live_extend(name_of(call), wish.lifetime_ms, false, answer, call);
+        live_extend(sandbox_name(call), wish.lifetime_ms, false, answer, call);
     }
 }
 
@@ -149,7 +149,7 @@ static void on_resumption(struct call *call, json_t *body)
 {
     struct wish wish = {0};
     if (read_wish(call, body, (struct field){LIFETIME}, &wish)) {
-        live_resume(name_of(call), wish.lifetime_ms, answer, call);
+        live_resume(sandbox_name(call), wish.lifetime_ms, answer, call);
     }
 }
 
@@ -163,7 +163,7 @@ static void on_network(struct call *call, json_t *body)
     struct wish wish = {0};
     if (read_wish(call, body, (struct field){FIELD(network, wish, network), .required = true},
                   &wish)) {
-        live_set_network(name_of(call), json_object_get(body, "network"), answer, call);
+        live_set_network(sandbox_name(call), json_object_get(body, "network"), answer, call);
     }
 }
 
@@ -195,7 +195,7 @@ void sandbox_snapshot(struct call *call, const char *name, live_snapshot_made *m
     if (name && call->grant.secrets) {
         made(call, NULL, &refusal);
     } else {
-        live_snapshot(name_of(call), name, made, call);
+        live_snapshot(sandbox_name(call), name, made, call);
     }
 }
 

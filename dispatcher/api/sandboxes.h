@@ -4,6 +4,9 @@
 #include "dispatcher/api/call.h"
 #include "dispatcher/live/lifecycle.h"
 
+/* The one that call->id names. */
+struct live_name sandbox_name(const struct call *call);
+
 /*
  * Goes on with `step`, at once or later, if the call's key may use every secret of the sandbox
  * call->id. Otherwise fails the call.

@@ -90,7 +90,7 @@ static void on_resumed(void *context, const struct live_record *record, const st
     if (err || call->status == 201) {
         on_running(call, record, err);
     } else {
-        live_extend(e2b_name(call), visit_lifetime_ms(call->work), true, on_running, call);
+        live_extend(sandbox_name(call), visit_lifetime_ms(call->work), true, on_running, call);
     }
 }
 
@@ -98,7 +98,7 @@ static void connect_to(struct call *call)
 {
     const struct visit *visit = call->work;
     call->status = visit->state == LIVE_RUNNING ? 200 : 201;
-    live_resume(e2b_name(call), visit_lifetime_ms(visit), on_resumed, call);
+    live_resume(sandbox_name(call), visit_lifetime_ms(visit), on_resumed, call);
 }
 
 void e2b_connect(struct call *call)
@@ -135,12 +135,12 @@ static void on_killed(void *call, const struct live_record *before, const struct
 
 void e2b_kill(struct call *call)
 {
-    live_kill(e2b_name(call), on_killed, call);
+    live_kill(sandbox_name(call), on_killed, call);
 }
 
 static void set_timeout(struct call *call)
 {
-    live_extend(e2b_name(call), visit_lifetime_ms(call->work), false, on_changed, call);
+    live_extend(sandbox_name(call), visit_lifetime_ms(call->work), false, on_changed, call);
 }
 
 void e2b_set_timeout(struct call *call)
@@ -161,7 +161,7 @@ static void on_paused(void *call, const struct live_record *record, const struct
 
 static void pause_it(struct call *call)
 {
-    live_pause(e2b_name(call), on_paused, call);
+    live_pause(sandbox_name(call), on_paused, call);
 }
 
 void e2b_pause(struct call *call)
@@ -178,7 +178,7 @@ static void set_network(struct call *call)
     json_auto_t *network =
         e2b_network_translate(((struct visit *)call->work)->request, call->policy, &err);
     if (network) {
-        live_set_network(e2b_name(call), network, on_changed, call);
+        live_set_network(sandbox_name(call), network, on_changed, call);
     } else {
         call_fail_at_field(call, err);
     }

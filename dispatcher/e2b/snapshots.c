@@ -98,7 +98,7 @@ static void fork_it(struct call *call)
 {
     struct error err;
     if (order_copy(call, &err)) {
-        live_snapshot(e2b_name(call), NULL, on_fork_snapshot, call);
+        live_snapshot(sandbox_name(call), NULL, on_fork_snapshot, call);
     } else {
         call_fail_at_field(call, err);
     }

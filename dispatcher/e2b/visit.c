@@ -58,11 +58,6 @@ json_t *e2b_describe_snapshot(const json_t *template)
     return json_pack("{sO s[O]}", "snapshotID", name, "names", name);
 }
 
-struct live_name e2b_name(const struct call *call)
-{
-    return (struct live_name){call->services, call->project, call->id};
-}
-
 void e2b_fail(struct call *call, const struct error *err)
 {
     struct error told = *err;
@@ -107,7 +102,7 @@ static void on_request(struct call *call, json_t *request)
     struct error err;
     visit->request = json_incref(request);
     if (!visit->table || table_read(visit->table, request, TYPING_STRICT, visit, &err)) {
-        live_find(e2b_name(call), on_record, call);
+        live_find(sandbox_name(call), on_record, call);
     } else {
         call_fail_at_field(call, err);
     }
@@ -118,7 +113,7 @@ void visit_start(struct call *call, const struct table *table, call_step *step)
     struct visit *visit = call_start_work(call, sizeof *visit, visit_clear);
     *visit = (struct visit){.table = table, .step = step};
     if (call->route->scope == SCOPE_READ) {
-        live_find(e2b_name(call), on_record, call);
+        live_find(sandbox_name(call), on_record, call);
     } else {
         call_read_optional_json(call, LIVE_ORDER_MAX_BYTES, on_request);
     }

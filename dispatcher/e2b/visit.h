@@ -23,8 +23,6 @@ json_t *e2b_hand_over(const struct call *call, const char *id, const struct live
 /* Of a template that was made of a sandbox, as a new reference. */
 json_t *e2b_describe_snapshot(const json_t *template);
 
-struct live_name e2b_name(const struct call *call);
-
 /* As call_fail(), with the 404 that clients expect for a sandbox that does not run. */
 void e2b_fail(struct call *call, const struct error *err);
 

@@ -54,7 +54,7 @@ static void on_wish(struct call *call, json_t *document)
     struct wish *wish = call_start_work(call, sizeof *wish, NULL);
     struct error err;
     if (table_read(&wish_table, document, TYPING_STRICT, wish, &err)) {
-        live_find((struct live_name){call->services, call->project, call->id}, on_record, call);
+        live_find(sandbox_name(call), on_record, call);
     } else {
         call_fail_at_field(call, err);
     }

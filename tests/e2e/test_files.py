@@ -7,19 +7,8 @@ import tarfile
 
 import pytest
 
+from harness.archives import tar_of
 from services.paths import RELEASE_BIN
-
-
-def tar_of(*members, mode="w"):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode=mode) as archive:
-        for name, content, fields in members:
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            for field, value in fields.items():
-                setattr(member, field, value)
-            archive.addfile(member, io.BytesIO(content))
-    return buffer.getvalue()
 
 
 def hard_link_to(name):

@@ -16,6 +16,7 @@ import urllib.parse
 
 import pytest
 
+from harness.archives import tar_of
 from harness.waiting import wait_until
 
 MIB = 1 << 20
@@ -99,19 +100,6 @@ def changes_until(lines, last_name):
             return changes
         changes.append((line["change"], line["name"]))
     raise AssertionError(f"the watch ended after {changes}")
-
-
-def tar_of(*members):
-    """Each member is a name, its bytes, and attributes of a TarInfo."""
-    data = io.BytesIO()
-    with tarfile.open(fileobj=data, mode="w") as archive:
-        for name, content, attributes in members:
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            for key, value in attributes.items():
-                setattr(info, key, value)
-            archive.addfile(info, io.BytesIO(content))
-    return data.getvalue()
 
 
 def zstd(data):
