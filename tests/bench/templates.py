@@ -12,7 +12,7 @@ from bench.options import positive, run_in_scratch
 from bench.report import describe_machine
 from bench.system import BenchError
 from harness.api import Api
-from harness.images import tar_of
+from harness.archives import tar_of
 from services.fleet import settings_env, settings_from_env
 from services.paths import BASE_TAR, RELEASE_BIN
 from services.programs import Serve

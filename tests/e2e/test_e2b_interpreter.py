@@ -10,9 +10,9 @@ from e2b import NotFoundException, SandboxException, TimeoutException
 from e2b_code_interpreter import Sandbox
 
 from harness.api import Api
+from harness.archives import tar_of
 from harness.cli import Cli
 from harness.e2b_sdk import point_sdk
-from harness.images import tar_of
 from harness.waiting import wait_until
 from services.node import fetch_node
 from services.paths import BUILD, ROOT

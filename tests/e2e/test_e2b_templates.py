@@ -16,8 +16,8 @@ from e2b import (
 )
 
 from harness.api import Api
+from harness.archives import tar_of
 from harness.e2b_sdk import point_sdk
-from harness.images import tar_of
 from harness.waiting import wait_until
 
 

@@ -1,5 +1,6 @@
 """Inputs, blobs and outputs."""
 
+import gzip
 import hashlib
 import io
 import random
@@ -7,12 +8,8 @@ import tarfile
 
 import pytest
 
-from harness.archives import tar_of
+from harness.archives import link_to, tar_of
 from services.paths import RELEASE_BIN
-
-
-def hard_link_to(name):
-    return {"type": tarfile.LNKTYPE, "linkname": name}
 
 
 @pytest.mark.parametrize("size", [0, 1, 1 << 20, (1 << 20) + 1, 17 << 20])
@@ -39,18 +36,16 @@ def test_one_jobs_outputs_are_anothers_inputs(api):
     assert (result["stdout"], result["exit_code"]) == ("one\none\ntwo\nran\nran\n", 0)
 
 
-@pytest.mark.parametrize("mode", ["w", "w:gz"])
-def test_an_archive_is_unpacked(api, mode):
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_an_archive_is_unpacked(api, pack):
     name = "ü" * 100
     archive = tar_of(
-        (".", b"", {"type": tarfile.DIRTYPE}),
-        (f"./deep/{name}", b"text", {}),
-        ("link", b"", {"type": tarfile.SYMTYPE, "linkname": f"deep/{name}"}),
-        *[(twin, b"", hard_link_to(f"deep/{name}")) for twin in (f"deep/{name}", "new/twin")],
-        mode=mode,
+        {"./": b"", f"./deep/{name}": b"text", "link": link_to(f"deep/{name}")},
+        dict.fromkeys((f"deep/{name}", "new/twin"), link_to(f"deep/{name}", tarfile.LNKTYPE)),
     )
     result = api.run(
-        "cat src/link src/new/twin", inputs={"src": {"blob": api.put_blob(archive), "unpack": True}}
+        "cat src/link src/new/twin",
+        inputs={"src": {"blob": api.put_blob(pack(archive)), "unpack": True}},
     )
     assert (result["message"], result["stdout"]) == (None, "texttext")
 
@@ -59,10 +54,10 @@ def test_an_archive_is_unpacked(api, mode):
     ("archive", "words"),
     [
         (b"not a tar" * 100, "not a readable tar"),
-        (tar_of(("f", bytes(5000), {}))[:2000], "not a readable tar"),
-        (tar_of(("../f", b"", {})), "leads out"),
-        (tar_of(("p", b"", {"type": tarfile.FIFOTYPE})), "no file, folder or symbolic link"),
-        (tar_of(("f", b"", hard_link_to("../out"))), "leads out"),
+        (tar_of({"f": bytes(5000)})[:2000], "not a readable tar"),
+        (tar_of({"../f": b""}), "leads out"),
+        (tar_of({"p": {"type": tarfile.FIFOTYPE}}), "no file, folder or symbolic link"),
+        (tar_of({"f": link_to("../out", tarfile.LNKTYPE)}), "leads out"),
     ],
     ids=["garbage", "cut", "parent", "fifo", "link"],
 )

@@ -7,7 +7,8 @@ import tarfile
 
 import pytest
 
-from harness.images import shell_members, tar_of
+from harness.archives import tar_of
+from harness.images import shell_members
 
 
 def submit(api, lanes, **fields):

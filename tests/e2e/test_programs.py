@@ -5,7 +5,7 @@ import textwrap
 import pytest
 import yaml
 
-from harness.images import tar_of
+from harness.archives import tar_of
 from probe import roots
 from services.paths import ROOT
 

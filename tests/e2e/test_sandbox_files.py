@@ -16,7 +16,7 @@ import urllib.parse
 
 import pytest
 
-from harness.archives import tar_of
+from harness.archives import link_to, tar_of
 from harness.waiting import wait_until
 
 MIB = 1 << 20
@@ -104,10 +104,6 @@ def changes_until(lines, last_name):
 
 def zstd(data):
     return subprocess.run(["zstd"], input=data, capture_output=True, check=True).stdout
-
-
-def link_to(target, kind=tarfile.SYMTYPE):
-    return {"type": kind, "linkname": target}
 
 
 def test_a_file_is_written_with_its_folders_and_read_back(files):
@@ -388,15 +384,17 @@ def test_a_folder_goes_in_and_comes_out(files, compress):
     large = random.Random(4).randbytes(5 * MIB)
     long_name = "/".join(["long" * 20] * 5)
     archive = tar_of(
-        ("./", b"", {"type": tarfile.DIRTYPE}),
-        ("empty", b"", {"type": tarfile.DIRTYPE, "mode": 0o750}),
-        ("bin/tool", b"#!/bin/sh\n", {"mode": 0o4755, "mtime": 1_000_000_000}),
-        ("large", large, {}),
-        (long_name, b"", {}),
-        ("soft", b"", link_to("bin/tool")),
-        ("hard", b"", link_to("large", tarfile.LNKTYPE)),
-        ("pipe", b"", {"type": tarfile.FIFOTYPE}),
-        *((f"many/{number}", b"x" * number, {}) for number in range(600)),
+        {
+            "./": b"",
+            "empty/": {"mode": 0o750},
+            "bin/tool": {"data": b"#!/bin/sh\n", "mode": 0o4755, "mtime": 1_000_000_000},
+            "large": large,
+            long_name: b"",
+            "soft": link_to("bin/tool"),
+            "hard": link_to("large", tarfile.LNKTYPE),
+            "pipe": {"type": tarfile.FIFOTYPE},
+        },
+        {f"many/{number}": b"x" * number for number in range(600)},
     )
     files.write("d/kept", b"kept")
     for _ in range(2):
@@ -425,23 +423,20 @@ def test_a_folder_goes_in_and_comes_out(files, compress):
 def test_an_archive_writes_nothing_outside_its_folder(files):
     files.write("outside/secret", b"old")
     for members in (
-        [("../outside/secret", b"new", {})],
-        [("out", b"", link_to("../outside")), ("out/secret", b"new", {})],
-        [("abs", b"", link_to(f"{HOME}/outside")), ("abs/made/secret", b"new", {})],
-        [
-            ("out", b"", link_to("../outside")),
-            ("hard", b"", link_to("out/secret", tarfile.LNKTYPE)),
-        ],
+        {"../outside/secret": b"new"},
+        {"out": link_to("../outside"), "out/secret": b"new"},
+        {"abs": link_to(f"{HOME}/outside"), "abs/made/secret": b"new"},
+        {"out": link_to("../outside"), "hard": link_to("out/secret", tarfile.LNKTYPE)},
     ):
-        assert "out of" in files.ask("PUT", "archive", "d", tar_of(*members)).error(400)["message"]
-    replacing = tar_of(("link", b"", link_to("../outside/secret")), ("link", b"new", {}))
+        assert "out of" in files.ask("PUT", "archive", "d", tar_of(members)).error(400)["message"]
+    replacing = tar_of({"link": link_to("../outside/secret")}, {"link": b"new"})
     files.ask("PUT", "archive", "d", replacing).expect(200)
     assert files.sh("ls outside; cat outside/secret d/link") == "secret\noldnew"
 
 
 def test_a_damaged_archive_leaves_no_half_of_a_file(files):
     files.write("d/second", b"old")
-    archive = tar_of(("first", b"1", {}), ("second", bytes(4 * MIB), {}))
+    archive = tar_of({"first": b"1", "second": bytes(4 * MIB)})
     for body in (b"", b"not a tar" * 100, archive[: 3 * MIB]):
         assert "tar" in files.ask("PUT", "archive", "d", body).error(400)["message"]
     assert (files.names("d"), files.read("d/second")) == (["first", "second"], b"old")

@@ -11,7 +11,7 @@ import types
 
 import pytest
 
-from harness.images import tar_of
+from harness.archives import tar_of
 from harness.waiting import wait_until
 from island import land, servers
 

@@ -15,8 +15,8 @@ import pytest
 
 from chaos.disk import Disk
 from harness.api import ending
+from harness.archives import tar_of
 from harness.bucket import Bucket
-from harness.images import tar_of
 from harness.switchboard import Switchboard
 from harness.waiting import wait_until
 

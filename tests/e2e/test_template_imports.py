@@ -7,7 +7,8 @@ import tarfile
 
 import pytest
 
-from harness.images import Registry, oci_archive, shell_members, tar_of, zstd
+from harness.archives import tar_of
+from harness.images import Registry, oci_archive, shell_members, zstd
 
 CAPABILITY = struct.pack("<5I", 0x02000000, 1 << 10, 0, 0, 0)
 

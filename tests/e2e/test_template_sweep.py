@@ -3,7 +3,8 @@
 import os
 import time
 
-from harness.images import shell_members, tar_of, zstd
+from harness.archives import tar_of
+from harness.images import shell_members, zstd
 from harness.waiting import wait_until
 
 SHOW = "read name </name; printf $name"

@@ -1,37 +1,19 @@
-"""Tar archives and OCI images, made in memory; and a registry for them on loopback."""
+"""OCI images, made in memory; and a registry for them on loopback."""
 
 import gzip
 import hashlib
-import io
 import json
 import subprocess
-import tarfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from harness.archives import tar_of
 from services.ports import HOST, free_port
 from services.probe import answers_ok
 from services.process import Process
 
 _OCI = "application/vnd.oci.image"
-
-
-def tar_of(members: Mapping[str, bytes | Mapping[str, Any]]) -> bytes:
-    """A member is a file's bytes, or TarInfo's attributes with `data`. A folder ends with "/"."""
-    made = io.BytesIO()
-    with tarfile.open(fileobj=made, mode="w", format=tarfile.PAX_FORMAT) as archive:
-        for name, member in members.items():
-            attributes = {"data": member} if isinstance(member, bytes) else dict(member)
-            data = attributes.pop("data", b"")
-            info = tarfile.TarInfo(name)
-            info.size = len(data)
-            if name.endswith("/"):
-                info.type, info.mode = tarfile.DIRTYPE, 0o755
-            for attribute, value in attributes.items():
-                setattr(info, attribute, value)
-            archive.addfile(info, io.BytesIO(data))
-    return made.getvalue()
 
 
 def shell_members() -> dict[str, dict[str, Any]]:
