@@ -115,10 +115,13 @@ json_t *table_write(const struct table *table, const void *object, json_t *into)
     return into;
 }
 
-static json_t *describe_field(const struct field *field)
+json_t *field_describe(const struct field *field)
 {
-    json_t *schema = json_pack("{ss}", "description", field->help);
+    json_t *schema = json_pack("{ss*}", "description", field->help);
     json_t *value = field->type->describe(field);
+    if (field->title) {
+        json_object_set_new(value, "title", json_string(field->title));
+    }
     if (field->nullable) {
         value = json_pack("{s[o{ss}]}", "anyOf", value, "type", "null");
     }
@@ -131,7 +134,7 @@ json_t *table_describe(const struct table *table)
     json_t *properties = json_object();
     json_t *required = json_array();
     for (const struct field *field = table->fields; field->name; field++) {
-        json_object_set_new(properties, field->name, describe_field(field));
+        json_object_set_new(properties, field->name, field_describe(field));
         if (field->required) {
             json_array_append_new(required, json_string(field->name));
         }

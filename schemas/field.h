@@ -44,6 +44,7 @@ struct field {
     const struct field_type *type;
     size_t offset;
     const char *help;
+    const char *title; /* under which the OpenAPI document lists its schema; or NULL */
     bool required;
     bool sparse;           /* is left out, not written: a number at its fallback, an empty list */
     bool may_be_unlimited; /* a number that takes "unlimited" for its `max` */
@@ -91,6 +92,9 @@ bool table_read_known(const struct table *table, json_t *document, void *object,
 
 /* Adds the fields to the JSON object `into`, and returns it. */
 json_t *table_write(const struct table *table, const void *object, json_t *into);
+
+/* The JSON Schema of the field's value, as a new reference. */
+json_t *field_describe(const struct field *field);
 
 /* The JSON Schema of the table's object, as a new reference. */
 json_t *table_describe(const struct table *table);

@@ -25,8 +25,8 @@ typedef void call_refusal(struct call *call, const char *code, const struct erro
 
 /* A protocol that the listener speaks: mayfly's own, or one of E2B's. */
 struct dialect {
-    const struct route *routes; /* ends with a row that has no method */
-    const char *header;         /* in which the caller's key or token comes */
+    const struct resource *const *resources; /* ends with NULL */
+    const char *header;                      /* in which the caller's key or token comes */
     call_admission *admit;
     call_refusal *refuse;
 };
@@ -41,6 +41,7 @@ struct call {
     struct services *services;
     struct http_request *request;
     const struct dialect *dialect;
+    const struct resource *resource;
     const struct route *route;
     const char *project; /* its name; these three are set unless the route is open */
     struct project *policy;

@@ -8,8 +8,22 @@ struct route {
     const char *pattern; /* {id} and {part} are one step each; {path} is all the rest */
     enum scope scope;    /* a row that forgot to choose one serves nobody */
     call_step *handler;
-    const char *parameters[8];
-    enum catalog_kind kind; /* for the handlers in entries.h */
+    const char *id, *summary;          /* of its operation in the OpenAPI document */
+    const char *parameters[12];        /* of its query: see parameters.h */
+    const char *headers[3];            /* that it reads, from the same tables */
+    const struct field *takes, *gives; /* the shapes of its body and its answer */
+    const struct field *streams;       /* what it gives in place of that, with 200, if it follows */
+    unsigned statuses[5];              /* its 2xx if not just 200, and any of 409, 416 and 429 */
+    enum catalog_kind kind;            /* for the handlers in entries.h */
+};
+
+/* A row of a table of parameters. A list may be repeated. */
+#define PARAMETER(key, kind) .name = (key), .type = &field_##kind
+
+struct resource {
+    const char *tag, *about;        /* NULL if it is not in the OpenAPI document */
+    const struct route *routes;     /* ends with {0} */
+    const struct field *parameters; /* those of its paths too; likewise, or NULL */
 };
 
 /* Each route's method, path, scope and credential's header, E2B's too, as a new list. */

@@ -62,5 +62,9 @@ static const struct route envd_routes[] = {
     {0},
 };
 
-const struct dialect e2b_dialect = {control_routes, E2B_KEY_HEADER, control_admit, control_refuse};
-const struct dialect envd_dialect = {envd_routes, "X-Access-Token", envd_admit, envd_refuse};
+static const struct resource *const control[] = {&(struct resource){.routes = control_routes},
+                                                 NULL};
+static const struct resource *const envd[] = {&(struct resource){.routes = envd_routes}, NULL};
+
+const struct dialect e2b_dialect = {control, E2B_KEY_HEADER, control_admit, control_refuse};
+const struct dialect envd_dialect = {envd, "X-Access-Token", envd_admit, envd_refuse};

@@ -1,0 +1,9 @@
+#include "dispatcher/resources/resources.h"
+
+/* In the order in which they are searched, and documented. */
+const struct resource *const native_resources[] = {
+    &job_resource,     //
+    &queue_resource,   //
+    &service_resource, //
+    NULL,
+};
