@@ -5,7 +5,7 @@ WORKERS ?= 2
 MAKEFLAGS += --no-print-directory
 SUBMAKE = $(MAKE) -j$(shell nproc)
 
-.PHONY: all run fleet fleet-stop test fuzz chaos bench lint format schemas clean
+.PHONY: all run install uninstall fleet fleet-stop test fuzz chaos bench lint format schemas clean
 
 all:
 	@scripts/install-packages build
@@ -14,6 +14,14 @@ all:
 run: all
 	@scripts/install-packages run
 	@scripts/first-job
+
+# make hands PREFIX and DESTDIR to the script.
+install: all
+	@$(if $(DESTDIR),,scripts/install-packages run)
+	@scripts/install
+
+uninstall:
+	@scripts/install --remove
 
 fleet: all
 	@scripts/install-packages run fleet

@@ -31,7 +31,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/*_te
 .SECONDARY:
 
 programs: $(addprefix $(OUT)/bin/,mayfly mayfly-launcher mayfly-init mayfly-gateway mayfly-guest \
-	mayfly-gvisor mayfly-stat.so)
+	mayfly-gvisor mayfly-stat.so make-guest make-initramfs)
 probe: $(OUT)/probe
 unit-tests: $(UNIT_TESTS)
 
@@ -86,6 +86,9 @@ $(OUT)/bin/mayfly-stat.so: sandbox/preload/stat.c build.mk
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
 	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -shared -nostdlib -Wl,-z,lazy,-z,noseparate-code $< -o $@
+
+$(OUT)/bin/make-%: scripts/make-%
+	@install -D $< $@
 
 $(OUT)/probe: $(patsubst %.c,$(OUT)/obj/static/%.o,$(call sources,tests/probe))
 	@echo "  LINK  $@"

@@ -87,10 +87,11 @@ struct api *api_new(struct error *err)
     g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", -1);
     url = g_environ_getenv(lines, "MAYFLY_URL");
     if (!url) {
-        bool denied = g_error_matches(cause, G_FILE_ERROR, G_FILE_ERROR_ACCES);
         error_record(err, ERROR_NOT_FOUND, "no server: set MAYFLY_URL and MAYFLY_API_KEY, or %s",
-                     denied ? "become a user who may read " API_DEFAULT_CLIENT_ENV
-                            : "start `mayfly serve`");
+                     g_error_matches(cause, G_FILE_ERROR, G_FILE_ERROR_ACCES)
+                         ? "take the key of this machine's with "
+                           "`sudo chown $USER " API_DEFAULT_CLIENT_ENV "`"
+                         : "start one here with `sudo mayfly serve`");
         return NULL;
     }
     return api_open(url, key && *key ? key : g_environ_getenv(lines, "MAYFLY_API_KEY"), err);

@@ -1,12 +1,19 @@
 #include "cli/daemon.h"
 
+#include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/units.h"
+
+/* Time for the last results and for live sandboxes' files to be stored. */
+#define AFTER_DRAIN_MS (10 * MINUTE_MS)
 
 bool daemon_init(struct daemon *daemon, const char *path, struct error *err)
 {
@@ -59,11 +66,25 @@ bool daemon_start_worker(struct daemon *daemon, struct error *err)
     return daemon->worker != NULL;
 }
 
+/* As sd_notify(3). It has no answer, so there is no failure to report either. */
+static void tell_systemd(const char *news)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    g_strlcpy(address.sun_path, g_getenv("NOTIFY_SOCKET") ?: "", sizeof address.sun_path);
+    if (*address.sun_path == '/') {
+        AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        sendto(fd, news, strlen(news), 0, (struct sockaddr *)&address, sizeof address);
+    }
+}
+
 void daemon_stop(struct daemon *daemon)
 {
     log_info(daemon->is_stopping ? "stopping now" : "stopping");
     daemon->is_stopping = true;
     if (daemon->worker) {
+        int64_t needed_ms = daemon->settings.worker.drain_ms + AFTER_DRAIN_MS;
+        g_autofree char *news = g_strdup_printf("EXTEND_TIMEOUT_USEC=%" PRId64, needed_ms * 1000);
+        tell_systemd(news);
         worker_stop(daemon->worker);
     }
 }
@@ -80,6 +101,7 @@ int daemon_run(struct daemon *daemon)
     struct event *interrupt = evsignal_new(daemon->base, SIGINT, on_signal, daemon);
     evsignal_add(terminate, NULL);
     evsignal_add(interrupt, NULL);
+    tell_systemd("READY=1");
     while (daemon->worker ? !worker_is_stopped(daemon->worker) : !daemon->is_stopping) {
         event_base_loop(daemon->base, EVLOOP_ONCE);
     }

@@ -63,9 +63,30 @@ static bool make_client_env(struct data_folder *folder, struct error *err)
            error_from_errno(err, "make %s", path);
 }
 
+/* Those of another worker.user, or of a backup. chown does a folder last, so it can be cut short.
+ */
+static bool adopt_files(const struct data_folder *folder, const char *name, struct account account,
+                        struct error *err)
+{
+    g_autofree char *path = g_build_filename(folder->path, "private", name, NULL);
+    struct stat status;
+    if (stat(path, &status) != 0 || status.st_uid == account.uid) {
+        return true;
+    }
+    g_autofree char *owner = g_strdup_printf("+%u:+%u", account.uid, account.gid);
+    int outcome = -1;
+    g_spawn_sync(NULL, (char *[]){"/bin/chown", "-R", owner, path, NULL}, NULL, 0, NULL, NULL, NULL,
+                 NULL, &outcome, NULL);
+    return outcome == 0 || error_set(err, ERROR_SYSTEM, "cannot give %s to worker.user", path);
+}
+
 struct blob_store *data_folder_hand_over(struct data_folder *folder, struct account account,
                                          struct error *err)
 {
+    if (!adopt_files(folder, "redis", account, err) ||
+        !adopt_files(folder, "objects", account, err)) {
+        return NULL;
+    }
     folder->redis_fd = open_subfolder(folder->private_fd, "redis", account, err);
     AUTO_CLOSE int objects_fd = open_subfolder(folder->private_fd, "objects", account, err);
     if (folder->redis_fd < 0 || objects_fd < 0 || !make_client_env(folder, err)) {

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/daemon.h"
 #include "cli/options.h"
+#include "cli/private_redis.h"
 #include "cli/terminal.h"
 #include "lib/base/array.h"
 #include "lib/base/cleanup.h"
@@ -110,11 +111,12 @@ static bool examine_network(struct daemon *daemon, struct error *finding)
            is_good;
 }
 
-static bool examine_program(const char *name, struct error *finding)
+static bool examine_program(const char *name, const char *package, struct error *finding)
 {
     g_autofree char *path = g_find_program_in_path(name);
     return path ? good(finding, path)
-                : error_set(finding, ERROR_NOT_FOUND, "not on PATH; install the package %s", name);
+                : error_set(finding, ERROR_NOT_FOUND, "%s is not on PATH; install the package %s",
+                            name, package);
 }
 
 static bool examine_mmdebstrap(struct daemon *daemon, struct error *finding)
@@ -122,13 +124,13 @@ static bool examine_mmdebstrap(struct daemon *daemon, struct error *finding)
     const char *archive = daemon->settings.worker.base_tar;
     return archive && g_file_test(archive, G_FILE_TEST_IS_REGULAR)
                ? good(finding, "not needed, since worker.base_tar exists")
-               : examine_program("mmdebstrap", finding);
+               : examine_program("mmdebstrap", "mmdebstrap", finding);
 }
 
 static bool examine_redis(struct daemon *daemon, struct error *finding)
 {
     if (!daemon->settings.redis.url) {
-        return examine_program("redis-server", finding);
+        return examine_program(PRIVATE_REDIS_PROGRAM, "redis-tools", finding);
     }
     return (check_redis(daemon->base, &daemon->settings, finding) &&
             good(finding, "runs scripts, and evicts nothing")) ||

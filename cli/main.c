@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "cli/make_guest.h"
 #include "cli/terminal.h"
 #include "lib/base/array.h"
 #include "lib/base/nearest.h"
@@ -44,6 +45,7 @@ static const struct command commands[] = {
     {"worker", command_worker, "Run a fleet's jobs", NULL},
     {"recover", command_recover, "Refill a fleet's Redis after it was wiped or replaced", NULL},
     {"doctor", command_doctor, "Check this host and the services, and name each remedy", NULL},
+    {"make-guest", command_make_guest, "Fetch the kernel that the runtime microvm boots", NULL},
 };
 
 static void print_help(FILE *to)

@@ -34,6 +34,7 @@ bool private_redis_start(struct private_redis *redis, int folder_fd, struct acco
     g_autofree char *memory = g_strdup_printf("%" PRId64, memory_bytes);
     /* clang-format off */
     const char *argv[] = {
+        PRIVATE_REDIS_PROGRAM,
         "redis-server",
         "--port", "0",
         "--unixsocket", SOCKET_NAME,
@@ -50,10 +51,10 @@ bool private_redis_start(struct private_redis *redis, int folder_fd, struct acco
     /* clang-format on */
     unlinkat(folder_fd, SOCKET_NAME, 0);
     g_autoptr(GError) cause = NULL;
-    if (!g_spawn_async(NULL, (char **)argv, (char *[]){NULL},
-                       G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, enter_child,
+    GSpawnFlags how = G_SPAWN_SEARCH_PATH | G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_DO_NOT_REAP_CHILD;
+    if (!g_spawn_async(NULL, (char **)argv, (char *[]){NULL}, how, enter_child,
                        &(struct placement){folder_fd, account}, &redis->pid, &cause)) {
-        return error_set(err, ERROR_SYSTEM, "%s; install redis-server 7 or later", cause->message);
+        return error_set(err, ERROR_SYSTEM, "%s; install redis-tools 7 or later", cause->message);
     }
     /* The folder's own path is closed to the account, and may be too long for a socket's. */
     g_snprintf(redis->url, sizeof redis->url, "unix:///proc/self/fd/%d/" SOCKET_NAME, folder_fd);

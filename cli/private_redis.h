@@ -3,6 +3,12 @@
 
 #include "worker/host.h"
 
+/*
+ * Redis's server is this program under the name redis-server. Debian has that name only in a
+ * package that also starts a Redis for the whole machine.
+ */
+#define PRIVATE_REDIS_PROGRAM "redis-check-rdb"
+
 /* Starts zeroed. */
 struct private_redis {
     GPid pid;

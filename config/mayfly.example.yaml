@@ -154,8 +154,8 @@ worker:
   # Unpacked templates and scratch volumes. Each worker needs a folder of its own.
   #data: "/var/lib/mayfly/worker"
 
-  # Whom the worker becomes once the launcher has started.
-  #user: "nobody"
+  # Whom the worker becomes after its start. By default mayfly, or else nobody.
+  #user:
 
   # Cores for jobs. By default, all that the worker may use.
   #cpu:
@@ -218,7 +218,7 @@ worker:
 
   # The runtime microvm.
   microvm:
-    # The kernel and initramfs that scripts/make-guest has made.
+    # The kernel and initramfs that `mayfly make-guest` has made.
     #guest: "/var/lib/mayfly/guest"
 
     # Emulation needs no KVM, but is many times slower and a weaker wall.

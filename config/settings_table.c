@@ -152,7 +152,7 @@ static const char *const accelerator_names[] = {
 
 static const struct field microvm_fields[] = {
     {FIELD(text, microvm_settings, guest), .fallback_text = "/var/lib/mayfly/guest",
-     .help = "The kernel and initramfs that scripts/make-guest has made."},
+     .help = "The kernel and initramfs that `mayfly make-guest` has made."},
     {FIELD(choice, microvm_settings, accelerator), .choices = accelerator_names,
      .help = "Emulation needs no KVM, but is many times slower and a weaker wall."},
     {0},
@@ -215,8 +215,8 @@ static const struct field_type field_runtimes = {runtimes_read, runtimes_write, 
 static const struct field worker_fields[] = {
     {FIELD(text, worker_settings, data), .fallback_text = "/var/lib/mayfly/worker",
      .help = "Unpacked templates and scratch volumes. Each worker needs a folder of its own."},
-    {FIELD(text, worker_settings, user), .fallback_text = "nobody",
-     .help = "Whom the worker becomes once the launcher has started."},
+    {FIELD(text, worker_settings, user),
+     .help = "Whom the worker becomes after its start. By default mayfly, or else nobody."},
     {FIELD_AS("cpu", cores, worker_settings, cpu_millis), .max = 4096 * 1000LL,
      .help = "Cores for jobs. By default, all that the worker may use."},
     {FIELD(count, worker_settings, cpu_overcommit), .fallback = 4, .min = 1, .max = 64,

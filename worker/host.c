@@ -24,6 +24,8 @@ static int64_t jobs_share(int64_t bytes)
 
 static bool find_account(const char *name, struct account *account, struct error *err)
 {
+    /* An installation makes the first; a checkout runs without it. */
+    name = name ?: getpwnam("mayfly") ? "mayfly" : "nobody";
     const struct passwd *entry = getpwnam(name);
     if (!entry || entry->pw_uid == 0) {
         return error_set(err, ERROR_INVALID, "worker.user: \"%s\" is %s", name,

@@ -173,4 +173,4 @@ def test_a_kernel_that_does_not_boot_is_told_in_qemus_words(bare_cli, site, tmp_
 def test_a_worker_with_no_guest_stops_and_names_the_remedy(bare_cli, fleet, tmp_path):
     own = {"worker_data": tmp_path / "data", "worker_microvm_guest": tmp_path / "nothing"}
     outcome = bare_cli.with_env(**fleet.env | settings_env(own))("worker").expect(1)
-    assert f"scripts/make-guest {tmp_path}/nothing" in outcome.err
+    assert f"mayfly make-guest {tmp_path}/nothing" in outcome.err

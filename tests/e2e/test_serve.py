@@ -24,12 +24,23 @@ def test_serve_keeps_jobs_files_and_its_key_across_a_kill(make_serve):
 def test_serve_gives_up_root_and_guards_its_folder(make_serve, bare_cli):
     serve = make_serve()
     status = Path(f"/proc/{serve.pid}/status").read_text()
-    assert "Uid:" + f"\t{pwd.getpwnam('nobody').pw_uid}" * 4 in status
+    users = {user.pw_name: user.pw_uid for user in pwd.getpwall()}
+    assert "Uid:" + f"\t{users.get('mayfly', users['nobody'])}" * 4 in status
     assert stat.S_IMODE((serve.data / "client.env").stat().st_mode) == 0o600
     assert stat.S_IMODE((serve.data / "private").stat().st_mode) == 0o700
     second = bare_cli("serve", "--data", serve.data, "--listen", f"127.0.0.1:{free_port()}")
     assert "another mayfly serve" in second.expect(1).err
     assert serve.api.run("true")["state"] == "succeeded"
+
+
+def test_serve_keeps_its_data_when_its_user_changes(make_serve):
+    serve = make_serve()
+    done = serve.api.run("echo kept > out/f")
+    serve.stop()
+    serve.env["MAYFLY_WORKER_USER"] = "daemon"
+    serve.start()
+    assert serve.api.output(done["id"], "f") == b"kept\n"
+    assert serve.api.output(serve.api.run("echo new > out/f")["id"], "f") == b"new\n"
 
 
 def test_a_bad_base_archive_is_refused_and_not_kept(make_serve, tmp_path):

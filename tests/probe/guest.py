@@ -42,7 +42,7 @@ def _make_disk(folder: Path, files: list[Path]) -> None:
     # Sanitizers would make an emulated worker crawl.
     for program in RELEASE_BIN.iterdir():
         _install(root, program, "usr/bin")
-    for name in ("flock", "redis-server", "tar"):
+    for name in ("flock", "redis-check-rdb", "tar"):
         _install(root, Path(shutil.which(name) or name), "usr/bin")
     _install(root, _MKE2FS, "usr/sbin")
     subprocess.run([_MKE2FS, "-qt", "ext4", "-d", root, folder / "disk", "4G"], check=True)

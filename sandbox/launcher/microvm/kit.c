@@ -53,7 +53,7 @@ bool kit_furnish(const struct launcher_settings *settings, int programs_fd, stru
         !home_copy(folder_fd, KIT_INITRAMFS, err)) {
         return error_set(err, ERROR_NOT_FOUND,
                          "worker.microvm.guest: %.200s has no kernel and initramfs: run "
-                         "`sudo scripts/make-guest %.200s`",
+                         "`sudo mayfly make-guest %.200s`",
                          folder, folder);
     }
     AUTO_CLOSE int archive = open("." KIT_INITRAMFS, O_WRONLY | O_CLOEXEC);

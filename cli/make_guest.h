@@ -1,0 +1,3 @@
+#pragma once
+
+int command_make_guest(int argc, char **argv);
