@@ -108,7 +108,7 @@ void commands_show(struct call *call)
 static void on_sandbox_to_read(void *context, const struct live_record *sandbox,
                                const struct error *failure)
 {
-    static const char *const starts[] = {"start", "now", NULL};
+    static const char *const starts[] = {"start", "tail", "now", NULL};
     struct call *call = context;
     struct error err;
     int64_t id;

@@ -186,6 +186,14 @@ def test_with_no_reader_a_command_runs_free_and_its_newest_output_is_kept(make_s
     assert (waited["stdout"].encode(), waited["truncated"]) == (whole[-MIB:], True)
 
 
+def test_a_reader_can_start_at_the_tail(sandbox):
+    for last in (10, 500_000):
+        whole = "".join(f"{number}\n" for number in range(1, last + 1)).encode()
+        route = f"/commands/{sandbox.run(f'seq {last}')['id']}/output?from=tail"
+        with reading(sandbox, "GET", route) as lines:
+            assert joined(lines) == whole[-MIB:]
+
+
 def test_a_lone_reader_paces_the_command_and_loses_nothing(make_sandbox):
     sandbox = make_sandbox(limits={"logs": "16KiB"})
     with reading(sandbox, "POST", "/commands?follow=true", {"command": FLOOD}) as lines:

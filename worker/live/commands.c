@@ -7,6 +7,8 @@
 #include "worker/live/roster.h"
 #include "worker/sandbox/live_task.h"
 
+#define TAIL_BYTES MIB
+
 static bool has_flag(const json_t *request, const char *name)
 {
     return json_is_true(json_object_get(request, name));
@@ -36,13 +38,21 @@ void commands_exec(struct live *live, json_t *request, struct stream *stream)
     }
 }
 
+static int64_t first_offset(const json_t *request, int64_t end)
+{
+    const char *from = json_string_value(json_object_get(request, "from")) ?: "start";
+    if (g_str_equal(from, "tail")) {
+        return MAX(end - TAIL_BYTES, 0);
+    }
+    return g_str_equal(from, "now") ? end : 0;
+}
+
 void commands_attach(struct live *live, json_t *request, struct stream *stream)
 {
     struct error err;
     struct live_command *command = roster_find(live, json_object_get(request, "select"), &err);
-    bool is_from_now = g_strcmp0(json_string_value(json_object_get(request, "from")), "now") == 0;
     if (command) {
-        attach_reader(command, stream, is_from_now ? command->transcript.end : 0,
+        attach_reader(command, stream, first_offset(request, command->transcript.end),
                       has_flag(request, "follow"));
     } else {
         stream_close(stream, &err);

@@ -13,7 +13,7 @@
 live_operation commands_exec;
 
 /*
- * {"select", "from": "start" or "now", "follow"}: its record; its output, in which a note
+ * {"select", "from": "start", "tail" or "now", "follow"}: its record; its output, in which a note
  * {"skipped": BYTES} stands for what is no longer kept; and its record again. With `follow` that
  * goes on to its end, and the stream's bytes and their end go to its input.
  */
