@@ -2,11 +2,13 @@
 std = "lua51"
 max_line_length = 100
 read_globals = {
-    "ARGV", "bit", "cjson", "cmsgpack", "redis",
-    -- The shared modules, which are put in front of a script as locals when it is embedded.
+    "bit", "cjson", "cmsgpack", "redis",
+    -- The shared modules, which a script sees as locals.
     "args", "keys", "notices", "server",
     "catalog", "tallies", "outbox", "hooks", "events", "schedules", "ticks",
     "records", "attempts", "sizes", "places", "gates", "jobs",
-    "steps", "parts", "lives", "builds",
+    "steps", "parts", "lives", "builds", "flows",
 }
-files["state/lua/epilogue.lua"] = {read_globals = {"script_reply"}}
+globals = {"memo"}
+files["state/lua/register.lua"] = {read_globals = {"LIBRARY", "build"}}
+files["tests/unit/*.lua"] = {read_globals = {"ARGV"}}

@@ -1,4 +1,5 @@
 /* The modules in lua/. A script sees these as locals, and each of them sees those before it. */
+MODULE(memo)
 MODULE(args)
 MODULE(keys)
 MODULE(notices)
@@ -19,3 +20,6 @@ MODULE(schedules)
 MODULE(ticks)
 MODULE(steps)
 MODULE(lives)
+MODULE(parts)
+MODULE(flows)
+MODULE(frame)

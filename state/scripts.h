@@ -11,8 +11,14 @@ enum script {
     SCRIPT_COUNT,
 };
 
-/* The script together with the modules that it needs, to be freed. */
-char *script_source(enum script script);
+struct lua_file {
+    const char *name, *source;
+};
+
+extern const struct lua_file script_files[SCRIPT_COUNT];
+
+/* Makes one library of these scripts and all the modules, so that no call pays for their set-up. */
+void scripts_link(struct redis_library *library, const struct lua_file *scripts, size_t count);
 
 /* The words that every script starts with. Add the script's own, then pass them to state_run(). */
 GPtrArray *state_words(const struct state *state);

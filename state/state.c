@@ -19,7 +19,7 @@ struct state {
     char *fleet;
     struct redis *redis;
     struct listener listeners[ARRAY_LENGTH(audience_names)];
-    struct redis_script scripts[SCRIPT_COUNT];
+    struct redis_library library;
 };
 
 struct state *state_new(struct event_base *base, const struct settings *settings, struct error *err)
@@ -31,9 +31,7 @@ struct state *state_new(struct event_base *base, const struct settings *settings
     }
     struct state *state = g_new(struct state, 1);
     *state = (struct state){.base = base, .settings = settings, .redis = redis};
-    for (enum script script = 0; script < SCRIPT_COUNT; script++) {
-        redis_script_init(&state->scripts[script], script_source(script));
-    }
+    scripts_link(&state->library, script_files, SCRIPT_COUNT);
     return state;
 }
 
@@ -46,9 +44,7 @@ void state_free(struct state *state)
         g_clear_pointer(&state->listeners[i].redis, redis_free);
     }
     redis_free(state->redis);
-    for (enum script script = 0; script < SCRIPT_COUNT; script++) {
-        redis_script_clear(&state->scripts[script]);
-    }
+    redis_library_clear(&state->library);
     g_free(state->fleet);
     g_free(state);
 }
@@ -106,7 +102,7 @@ void state_add_size(GPtrArray *words, struct size size)
 void state_run(struct state *state, enum script script, GPtrArray *words, redis_done *done,
                void *context)
 {
-    redis_run(state->redis, &state->scripts[script], words, done, context);
+    redis_run(state->redis, &state->library, script_files[script].name, words, done, context);
 }
 
 bool state_reply_is_ok(const struct redis_reply *reply, struct error *err)

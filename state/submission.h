@@ -35,7 +35,7 @@ struct submission {
 };
 
 struct step_submission {
-    GBytes *plan;          /* what flow.lua knows of it, as msgpack */
+    GBytes *plan;          /* what flows.lua knows of it, as msgpack */
     GPtrArray *pages;      /* of GBytes: a list of items or a blob's name, as msgpack */
     struct submission job; /* its id is the step's name */
 };

@@ -22,7 +22,7 @@
 
 struct command {
     GPtrArray *words;
-    const struct redis_script *script; /* while it is sent by its digest */
+    const struct redis_library *library; /* of the function that it calls */
     redis_done *done;
     void *context;
 };
@@ -39,6 +39,7 @@ struct redis {
     bool open;       /* signed in, so commands may be written */
     bool is_reached; /* this connection got as far as the server */
     bool has_worked; /* some connection has been open */
+    GQueue homeless; /* calls that wait for their library to be loaded */
     int64_t next_connect_ms, next_complaint_ms;
     struct alarm *connect_timer, *silence_timer, *ping_timer;
     char *channel;
@@ -156,19 +157,40 @@ static void submit(struct redis *redis, struct command *command)
     }
 }
 
-static void replace_word(GPtrArray *words, guint index, const char *text)
+static void on_loaded(void *context, const struct redis_reply *reply, const struct error *err)
 {
-    g_bytes_unref(words->pdata[index]);
-    words->pdata[index] = g_bytes_new(text, strlen(text));
+    (void)reply;
+    struct redis *redis = context;
+    GQueue calls = redis->homeless;
+    g_queue_init(&redis->homeless);
+    while (!g_queue_is_empty(&calls)) {
+        struct command *command = g_queue_pop_head(&calls);
+        if (err) {
+            finish(command, NULL, err);
+        } else {
+            write_command(redis, command);
+        }
+    }
+}
+
+/* The calls that were on their way with this one fail too, and are sent again in their order. */
+static void load_library_for(struct redis *redis, struct command *command)
+{
+    if (g_queue_is_empty(&redis->homeless)) {
+        GPtrArray *words = redis_words();
+        redis_add_text(words, "FUNCTION");
+        redis_add_text(words, "LOAD");
+        redis_add_text(words, "REPLACE");
+        redis_add_bytes(words, command->library->source);
+        write_command(redis, command_new(words, on_loaded, redis));
+    }
+    g_queue_push_tail(&redis->homeless, command);
 }
 
 static void handle_refusal(struct redis *redis, struct command *command, const char *text)
 {
-    if (command->script && g_str_has_prefix(text, "NOSCRIPT")) {
-        replace_word(command->words, 0, "EVAL");
-        replace_word(command->words, 1, command->script->source);
-        command->script = NULL;
-        write_command(redis, command);
+    if (command->library && g_str_has_prefix(text, "ERR Function not found")) {
+        load_library_for(redis, command);
         return;
     }
     struct refusal refusal = refusal_read(text);
@@ -420,16 +442,17 @@ void redis_send(struct redis *redis, GPtrArray *words, redis_done *done, void *c
     submit(redis, command_new(words, done, context));
 }
 
-void redis_run(struct redis *redis, const struct redis_script *script, GPtrArray *words,
-               redis_done *done, void *context)
+void redis_run(struct redis *redis, const struct redis_library *library, const char *function,
+               GPtrArray *words, redis_done *done, void *context)
 {
+    g_autofree char *name = g_strconcat(library->name, "_", function, NULL);
     GPtrArray *call = redis_words();
-    redis_add_text(call, "EVALSHA");
-    redis_add_text(call, script->sha1);
+    redis_add_text(call, "FCALL");
+    redis_add_text(call, name);
     redis_add_number(call, 0);
     g_ptr_array_extend_and_steal(call, words);
     struct command *command = command_new(call, done, context);
-    command->script = script;
+    command->library = library;
     submit(redis, command);
 }
 

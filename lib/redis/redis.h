@@ -34,18 +34,19 @@ void redis_add_bytes(GPtrArray *words, GBytes *bytes); /* NULL counts as empty *
 
 void redis_send(struct redis *redis, GPtrArray *words, redis_done *done, void *context);
 
-struct redis_script {
-    char *source;
-    char *sha1;
+/* Lua functions. Its name follows from its code, so that versions can run side by side. */
+struct redis_library {
+    char *name;
+    GBytes *source;
 };
 
-/* Takes `source`, which came from g_malloc(). */
-void redis_script_init(struct redis_script *script, char *source);
-void redis_script_clear(struct redis_script *script);
+/* `code` sees the name as LIBRARY, and registers each function as LIBRARY .. "_FUNCTION". */
+void redis_library_init(struct redis_library *library, const char *prefix, const char *code);
+void redis_library_clear(struct redis_library *library);
 
-/* Runs a script with `words` as its ARGV, and loads it first if Redis has lost it. */
-void redis_run(struct redis *redis, const struct redis_script *script, GPtrArray *words,
-               redis_done *done, void *context);
+/* Calls a function with `words`, and loads its library first if Redis lacks it. */
+void redis_run(struct redis *redis, const struct redis_library *library, const char *function,
+               GPtrArray *words, redis_done *done, void *context);
 
 /* `message` is NULL each time the subscription starts: messages before it may have been missed. */
 typedef void redis_heard(void *context, const char *message);

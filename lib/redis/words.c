@@ -31,14 +31,17 @@ void redis_add_bytes(GPtrArray *words, GBytes *bytes)
     g_ptr_array_add(words, bytes ? g_bytes_ref(bytes) : word_from(""));
 }
 
-void redis_script_init(struct redis_script *script, char *source)
+void redis_library_init(struct redis_library *library, const char *prefix, const char *code)
 {
-    script->source = source;
-    script->sha1 = g_compute_checksum_for_string(G_CHECKSUM_SHA1, source, -1);
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, code, -1);
+    library->name = g_strdup_printf("%s_%.16s", prefix, digest);
+    char *source = g_strdup_printf("#!lua name=%s\nlocal LIBRARY = '%s'\n%s", library->name,
+                                   library->name, code);
+    library->source = g_bytes_new_take(source, strlen(source));
 }
 
-void redis_script_clear(struct redis_script *script)
+void redis_library_clear(struct redis_library *library)
 {
-    g_free(script->source);
-    g_free(script->sha1);
+    g_free(library->name);
+    g_bytes_unref(library->source);
 }

@@ -1,10 +1,10 @@
--- Reads ARGV from left to right. Every script's first five words are the same.
+-- Reads a call's words from left to right. Every script's first five are the same.
 local args = {}
-local position = 0
+local words, position -- kept between calls
 
 function args.text()
     position = position + 1
-    return ARGV[position]
+    return words[position]
 end
 
 function args.number()
@@ -63,18 +63,21 @@ function args.submission()
 end
 
 function args.remain()
-    return position < #ARGV
+    return position < #words
 end
 
-args.database = args.text()
-args.retention_ms = args.number()
-args.has_events = args.flag()
-args.parked_bytes = args.number()
-args.fleet = args.text()
+function args.begin(of_call)
+    words, position = of_call, 0
+    args.database = args.text()
+    args.retention_ms = args.number()
+    args.has_events = args.flag()
+    args.parked_bytes = args.number()
+    args.fleet = args.text()
 
--- Redis's clock is the only one that the fleet compares.
-local time = redis.call('TIME')
-args.now_us = time[1] * 1000000 + time[2]
-args.now_ms = math.floor(args.now_us / 1000)
+    -- Redis's clock is the only one that the fleet compares.
+    local time = redis.call('TIME')
+    args.now_us = time[1] * 1000000 + time[2]
+    args.now_ms = math.floor(args.now_us / 1000)
+end
 
 return args

@@ -4,8 +4,6 @@ local catalog = {}
 
 local STAMP_LENGTH = 16
 local TURN_MS = 3000
-local is_current
-
 catalog.PROJECTS = 'project:-'
 catalog.KINDS_OF_A_PROJECT = {'key', 'secret', 'template', 'sandbox', 'schedule'}
 
@@ -39,8 +37,9 @@ end
 
 -- A Redis that lost its last seconds may have a revoked key again, until it has been refilled.
 function catalog.is_current()
-    is_current = is_current or redis.call('GET', keys.catalog_run) == server.run()
-    return is_current
+    local known = memo.catalog
+    known.is_current = known.is_current or redis.call('GET', keys.catalog_run) == server.run()
+    return known.is_current
 end
 
 -- What to reply while it is not: the run to refill it for, to one caller at a time.

@@ -5,14 +5,12 @@ local events = {}
 -- A project's stream holds between one and two times this.
 local WINDOW_BYTES = 4 * 1024 * 1024
 
-local is_heard = {}
-
 -- The stream is there from a listener's coming until a while after the last has left.
 local function has_stream(project)
-    if is_heard[project] == nil then
-        is_heard[project] = redis.call('EXISTS', keys.event_window(project)) == 1
+    if memo.is_heard[project] == nil then
+        memo.is_heard[project] = redis.call('EXISTS', keys.event_window(project)) == 1
     end
-    return is_heard[project]
+    return memo.is_heard[project]
 end
 
 -- The window's `floor` is the newest id that the stream no longer has, and `mark` the next floor.

@@ -7,8 +7,6 @@ local MAX_ON_RECORD, MAX_OF_SUBJECT = 100000, 100
 local OVERHEAD_BYTES = 400
 local LONGEST_RETRY_MS = 8 * 24 * 60 * 60 * 1000
 
-local defaults = {}
-
 -- `webhook` is that of the project's document, or nil.
 function hooks.set_default(project, webhook)
     redis.call('DEL', keys.hook_default(project))
@@ -20,10 +18,10 @@ end
 -- The project's own webhook, or false if it has none that wants this type of event.
 function hooks.default_url(project, type)
     local name = project .. type
-    if defaults[name] == nil then
-        defaults[name] = redis.call('HGET', keys.hook_default(project), type)
+    if memo.default_urls[name] == nil then
+        memo.default_urls[name] = redis.call('HGET', keys.hook_default(project), type)
     end
-    return defaults[name]
+    return memo.default_urls[name]
 end
 
 -- A delivery counts against its URL, its host and its project. Each has room for more than the one

@@ -4,16 +4,6 @@ local jobs = {}
 -- A job that takes its workers down with it must not do so for ever.
 local MAX_LOSSES = 3
 
--- What flow.lua is to act on as the script ends: {"start", pipeline's record, its steps, their
--- templates}, {"end", record of one of its jobs}, {"cancel", its record}, or {"go on", its record}.
-jobs.news = {}
-
-function jobs.take_news()
-    local news = jobs.news
-    jobs.news = {}
-    return news
-end
-
 -- Takes the job out of its place, or its attempt's lease, live logs and progress away.
 local function detach(record)
     if record.stage ~= 'running' then
@@ -83,9 +73,9 @@ function jobs.finish(record, reason, exit_code, ending)
         events.job_ended(record)
     end
     if records.is_part(record) then
-        table.insert(jobs.news, {'end', record})
+        table.insert(memo.news, {'end', record})
     elseif records.is_pipeline(record) then
-        table.insert(jobs.news, {'go on', record}) -- A retry may end before it has started.
+        table.insert(memo.news, {'go on', record}) -- A retry may end before it has started.
     end
 end
 
@@ -188,7 +178,7 @@ function jobs.cancel(record)
         notices.tell_workers('cancel')
     elseif record.stage == 'flowing' then
         records.save(record)
-        table.insert(jobs.news, {'cancel', record})
+        table.insert(memo.news, {'cancel', record})
     else
         jobs.fail(record, '', 'cancelled')
     end
@@ -218,7 +208,7 @@ function jobs.admit(record, job, template, document, sent_ms)
         records.move(record, 'flowing')
         record.started_ms = args.now_ms
         records.save(record)
-        return table.insert(jobs.news, {'start', record, job.steps, template})
+        return table.insert(memo.news, {'start', record, job.steps, template})
     end
     record.due_ms = record.generation > 0 and sent_ms or records.first_due_ms(record, job)
     local since_ms = record.generation == 0 and job.run_at_ms > 0 and job.run_at_ms or record.due_ms
@@ -265,7 +255,7 @@ function jobs.run_timers(most)
         if kind == 'gate' then
             gates.wake(name)
         elseif record and kind == 'flow' then
-            table.insert(jobs.news, {'go on', record})
+            table.insert(memo.news, {'go on', record})
         elseif record and kind == 'expiry' then
             jobs.expire(record)
         elseif record then

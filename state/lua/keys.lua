@@ -68,7 +68,7 @@ for kind, prefix in pairs({
     blocked = 'mf:blocked:', -- by gate: sorted set of the jobs that wait at it
     inside = 'mf:inside:', -- by gate: how many of its jobs run
     starts = 'mf:starts:', -- by gate: list of when its last jobs started, newest first
-    flow = 'mf:flow:', -- by pipeline that runs: hash of its steps: see flow.lua
+    flow = 'mf:flow:', -- by pipeline that runs: hash of its steps: see flows.lua
     parts = 'mf:parts:', -- by pipeline: set of the jobs that it keeps from expiring
     items = 'mf:items:', -- by "PIPELINE~STEP": list of its items, in pages
     open_parts = 'mf:open-parts:', -- the same: set of its unfinished jobs

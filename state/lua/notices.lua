@@ -1,12 +1,12 @@
 -- Wake-up calls, sent when the script ends as one message a channel, with one subject a line.
 local notices = {}
-local subjects = {dispatchers = {}, workers = {}}
-local seen = {}
 
 local function add(channel, subject)
-    if not seen[channel .. subject] then
-        seen[channel .. subject] = true
-        table.insert(subjects[channel], subject)
+    local subjects = memo.notices[channel] or {}
+    memo.notices[channel] = subjects
+    if not subjects[subject] then
+        subjects[subject] = true
+        table.insert(subjects, subject)
     end
 end
 
@@ -23,11 +23,9 @@ function notices.tell_workers(subject)
 end
 
 function notices.flush()
-    for channel, list in pairs(subjects) do
-        if #list > 0 then
-            local name = 'mf:' .. args.database .. ':' .. channel
-            redis.call('PUBLISH', name, table.concat(list, '\n'))
-        end
+    for channel, subjects in pairs(memo.notices) do
+        redis.call('PUBLISH', 'mf:' .. args.database .. ':' .. channel,
+            table.concat(subjects, '\n'))
     end
 end
 

@@ -6,13 +6,11 @@ local MAX_ITEMS = 100000
 local NO_PAGE = '\192' -- nil, as msgpack
 local ARRAY_16 = 0xdc -- starts a list of 16 or more, before its length in two bytes
 
-local recipes = {}
-
 local function recipe_of(pipeline, step)
     local label = steps.label(pipeline, step.name)
-    recipes[label] = recipes[label]
+    memo.recipes[label] = memo.recipes[label]
         or cmsgpack.unpack(redis.call('HGET', keys.flow(pipeline.name), 'job ' .. step.name))
-    return recipes[label]
+    return memo.recipes[label]
 end
 
 function parts.name(pipeline, step, index)
@@ -70,7 +68,7 @@ function parts.release(pipeline, step, index, blocker)
     elseif not is_new then
         records.save(record)
         records.keep(name, nil)
-        return records.is_final(record) and table.insert(jobs.news, {'end', record})
+        return records.is_final(record) and table.insert(memo.news, {'end', record})
     end
     if blocker then
         jobs.fail(record, 'dependency_failed', 'step "' .. blocker .. '" did not succeed')

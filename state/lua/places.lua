@@ -15,8 +15,6 @@ local OVERHEAD_BYTES = 600
 -- Blocked jobs go by priority first.
 local RANKS = {high = -2 ^ 44, normal = 0, low = 2 ^ 44}
 
-local sequence = 0
-
 -- Registers the queue if it is new. Returns why it cannot be, or nothing.
 function places.open_queue(project, name)
     local key = keys.queues(project)
@@ -132,7 +130,8 @@ function places.put(record)
         return settle(record, 'parked')
     end
     local key, _, _, priority = keys.line(record.line), places.parse(record.line)
-    sequence = math.min(sequence + 1, 999)
+    local sequence = math.min((memo.places.sequence or 0) + 1, 999)
+    memo.places.sequence = sequence
     weigh(record, 1)
     redis.call('ZADD', key, record.due_ms * 1000 + sequence, record.name)
     local lines = places.lines(record.project, priority)

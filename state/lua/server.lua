@@ -6,8 +6,8 @@ local SETTLE_MS = 3000
 
 local FULL_SHARE = 0.85
 
--- INFO is slow, and admission asks for each order to cancel.
-local known_run_id
+-- INFO is slow, and this lasts exactly as long as the process that it names.
+local known_run_id -- kept between calls
 
 local function run_id()
     known_run_id = known_run_id or redis.call('INFO', 'server'):match('run_id:(%x+)')

@@ -3,7 +3,6 @@ local sizes = {}
 
 local LIMITS = {'cpu', 'memory', 'disk'}
 local RUNTIMES = {[1] = 'namespace', [2] = 'gvisor', [4] = 'microvm', [8] = 'e2b'}
-local of_workers
 
 function sizes.format(size)
     return string.format('%d/%d/%d/%d', size.cpu, size.memory, size.disk, size.runtimes)
@@ -36,13 +35,13 @@ function sizes.subtract(room, size)
 end
 
 function sizes.of_workers()
-    if not of_workers then
-        of_workers = {}
+    local list = memo.worker_sizes
+    if not list[1] then
         for position, text in ipairs(redis.call('ZRANGE', keys.sizes, 0, -1)) do
-            of_workers[position] = sizes.parse(text)
+            list[position] = sizes.parse(text)
         end
     end
-    return of_workers
+    return list
 end
 
 local function describe(limit, amount)

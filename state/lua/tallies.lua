@@ -1,6 +1,5 @@
 -- Counts of jobs, in batches, queues and projects. Changes are summed, and written at the end.
 local tallies = {}
-local of_batches, of_queues = {}, {}
 
 local function count(changes, name, what, change)
     local counts = changes[name] or {}
@@ -9,14 +8,14 @@ local function count(changes, name, what, change)
 end
 
 function tallies.count_in_batch(name, state, change)
-    count(of_batches, name, state, change)
+    count(memo.batch_tallies, name, state, change)
 end
 
 -- `kind` is "waiting", "delayed", "running" or "flowing"; or nil, which counts nothing.
 function tallies.count_in_queue(project, queue, kind, change)
     if kind then
-        count(of_queues, project, kind, change)
-        count(of_queues, project .. ':' .. queue, kind, change)
+        count(memo.queue_tallies, project, kind, change)
+        count(memo.queue_tallies, project .. ':' .. queue, kind, change)
     end
 end
 
@@ -45,10 +44,10 @@ local function write(key, counts)
 end
 
 function tallies.flush()
-    for name, counts in pairs(of_queues) do
+    for name, counts in pairs(memo.queue_tallies) do
         write(keys.counts(name), counts)
     end
-    for name, counts in pairs(of_batches) do
+    for name, counts in pairs(memo.batch_tallies) do
         local key, index = keys.batch(name), keys.batch_index(name)
         write(key, counts)
         local open = redis.call('HMGET', key, 'queued', 'running')

@@ -53,7 +53,7 @@ def flush_scripts(stage: Stage, _: int, __: bool) -> list[Figure]:
     with redis.Redis.from_url(stage.cluster.backends.services.redis_url) as store:
         for _ in range(10):
             with contextlib.suppress(redis.ConnectionError):  # Another fault may have it down.
-                store.script_flush()
+                store.function_flush()
             time.sleep(0.3)
     return []
 

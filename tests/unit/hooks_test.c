@@ -10,7 +10,7 @@ struct walk {
     struct event_base *base;
     struct redis *redis;
     struct state *state;
-    struct redis_script emit;
+    struct redis_library library;
     GRand *random;
     GPtrArray *flying, *told; /* of struct hook_try */
     int delivered, most_flying;
@@ -32,15 +32,8 @@ static void command(struct walk *walk, const char *line,
     await(walk, check);
 }
 
-/* The modules of a script that uses events, with a body that only emits one. */
-static char *emit_source(void)
-{
-    g_autofree char *source = script_source(SCRIPT_HOOKS_TAKE);
-    *strstr(source, "local script_reply") = '\0';
-    return g_strconcat(
-        source, "events.emit('p', 'schedule.missed', {id = 'x', tick_at = 1000}, args.text())",
-        NULL);
-}
+static const struct lua_file emit_script = {
+    "emit", "#!lua\nevents.emit('p', 'schedule.missed', {id = 'x', tick_at = 1000}, args.text())"};
 
 static void emit(struct walk *walk)
 {
@@ -49,7 +42,7 @@ static void emit(struct walk *walk)
                         "aaabcdef"[g_rand_int_range(walk->random, 0, 8)], g_rand_int(walk->random));
     GPtrArray *words = state_words(walk->state);
     redis_add_text(words, url);
-    redis_run(walk->redis, &walk->emit, words, on_reply, walk);
+    redis_run(walk->redis, &walk->library, "emit", words, on_reply, walk);
     await(walk, NULL);
 }
 
@@ -119,7 +112,7 @@ TEST(each_event_is_delivered_once_within_the_bounds_and_leaves_nothing_behind)
                         .told = g_ptr_array_new_with_free_func(try_free)};
     walk.redis = redis_new(walk.base, &settings.redis, &(struct error){0});
     walk.state = state_new(walk.base, &settings, &(struct error){0});
-    redis_script_init(&walk.emit, emit_source());
+    scripts_link(&walk.library, &emit_script, 1);
     command(&walk, "FLUSHDB", NULL);
     state_found_first(walk.state, "fleet", on_reply, &walk);
     await(&walk, NULL);
@@ -135,7 +128,7 @@ TEST(each_event_is_delivered_once_within_the_bounds_and_leaves_nothing_behind)
     command(&walk, "EXISTS mf:hooks:due mf:hooks:gates", expect_zero);
     state_free(walk.state);
     redis_free(walk.redis);
-    redis_script_clear(&walk.emit);
+    redis_library_clear(&walk.library);
     g_ptr_array_unref(walk.flying);
     g_ptr_array_unref(walk.told);
     g_rand_free(walk.random);

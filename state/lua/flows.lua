@@ -1,21 +1,22 @@
 -- Moves pipelines on. It runs at the end of a script that has news for it, so a step is released in
 -- the same change that ends the last job before it. What is too much for one script is left to a
 -- timer.
-local effort_left = 40 -- jobs to make, cancel or let go
+local flows = {}
 
+local EFFORT = 40 -- jobs to make, cancel or let go
 local FILES_PER_EFFORT = 10
 local LET_GO_AT_ONCE = 100
 
--- Those that this script has touched: {record, steps by name, names of steps to look at}.
-local flows = {}
+local effort_left -- kept between calls
 
+-- One that this script has touched: {record, steps by name, names of steps to look at}.
 local function flow_of(name)
-    if flows[name] == nil then
+    if memo.flows[name] == nil then
         local record = records.load(name)
-        flows[name] = record and records.is_pipeline(record)
+        memo.flows[name] = record and records.is_pipeline(record)
             and {record = record, steps = {}, stirred = {}} or false
     end
-    return flows[name]
+    return memo.flows[name]
 end
 
 local function step_of(flow, name)
@@ -294,18 +295,27 @@ local function settle(flow)
     end
 end
 
-while jobs.news[1] do
-    for _, item in ipairs(jobs.take_news()) do
-        take_news(unpack(item))
+-- Acts on memo.news, whose items are {"start", pipeline's record, its steps, their templates},
+-- {"end", record of one of its jobs}, {"cancel", its record}, or {"go on", its record}.
+function flows.run()
+    effort_left = EFFORT
+    while memo.news[1] do
+        local news = memo.news
+        memo.news = nil
+        for _, item in ipairs(news) do
+            take_news(unpack(item))
+        end
+        for _, flow in pairs(memo.flows) do
+            if flow then
+                work_on(flow)
+            end
+        end
     end
-    for _, flow in pairs(flows) do
+    for _, flow in pairs(memo.flows) do
         if flow then
-            work_on(flow)
+            settle(flow)
         end
     end
 end
-for _, flow in pairs(flows) do
-    if flow then
-        settle(flow)
-    end
-end
+
+return flows
