@@ -56,7 +56,14 @@ $(OUT)/obj/static/sandbox/gvisor/main.o: sandbox/gvisor/config.json
 $(OUT)/obj/worker/base_template.o: $(wildcard worker/*.sh)
 $(OUT)/obj/worker/live/setup.o: $(wildcard worker/live/*.sh)
 
-$(OUT)/obj/core.a: $(CORE)
+# The folders are listed too, since they change when a file is removed.
+$(OUT)/obj/console_files.o: dispatcher/console/embed.sh $(shell find dispatcher/console/web)
+	@mkdir -p $(@D)
+	@echo "  EMBED dispatcher/console/web"
+	@sh $< $(sort $(filter %.html %.js %.css %.svg,$^)) > $(@:.o=.c)
+	@$(CC) $(LANGUAGE) $(WARNINGS) -fPIE $(CPPFLAGS) $(CFLAGS) -c $(@:.o=.c) -o $@
+
+$(OUT)/obj/core.a: $(CORE) $(OUT)/obj/console_files.o
 	@rm -f $@
 	@$(AR) rcsT $@ $^
 

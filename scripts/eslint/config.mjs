@@ -1,4 +1,10 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-export default [js.configs.recommended, { languageOptions: { globals: globals.nodeBuiltin } }];
+const CONSOLE = ["dispatcher/console/web/**/*.js"];
+
+export default [
+  js.configs.recommended,
+  { ignores: CONSOLE, languageOptions: { globals: globals.nodeBuiltin } },
+  { files: CONSOLE, languageOptions: { globals: globals.browser } },
+];

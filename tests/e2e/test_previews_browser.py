@@ -11,7 +11,7 @@ import types
 import pytest
 
 from harness.api import Api
-from harness.browser import open_tab
+from harness.browser import TIMEOUT_MS
 from harness.previews import Preview, serve_in
 from harness.sandboxes import LiveSandbox
 from probe import roots
@@ -30,9 +30,10 @@ ECHO = """new Promise((resolve) => {
 
 
 @pytest.fixture(scope="module")
-def tab(site):
-    with open_tab(site.new_folder("chromium")) as tab:
-        yield tab
+def tab(browser):
+    page = browser.new_page(ignore_https_errors=True)
+    page.set_default_timeout(TIMEOUT_MS)
+    return page
 
 
 @pytest.fixture(scope="module")
@@ -86,12 +87,12 @@ def test_vite_reloads_a_module_in_the_open_page(make_serve, tab):
     preview = Preview(sandbox, 5173)
     preview.wait_open()
 
-    tab.visit(preview.link["url"])
-    tab.wait_for(f"{HEADING} == 'before the edit'")
+    tab.goto(preview.link["url"])
+    tab.wait_for_function(f"{HEADING} == 'before the edit'")
     assert tab.evaluate("[location.href, document.cookie]") == [f"{preview.origin}/", ""]
-    tab.wait_for("window.isConnected")
+    tab.wait_for_function("window.isConnected")
     sandbox.sh("sed -i s/before/after/ /tmp/app/greeting.js")
-    tab.wait_for(f"{HEADING} == 'after the edit'")
+    tab.wait_for_function(f"{HEADING} == 'after the edit'")
     assert tab.evaluate("window.greetings") == ["before the edit", "after the edit"]
     sandbox.kill()
 
@@ -108,13 +109,13 @@ def test_a_websocket_and_its_end_pass_through_tls(https, tag):
 
 def test_one_previews_page_cannot_use_anothers_cookie(https, tab, tag):
     socket_url = json.dumps(f"wss://{https.first.host}/socket")
-    tab.visit(link(https.first))
+    tab.goto(link(https.first))
     assert tab.evaluate(ECHO % socket_url) == "hello"
     seen = tab.evaluate("fetch('/', {method: 'POST'}).then((reply) => reply.json())")
     assert seen["headers"]["x-forwarded-proto"] == "https"
     assert https.first.token not in json.dumps(seen)
 
-    tab.visit(link(https.second))
+    tab.goto(link(https.second))
     assert tab.evaluate(ECHO % socket_url) == "refused"
     target = json.dumps(f"{https.first.origin}/?{tag}")
     attempts = f"""Promise.allSettled([
@@ -128,18 +129,19 @@ def test_one_previews_page_cannot_use_anothers_cookie(https, tab, tag):
     assert tab.evaluate(attempts) == 5
     assert https.plain.note(tag) is None
 
-    tab.evaluate(f"location = {target}")
+    with tab.expect_navigation():
+        tab.evaluate(f"setTimeout(() => location = {target})")
     https.plain.wait_note(tag, "seen")
 
 
 def test_another_site_can_frame_a_link(https, tab, tag):
-    tab.visit(link(https.plain))
+    tab.goto(link(https.plain))
     source = json.dumps(f"{link(https.first, '/')}&{tag}")
     tab.evaluate(f"document.body.appendChild(document.createElement('iframe')).src = {source}")
     https.plain.wait_note(tag, "seen")
 
 
 def test_a_script_cannot_set_a_cookie_for_the_default_domain(https, tab):
-    tab.visit(link(https.plain))
+    tab.goto(link(https.plain))
     tab.evaluate("document.cookie = 'wide=1; Domain=localhost'; document.cookie = 'own=1'")
     assert tab.evaluate("document.cookie") == "own=1"
