@@ -74,7 +74,7 @@ def test_jobs_wait_in_kafka_while_no_worker_runs(make_fleet):
 
 def test_a_fleet_with_no_worker_yet_says_so(make_fleet):
     api = make_fleet(workers=0).api
-    assert "no worker" in api.get("/readyz").error(503)["message"]
+    wait_until(lambda: "no worker" in api.get("/readyz").error(503)["message"], "the first check")
     assert "no worker" in api.post("/v1/jobs", {"command": "true"}).error(503)["message"]
 
 
