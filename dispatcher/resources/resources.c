@@ -4,6 +4,8 @@
 const struct resource *const native_resources[] = {
     &job_resource,     //
     &queue_resource,   //
+    &caller_resource,  //
     &service_resource, //
+    &console_resource, //
     NULL,
 };

@@ -8,4 +8,6 @@ extern const struct resource *const native_resources[]; /* ends with NULL */
 
 extern const struct resource job_resource;
 extern const struct resource queue_resource;
+extern const struct resource caller_resource;
 extern const struct resource service_resource;
+extern const struct resource console_resource;
