@@ -53,14 +53,16 @@ function report(step, error) {
  * Runs `step` now, and then again `everyMs` after each run, until the signal fires. Settles as the
  * first run does, so a page that awaits it gets the frame's loading and error states. Later
  * failures show in a banner while it goes on trying.
- * @param {AbortSignal} signal @param {() => Promise<unknown>} step @param {number} [everyMs]
+ * @param {AbortSignal} signal @param {() => Promise<unknown>} step
+ * @param {number | (() => number)} [everyMs]
  */
 export async function live(signal, step, everyMs = 2000) {
   let seen = refreshes;
   await step();
   (async () => {
     while (!signal.aborted) {
-      if (seen === refreshes) await pause(signal, everyMs, "refresh", "visibilitychange");
+      const ms = typeof everyMs === "number" ? everyMs : everyMs();
+      if (seen === refreshes) await pause(signal, ms, "refresh", "visibilitychange");
       await whenVisible(signal);
       seen = refreshes;
       if (signal.aborted) break;
