@@ -5,11 +5,12 @@
 #include <string.h>
 
 #include "lib/http/media_type.h"
+#include "lib/tar/header.h"
 #include "state/lookup.h"
 #include "state/objects.h"
 
 #define CHUNK_BYTES (512 * KIB)
-#define EMPTY_TAR_BYTES 1024
+#define TAR_END_BYTES (2 * TAR_BLOCK_BYTES)
 /* Of the memory for transfers, links leave this much to those who have a key. */
 #define SPARED_BYTES (256 * MIB)
 
@@ -117,9 +118,6 @@ static void on_opened(void *context)
         outputs_fail(call, &download->err);
         return;
     }
-    if (download->length == BLOB_TO_END) {
-        download->length = blob_reader_size(download->reader);
-    }
     start_stream(call);
 }
 
@@ -146,12 +144,27 @@ static bool check_edition(const struct download *download, const struct result *
            error_set(err, ERROR_NOT_FOUND, "the job has run again since this link was made");
 }
 
+/* The archive is in the order of writing, so any of the files may be its last. */
+static int64_t archive_size(const struct outcome *outcome)
+{
+    int64_t end = 0;
+    for (size_t i = 0; i < json_array_size(outcome->outputs); i++) {
+        json_t *size = json_object_get(json_array_get(outcome->outputs, i), "size");
+        json_t *offset = json_array_get(outcome->offsets, i);
+        end = MAX(end, json_integer_value(offset) + json_integer_value(size));
+    }
+    return (end + TAR_BLOCK_BYTES - 1) / TAR_BLOCK_BYTES * TAR_BLOCK_BYTES + TAR_END_BYTES;
+}
+
 /* Narrows the download to the file and range asked for, or else ends the call. */
-static bool choose_file(struct call *call, const struct result *result)
+static bool choose_stretch(struct call *call, const struct result *result)
 {
     struct download *download = call->work;
-    struct output output;
-    if (!outputs_find(call, result, &output, &download->offset, &download->err)) {
+    struct edition edition = outputs_edition(result);
+    struct output output = {.sha256 = edition.text};
+    if (!call->path) {
+        output.size = archive_size(&result->outcome);
+    } else if (!outputs_find(call, result, &output, &download->offset, &download->err)) {
         outputs_fail(call, &download->err);
         return false;
     }
@@ -187,11 +200,10 @@ static void on_job(void *context, const struct redis_reply *reply, const struct 
         outputs_fail(call, failure ?: &download->err);
         return;
     }
-    if (call->path && !choose_file(call, &job.result)) {
+    if (!choose_stretch(call, &job.result)) {
         return;
     }
     if (json_array_size(job.result.outcome.outputs) == 0) {
-        download->length = EMPTY_TAR_BYTES;
         start_stream(call);
         return;
     }
@@ -202,7 +214,6 @@ static void on_job(void *context, const struct redis_reply *reply, const struct 
 void outputs_send_shared(struct call *call, const char *edition)
 {
     struct download *download = call_start_work(call, sizeof *download, clear_download);
-    download->length = BLOB_TO_END;
     g_strlcpy(download->shared.text, edition, sizeof download->shared.text);
     if (call_reserve(call, 2 * CHUNK_BYTES + (*edition ? SPARED_BYTES : 0), &download->err)) {
         call_reserve_only(call, 2 * CHUNK_BYTES);
