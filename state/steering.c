@@ -3,13 +3,14 @@
 #include "state/scripts.h"
 
 void state_prepare(struct state *state, const char *project, enum intervention intervention,
-                   bool of_pipelines, char *const *ids, size_t count, redis_done *done,
-                   void *context)
+                   bool of_pipelines, int64_t finished_by_ms, char *const *ids, size_t count,
+                   redis_done *done, void *context)
 {
     GPtrArray *words = state_words(state);
     redis_add_text(words, project);
     redis_add_text(words, intervention == INTERVENTION_CANCEL ? "cancel" : "retry");
     redis_add_number(words, of_pipelines);
+    redis_add_number(words, finished_by_ms);
     for (size_t i = 0; i < count; i++) {
         redis_add_text(words, ids[i]);
     }

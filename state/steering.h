@@ -10,10 +10,13 @@ enum intervention {
 
 #define INTERVENTIONS_PER_CALL 100
 
-/* The reply is a list of preparations: one for each job, or for the first few if they are large. */
+/*
+ * The reply is a list of preparations: one for each job, or for the first few if they are large.
+ * Unless `finished_by_ms` is 0, no retry is due for a job that had not ended by then.
+ */
 void state_prepare(struct state *state, const char *project, enum intervention intervention,
-                   bool of_pipelines, char *const *ids, size_t count, redis_done *done,
-                   void *context);
+                   bool of_pipelines, int64_t finished_by_ms, char *const *ids, size_t count,
+                   redis_done *done, void *context);
 
 /* What Kafka must have before the intervention is acknowledged. */
 struct preparation {

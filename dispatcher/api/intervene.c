@@ -3,6 +3,7 @@
  * Redis, written to Kafka, and only then changed in Redis; so a Redis that forgets the change is
  * told again.
  */
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/api/routes.h"
 #include "dispatcher/api/search.h"
 #include "dispatcher/delivery.h"
@@ -14,6 +15,7 @@ struct intervening {
     struct search search;
     enum intervention intervention;
     bool of_pipeline;
+    int64_t finished_by_ms;
     GPtrArray *ids;
     size_t position; /* of the next id to prepare */
     int64_t count;   /* of jobs that were changed */
@@ -160,7 +162,7 @@ static void next_share(struct call *call)
     size_t left = work->ids->len - work->position;
     if (left > 0) {
         state_prepare(call->services->state, call->project, work->intervention, work->of_pipeline,
-                      (char *const *)work->ids->pdata + work->position,
+                      work->finished_by_ms, (char *const *)work->ids->pdata + work->position,
                       MIN(left, INTERVENTIONS_PER_CALL), on_prepared, call);
     } else if (call->id) {
         (work->of_pipeline ? pipelines_answer : jobs_answer)(call);
@@ -206,6 +208,9 @@ static void intervene(struct call *call, enum intervention intervention, bool of
     struct intervening *work = call_start_work(call, sizeof *work, clear_work);
     work->intervention = intervention;
     work->of_pipeline = of_pipeline;
+    if (http_request_parameter(call->request, "finished_by")) {
+        work->finished_by_ms = parameter_value(call, "finished_by");
+    }
     work->ids = g_ptr_array_new();
     work->topic = topic_of_cancels(call->services->settings->kafka.prefix, call->project);
     struct error err;

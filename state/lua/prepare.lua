@@ -1,12 +1,14 @@
 #!lua flags=no-writes
 -- Gives what has to be written to Kafka before jobs are cancelled or retried.
--- ARGV: project, "cancel" or "retry", 1 for pipelines, ids.
+-- ARGV: project, "cancel" or "retry", 1 for pipelines, a time by which they must have ended
+--       to be retried or 0, ids.
 -- Reply: for the first jobs, or all: {"ok", the order}, {"ok", the document, the next generation,
 --        the digest, the template's digest},
 --        {"absent"}, {"settled"} if there is nothing to do, or {"refused", why}.
 local MAX_BYTES = 4 * 1024 * 1024
 
 local project, is_cancel, pipelines = args.text(), args.text() == 'cancel', args.flag()
+local finished_by_ms = args.number()
 
 local function prepare_cancel(record)
     if records.is_final(record) or record.is_cancelled then
@@ -17,7 +19,10 @@ end
 
 local function prepare_retry(record)
     local state = records.state(record)
-    if state ~= 'failed' and state ~= 'cancelled' then
+    if finished_by_ms > 0
+        and (not records.is_final(record) or record.finished_ms > finished_by_ms) then
+        return {'settled', ''}
+    elseif state ~= 'failed' and state ~= 'cancelled' then
         return {'refused', 'it is ' .. state .. ', and not failed or cancelled'}
     elseif records.is_part(record) then
         return {'refused', 'it is a step; retry its pipeline, ' .. record.id:match('^[^~]*')}

@@ -238,7 +238,7 @@ static void note_order(struct walk *walk, const struct redis_reply *reply)
 /* False if there was nothing to cancel. */
 static bool cancel(struct walk *walk, char *id)
 {
-    state_prepare(walk->state, DEFAULT_PROJECT, INTERVENTION_CANCEL, !job_id_is_part(id), &id, 1,
+    state_prepare(walk->state, DEFAULT_PROJECT, INTERVENTION_CANCEL, !job_id_is_part(id), 0, &id, 1,
                   on_reply, walk);
     await(walk, note_order);
     if (walk->order) {

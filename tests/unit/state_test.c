@@ -174,8 +174,8 @@ static void cancel(struct walk *walk)
     if (pick(walk, 8) > 0) {
         return;
     }
-    state_prepare(walk->state, DEFAULT_PROJECT, INTERVENTION_CANCEL, false, &job->submission.id, 1,
-                  on_reply, walk);
+    state_prepare(walk->state, DEFAULT_PROJECT, INTERVENTION_CANCEL, false, 0, &job->submission.id,
+                  1, on_reply, walk);
     await(walk, note_order);
     g_autoptr(GBytes) order = g_steal_pointer(&walk->order);
     assert_int_equal(order != NULL,
