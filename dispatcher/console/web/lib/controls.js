@@ -46,6 +46,16 @@ export function copyButton(text, label = "Copy") {
   return button(label, copy, { icon: "copy", look: "quiet small bare" });
 }
 
+/** Saves bytes, or what a signed link leads to. @param {Blob | string} source @param {string} name */
+export function download(source, name) {
+  // A blob's URL has the console's origin, so its type must be one that never runs.
+  const type = "application/octet-stream";
+  const href =
+    typeof source === "string" ? source : URL.createObjectURL(new Blob([source], { type }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 /** @param {string} label @param {Child} control @param {Child} [hint] */
 export function field(label, control, hint) {
   const words = h("span", null, label);

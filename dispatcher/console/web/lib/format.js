@@ -47,5 +47,8 @@ export const dateTime = optional((/** @type {string | number} */ time) =>
   new Date(time).toLocaleString("sv"),
 );
 
+/** @param {string} text */
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
 /** The API's messages start small, to be quoted. @param {string} text */
-export const sentence = (text) => text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z]* )/, capital);

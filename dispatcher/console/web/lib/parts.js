@@ -44,6 +44,12 @@ const STATES = {
   paused: ["wait", "pause"],
 };
 
+/** @param {string} name a state */
+export const toneOf = (name) => STATES[name][0];
+
+/** @param {string} name a state */
+export const stateIcon = (name) => icon(STATES[name][1]);
+
 /** @param {Child} text @param {Tone} [tone] @param {IconName} [name] */
 export function badge(text, tone = "idle", name) {
   return h("span", { class: `badge ${tone}` }, name && icon(name), text);
