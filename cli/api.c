@@ -8,6 +8,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "schemas/names.h"
+#include "schemas/trace.h"
 
 #define REPLY_MAX_BYTES (128 * MIB)
 #define REPLY_SILENCE_MS (2 * MINUTE_MS)
@@ -210,8 +211,13 @@ static void read_refusal(struct api *api, struct error *err)
 
 struct http_client *api_start(struct api *api, const struct http_call *call, struct error *err)
 {
+    g_autofree char *trace = trace_read(g_getenv("TRACEPARENT"), g_getenv("TRACESTATE"));
+    g_auto(GStrv) tracing = trace_headers(trace);
     g_autoptr(GPtrArray) headers = g_ptr_array_new();
     g_ptr_array_add(headers, api->authorization);
+    for (char **header = tracing; *header; header++) {
+        g_ptr_array_add(headers, *header);
+    }
     if (api->project) {
         g_ptr_array_add(headers, api->project);
     }

@@ -9,18 +9,26 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "cli/commands.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/units.h"
+#include "lib/metrics/scrape.h"
 
 /* Time for the last results and for live sandboxes' files to be stored. */
 #define AFTER_DRAIN_MS (10 * MINUTE_MS)
+
+static void configure_log(const struct daemon *daemon)
+{
+    const struct settings *settings = &daemon->settings;
+    log_configure((struct log_options){settings->log_level, settings->log_format, daemon->role});
+}
 
 bool daemon_init(struct daemon *daemon, const char *path, struct error *err)
 {
     if (!settings_load(&daemon->settings, path, err)) {
         return false;
     }
-    log_set_level(daemon->settings.log_level);
+    configure_log(daemon);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
@@ -36,6 +44,7 @@ bool daemon_init(struct daemon *daemon, const char *path, struct error *err)
 
 void daemon_clear(struct daemon *daemon)
 {
+    scrape_detach(daemon);
     dispatcher_free(daemon->dispatcher);
     worker_free(daemon->worker);
     host_close(&daemon->host);
@@ -46,6 +55,27 @@ void daemon_clear(struct daemon *daemon)
     /* The leak check traces its own process, which giving up root has forbidden. */
     prctl(PR_SET_DUMPABLE, 1);
 #endif
+}
+
+static void put_metrics(void *daemon, struct metrics_page *page)
+{
+    metrics_put(page, METRIC_BUILD, 1, MAYFLY_VERSION, ((struct daemon *)daemon)->role);
+}
+
+void daemon_take_role(struct daemon *daemon, const char *role)
+{
+    daemon->role = role;
+    configure_log(daemon);
+    scrape_attach(put_metrics, daemon);
+}
+
+int daemon_fail(const struct daemon *daemon, const struct error *err)
+{
+    if (daemon->settings.log_format == LOG_FORMAT_TEXT) {
+        return cli_fail(err);
+    }
+    log_error("%s", err->message);
+    return EXIT_FAILURE;
 }
 
 bool daemon_require_fleet(const struct daemon *daemon, struct error *err)
@@ -81,6 +111,9 @@ void daemon_stop(struct daemon *daemon)
 {
     log_info(daemon->is_stopping ? "stopping now" : "stopping");
     daemon->is_stopping = true;
+    if (daemon->dispatcher) {
+        dispatcher_drain(daemon->dispatcher);
+    }
     if (daemon->worker) {
         int64_t needed_ms = daemon->settings.worker.drain_ms + AFTER_DRAIN_MS;
         g_autofree char *news = g_strdup_printf("EXTEND_TIMEOUT_USEC=%" PRId64, needed_ms * 1000);

@@ -12,6 +12,7 @@ struct daemon {
     struct blob_store *store;
     struct dispatcher *dispatcher;
     struct worker *worker;
+    const char *role;
     bool is_stopping;
 };
 
@@ -21,6 +22,12 @@ struct daemon {
 /* Reads the settings, from `path` too unless it is NULL, and readies the process. */
 bool daemon_init(struct daemon *daemon, const char *path, struct error *err);
 void daemon_clear(struct daemon *daemon);
+
+/* From now on the log and the metrics name this role. */
+void daemon_take_role(struct daemon *daemon, const char *role);
+
+/* Says why it could not start, as the log would if that is JSON. Returns the exit status. */
+int daemon_fail(const struct daemon *daemon, const struct error *err);
 
 /* Fails unless the settings name Kafka and Redis. */
 bool daemon_require_fleet(const struct daemon *daemon, struct error *err);

@@ -27,8 +27,8 @@ static bool start_worker(struct daemon *daemon, struct error *err)
            account_become(daemon->host.account, err) && daemon_start_worker(daemon, err);
 }
 
-static int play(const char *summary, bool (*start)(struct daemon *daemon, struct error *err),
-                int argc, char **argv)
+static int play(const char *role, const char *summary,
+                bool (*start)(struct daemon *daemon, struct error *err), int argc, char **argv)
 {
     g_autofree char *config = NULL;
     const GOptionEntry options[] = {OPTION_CONFIG(&config), {0}};
@@ -41,18 +41,20 @@ static int play(const char *summary, bool (*start)(struct daemon *daemon, struct
     if (!daemon_init(&daemon, config, &err) || !daemon_require_fleet(&daemon, &err)) {
         return cli_fail(&err);
     }
+    daemon_take_role(&daemon, role);
     daemon.store = objects_open(&daemon.settings, &err);
-    return daemon.store && start(&daemon, &err) ? daemon_run(&daemon) : cli_fail(&err);
+    return daemon.store && start(&daemon, &err) ? daemon_run(&daemon) : daemon_fail(&daemon, &err);
 }
 
 int command_dispatcher(int argc, char **argv)
 {
-    return play("Serve a fleet's HTTP API.", start_dispatcher, argc, argv);
+    return play("dispatcher", "Serve a fleet's HTTP API.", start_dispatcher, argc, argv);
 }
 
 int command_worker(int argc, char **argv)
 {
     scope_enter();
-    return play("Run a fleet's jobs on this machine. Starts as root, unless its runtime is e2b.",
+    return play("worker",
+                "Run a fleet's jobs on this machine. Starts as root, unless its runtime is e2b.",
                 start_worker, argc, argv);
 }

@@ -19,7 +19,7 @@ struct server {
     struct data_folder folder;
     struct private_redis redis;
     struct event *redis_exit;
-    char *key, *secrets_key;
+    char *key, *secrets_key, *metrics_key;
 };
 
 static void server_clear(struct server *server)
@@ -32,6 +32,7 @@ static void server_clear(struct server *server)
     }
     g_free(server->key);
     g_free(server->secrets_key);
+    g_free(server->metrics_key);
 }
 
 static void on_redis_exit(evutil_socket_t fd, short what, void *context)
@@ -43,6 +44,17 @@ static void on_redis_exit(evutil_socket_t fd, short what, void *context)
     _exit(EXIT_FAILURE);
 }
 
+/* Unless the setting is given, it is the data folder's key of that name, which *owned then holds.
+ */
+static bool find_key(const struct server *server, const char *name, const char **setting,
+                     char **owned, struct error *err)
+{
+    if (!*setting) {
+        *setting = *owned = data_folder_key(&server->folder, name, err);
+    }
+    return *setting != NULL;
+}
+
 static bool prepare_as_root(struct server *server, const char *data, struct error *err)
 {
     struct daemon *daemon = &server->daemon;
@@ -52,14 +64,10 @@ static bool prepare_as_root(struct server *server, const char *data, struct erro
         return false;
     }
     settings->worker.data = server->folder.worker_path;
-    if (!settings->api_key) {
-        settings->api_key = server->key = data_folder_key(&server->folder, "key", err);
-    }
-    if (!settings->secrets_key) {
-        settings->secrets_key = server->secrets_key =
-            data_folder_key(&server->folder, "secrets_key", err);
-    }
-    if (!settings->api_key || !settings->secrets_key ||
+    settings->worker.listen = NULL;
+    if (!find_key(server, "key", &settings->api_key, &server->key, err) ||
+        !find_key(server, "secrets_key", &settings->secrets_key, &server->secrets_key, err) ||
+        !find_key(server, "metrics_key", &settings->metrics_key, &server->metrics_key, err) ||
         !host_open(&daemon->host, &settings->worker, err)) {
         return false;
     }
@@ -127,9 +135,10 @@ int command_serve(int argc, char **argv)
     if (!daemon_init(&server.daemon, config, &err)) {
         return cli_fail(&err);
     }
+    daemon_take_role(&server.daemon, "serve");
     server.daemon.settings.listen = listen ?: server.daemon.settings.listen;
     if (!prepare_as_root(&server, data ?: DEFAULT_DATA, &err) || !start(&server, &err)) {
-        return cli_fail(&err);
+        return daemon_fail(&server.daemon, &err);
     }
     return daemon_run(&server.daemon);
 }

@@ -4,6 +4,12 @@
 # The operator's key, which may do anything in any project.
 #api_key:
 
+# Prometheus's key, which opens /metrics of either role and nothing else.
+#metrics_key:
+
+# How many of each project's schedules have series in /metrics.
+#metrics_schedules: 10000
+
 # Random text that encrypts secrets. The same for every dispatcher and worker.
 #secrets_key:
 
@@ -21,6 +27,9 @@
 
 # debug, info, warning or error.
 #log_level: "info"
+
+# text, which is key=value, or json.
+#log_format: "text"
 
 # How long a finished job keeps its result, logs and outputs, and its id.
 #retention: "7d"
@@ -156,6 +165,9 @@ worker:
 
   # Whom the worker becomes after its start. By default mayfly, or else nobody.
   #user:
+
+  # HOST:PORT for /healthz, /readyz and /metrics, such as 0.0.0.0:7701. By default, none.
+  #listen:
 
   # Cores for jobs. By default, all that the worker may use.
   #cpu:

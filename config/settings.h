@@ -72,6 +72,7 @@ struct e2b_settings {
 struct worker_settings {
     const char *data;
     const char *user;
+    const char *listen;                           /* NULL: none */
     int64_t cpu_millis, memory_bytes, disk_bytes; /* 0: found from the machine */
     int64_t cpu_overcommit;
     int64_t runtimes; /* a set of RUNTIME_BIT() */
@@ -89,11 +90,13 @@ struct worker_settings {
 
 struct settings {
     json_t *document; /* owned; the other members borrow from it */
-    const char *api_key;
+    const char *api_key, *metrics_key;
+    int64_t metrics_schedules;
     const char *secrets_key, *old_secrets_key;
     const char *listen, *public_url, *preview_domain;
     struct pem_files tls; /* read only by those who listen, since a worker has no use for the key */
     enum log_level log_level;
+    enum log_format log_format;
     int64_t retention_ms, blob_retention_ms, paused_retention_ms, sweep_ms;
     int64_t parked_bytes;
     struct kafka_settings kafka;

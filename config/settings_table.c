@@ -217,6 +217,9 @@ static const struct field worker_fields[] = {
      .help = "Unpacked templates and scratch volumes. Each worker needs a folder of its own."},
     {FIELD(text, worker_settings, user),
      .help = "Whom the worker becomes after its start. By default mayfly, or else nobody."},
+    {FIELD(text, worker_settings, listen),
+     .help =
+         "HOST:PORT for /healthz, /readyz and /metrics, such as 0.0.0.0:7701. By default, none."},
     {FIELD_AS("cpu", cores, worker_settings, cpu_millis), .max = 4096 * 1000LL,
      .help = "Cores for jobs. By default, all that the worker may use."},
     {FIELD(count, worker_settings, cpu_overcommit), .fallback = 4, .min = 1, .max = 64,
@@ -287,6 +290,10 @@ static bool check_settings(const void *object, struct error *err)
 static const struct field settings_fields[] = {
     {FIELD(text, settings, api_key), .rule = &key_rule,
      .help = "The operator's key, which may do anything in any project."},
+    {FIELD(text, settings, metrics_key), .rule = &key_rule,
+     .help = "Prometheus's key, which opens /metrics of either role and nothing else."},
+    {FIELD(count, settings, metrics_schedules), .fallback = 10000, .max = 100000,
+     .help = "How many of each project's schedules have series in /metrics."},
     {FIELD(text, settings, secrets_key), .rule = &key_rule,
      .help = "Random text that encrypts secrets. The same for every dispatcher and worker."},
     {FIELD(text, settings, old_secrets_key), .rule = &key_rule,
@@ -298,9 +305,10 @@ static const struct field settings_fields[] = {
     {FIELD(text, settings, preview_domain), .rule = &domain_rule, .fallback_text = "localhost",
      .help =
          "Live sandboxes' ports are at PORT-ID.DOMAIN. Best a domain that serves nothing else."},
-    {FIELD(choice, settings, log_level), .fallback = LOG_LEVEL_INFO,
-     .choices = (const char *const[]){"debug", "info", "warning", "error", NULL},
+    {FIELD(choice, settings, log_level), .fallback = LOG_LEVEL_INFO, .choices = log_level_names,
      .help = "debug, info, warning or error."},
+    {FIELD(choice, settings, log_format), .choices = log_format_names,
+     .help = "text, which is key=value, or json."},
     {FIELD_AS("retention", duration, settings, retention_ms), .fallback = 7 * DAY_MS,
      .min = SECOND_MS, .max = 3650 * DAY_MS,
      .help = "How long a finished job keeps its result, logs and outputs, and its id."},

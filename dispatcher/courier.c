@@ -7,6 +7,8 @@
 #include "lib/base/clock.h"
 #include "lib/http/client.h"
 #include "lib/loop/alarm.h"
+#include "lib/metrics/metrics.h"
+#include "schemas/trace.h"
 #include "schemas/webhook.h"
 #include "state/events.h"
 
@@ -92,6 +94,10 @@ static void land(void *context)
         parcel->try.error = g_strdup(parcel->err.message);
         parcel->try.pause_ms = choose_pause_ms(parcel);
     }
+    metrics_add(METRIC_WEBHOOK_TRIES, 1,
+                parcel->err.kind == 0      ? "delivered"
+                : parcel->try.pause_ms < 0 ? "failed"
+                                           : "retried");
     g_queue_unlink(&courier->flying, &parcel->link);
     g_ptr_array_add(courier->landed, parcel);
     wake(courier);
@@ -108,6 +114,10 @@ static char **make_headers(const struct parcel *parcel)
         g_autofree char *signature =
             webhook_sign(parcel->keys->pdata[i], parcel->try.id, now, parcel->body);
         g_string_append_printf(text, " %s", signature);
+    }
+    g_auto(GStrv) tracing = trace_headers(parcel->try.trace);
+    for (char **header = tracing; *header; header++) {
+        g_string_append_printf(text, "\n%s", *header);
     }
     return g_strsplit(text->str, "\n", -1);
 }
@@ -152,7 +162,9 @@ static void on_keys(void *context, GPtrArray *keys, const struct error *err)
     struct parcel *parcel = context;
     if (err) {
         error_record(&parcel->err, ERROR_UNAVAILABLE, "not sent: its signing secret is unreadable");
-        log_warning("webhook %s: %s", parcel->try.id, err->message);
+        log_about(LOG_LEVEL_WARNING,
+                  LOG_FIELDS(.project = parcel->try.project, .webhook = parcel->try.id),
+                  "read the signing secret: %s", err->message);
         land(parcel);
     } else {
         parcel->keys = g_ptr_array_ref(keys);

@@ -66,7 +66,10 @@ static bool start(struct dispatcher *dispatcher, struct error *err)
     }
     services->catalog =
         catalog_new(services->base, settings, services->state, services->store, services->pool);
-    dispatcher->sweeper = sweeper_new(services->base, settings, services->store, err);
+    services->readiness =
+        readiness_new(services->base, settings, services->state, services->catalog, err);
+    dispatcher->sweeper =
+        services->readiness ? sweeper_new(services->base, settings, services->store, err) : NULL;
     dispatcher->courier = dispatcher->sweeper ? courier_new(services, err) : NULL;
     if (!dispatcher->courier) {
         return false;
@@ -103,6 +106,11 @@ uint16_t dispatcher_port(const struct dispatcher *dispatcher)
     return http_server_port(dispatcher->server);
 }
 
+void dispatcher_drain(struct dispatcher *dispatcher)
+{
+    readiness_set_obstacle(dispatcher->services.readiness, "it is draining");
+}
+
 void dispatcher_stop(struct dispatcher *dispatcher)
 {
     struct services *services = &dispatcher->services;
@@ -126,12 +134,14 @@ void dispatcher_free(struct dispatcher *dispatcher)
     }
     struct services *services = &dispatcher->services;
     http_server_free(dispatcher->server);
+    readiness_stop(services->readiness);
     catalog_stop(services->catalog);
     pool_free(services->pool);
     sweeper_free(dispatcher->sweeper);
     g_clear_pointer(&services->producer, kafka_producer_free);
     state_free(services->state);
     catalog_free(services->catalog);
+    readiness_free(services->readiness);
     courier_free(dispatcher->courier);
     scheduler_free(dispatcher->scheduler);
     relay_free(dispatcher->relay);

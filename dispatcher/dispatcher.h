@@ -14,6 +14,9 @@ struct dispatcher *dispatcher_new(struct event_base *base, const struct settings
 
 uint16_t dispatcher_port(const struct dispatcher *dispatcher);
 
+/* Goes on serving, but says that it is not ready. */
+void dispatcher_drain(struct dispatcher *dispatcher);
+
 /* Turns new requests away, and gives those under way a few seconds. Run the loop until stopped. */
 void dispatcher_stop(struct dispatcher *dispatcher);
 bool dispatcher_is_stopped(const struct dispatcher *dispatcher);

@@ -74,6 +74,10 @@ static void report(struct scheduler *scheduler, struct errand *errand, const str
                         err.kind == ERROR_SYSTEM;
         errand->outcome = may_pass ? ERRAND_FAILED : ERRAND_REFUSED;
         errand->message = g_utf8_make_valid(err.message, -1);
+        /* An outage fails every tick, and is logged where it is found. */
+        log_about(may_pass ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
+                  LOG_FIELDS(.project = errand->project, .schedule = errand->name),
+                  "a tick has not fired: %s", err.message);
     }
     g_ptr_array_add(scheduler->reports, errand);
     wake(scheduler);

@@ -6,6 +6,7 @@
 #include "lib/kafka/producer.h"
 #include "lib/pool/pool.h"
 #include "state/catalog.h"
+#include "state/readiness.h"
 #include "state/state.h"
 #include "state/surroundings.h"
 
@@ -14,6 +15,7 @@ struct services {
     const struct settings *settings;
     struct state *state;
     struct catalog *catalog;
+    struct readiness *readiness;
     struct kafka_producer *producer; /* NULL with no Kafka */
     struct blob_store *store;
     struct pool *pool;

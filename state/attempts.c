@@ -48,6 +48,8 @@ struct claim state_claim_read(const struct redis_reply *item)
         .template = redis_text(redis_at(item, 8)),
         .document = redis_text(redis_at(item, 9)),
         .document_size = redis_size(redis_at(item, 9)),
+        .waited_ms = redis_number(redis_at(item, 10)),
+        .trace = redis_text(redis_at(item, 11)),
     };
 }
 

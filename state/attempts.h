@@ -50,6 +50,8 @@ struct claim {
     int64_t generation, earlier_failures;
     int64_t serial; /* counts the claims that never started too */
     struct job_digest digest;
+    int64_t waited_ms;    /* since it was due */
+    const char *trace;    /* see trace.h */
     const char *template; /* its digest */
     const void *document;
     size_t document_size;

@@ -109,6 +109,7 @@ void hook_try_clear(struct hook_try *try)
     g_free(try->project);
     g_free(try->id);
     g_free(try->url);
+    g_free(try->trace);
     g_free(try->error);
 }
 
@@ -142,7 +143,8 @@ const struct redis_reply *hook_try_read(const struct redis_reply *item, struct h
                              .id = g_strdup(text_at(item, 1)),
                              .number = number_at(item, 2),
                              .age_ms = number_at(item, 3),
-                             .url = g_strdup(text_at(item, 4))};
+                             .url = g_strdup(text_at(item, 4)),
+                             .trace = g_strdup(text_at(item, 6))};
     return redis_at(item, 5);
 }
 

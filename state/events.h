@@ -35,7 +35,7 @@ struct event_page state_events_read(const struct redis_reply *reply);
 
 /* One try at a delivery, which is leased to whoever took it. */
 struct hook_try {
-    char *project, *id, *url;
+    char *project, *id, *url, *trace;
     int64_t number; /* from 1 */
     int64_t age_ms; /* of its event, when it was taken */
     /* How it went. */

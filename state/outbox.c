@@ -26,6 +26,7 @@ struct outbox_event outbox_event_read(const struct redis_reply *item)
     const struct redis_reply *details = redis_at(item, 2);
     if (g_str_equal(redis_text(redis_at(item, 1)), "finished")) {
         return (struct outbox_event){.project = project,
+                                     .trace = redis_text(redis_at(item, 5)),
                                      .view = details,
                                      .steps = redis_text(redis_at(item, 4)),
                                      .original = redis_text(redis_at(item, 3)),
@@ -34,6 +35,7 @@ struct outbox_event outbox_event_read(const struct redis_reply *item)
     const char *id = redis_text(redis_at(details, 0));
     return (struct outbox_event){
         .project = project,
+        .trace = redis_text(redis_at(details, 6)),
         .rejection = {*id ? id : NULL,
                       redis_text(redis_at(details, 1)),
                       {redis_text(redis_at(details, 2)), redis_number(redis_at(details, 3)),

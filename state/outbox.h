@@ -21,6 +21,7 @@ const struct redis_reply *state_outbox_read(const struct redis_reply *reply,
 /* Borrows from the reply. */
 struct outbox_event {
     const char *project;
+    const char *trace;              /* or "" */
     const struct redis_reply *view; /* of a job that finished; NULL for a rejection */
     const char *steps;              /* their names, if that is a pipeline; or else "" */
     struct rejection rejection;

@@ -138,6 +138,7 @@ void submission_clear(struct submission *submission)
     free(submission->labels);
     g_free(submission->sources);
     g_free(submission->webhook);
+    g_free(submission->trace);
     g_free(submission->secrets);
     g_free((char *)submission->concurrency.key);
     g_bytes_unref(submission->document);
@@ -156,6 +157,7 @@ void state_add_submission(GPtrArray *words, const struct submission *job)
     redis_add_text(words, job->labels);
     redis_add_text(words, job->sources);
     redis_add_text(words, job->webhook);
+    redis_add_text(words, job->trace);
     redis_add_text(words, job->template);
     redis_add_text(words, job->secrets);
     state_add_size(words, job->size);

@@ -21,6 +21,7 @@ struct submission {
     char *labels;   /* as JSON, or NULL */
     char *sources;  /* the ids of the jobs whose outputs it needs, with spaces between; or NULL */
     char *webhook;  /* or NULL */
+    char *trace;    /* its submitter's, which is no part of its document; or NULL */
     int64_t generation; /* how often it has been retried by hand */
     enum priority priority;
     struct size size;

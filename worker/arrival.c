@@ -6,6 +6,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/id.h"
 #include "lib/digest/digest.h"
+#include "schemas/trace.h"
 #include "state/topics.h"
 
 /* JSON may be longer than the job that it packs to. */
@@ -136,15 +137,19 @@ struct arrival arrival_read(const struct project *project,
     bool was_accepted = read_digest(partition, &digest);
     json_auto_t *document =
         read_document(kafka_partition_header(partition, HEADER_FORMAT), record, &err);
+    char *trace = trace_read(kafka_partition_header(partition, TRACEPARENT),
+                             kafka_partition_header(partition, TRACESTATE));
     if (document && check_envelope(position, arrival.batch, &err) &&
         read_job(document, project, was_accepted ? &digest : NULL, position, record, &arrival.job,
                  &err) &&
         read_templates(kafka_partition_header(partition, HEADER_TEMPLATE), &arrival.job, &err) &&
         read_generation(kafka_partition_header(partition, HEADER_GENERATION),
                         &arrival.job.generation, &err)) {
+        arrival.job.trace = trace;
         return arrival;
     }
     submission_clear(&arrival.job);
+    arrival.job.trace = trace;
     document_name_field(&err);
     arrival.fault = g_strdup(err.message);
     const char *id = json_string_value(json_object_get(document, "id"));

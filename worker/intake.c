@@ -92,9 +92,10 @@ static bool take_answer(struct feed *feed, const struct error *err)
         return false;
     }
     if (err) {
-        log_write(feed->is_paused && err->kind == ERROR_UNAVAILABLE ? LOG_LEVEL_DEBUG
+        log_about(feed->is_paused && err->kind == ERROR_UNAVAILABLE ? LOG_LEVEL_DEBUG
                                                                     : LOG_LEVEL_WARNING,
-                  "admit from %s: %s", feed->position.topic, err->message);
+                  LOG_FIELDS(.project = feed->position.project), "admit from %s: %s",
+                  feed->position.topic, err->message);
         feed->is_paused = true;
     }
     return !err;

@@ -8,6 +8,7 @@
 #include "worker/live/lives.h"
 #include "worker/live/savings.h"
 #include "worker/live/transcript.h"
+#include "worker/monitor.h"
 #include "worker/templates/warm.h"
 
 #define UPKEEP_MS SECOND_MS
@@ -29,8 +30,20 @@ struct worker {
     struct spools spools;
     struct intake *intake; /* NULL with no Kafka */
     struct alarm *upkeep;
+    struct monitor monitor; /* zeroed with no worker.listen */
     bool is_announced, is_redis_down, is_disk_full, is_stopping, has_failed;
 };
+
+static void review_readiness(const struct worker *worker)
+{
+    const char *obstacle = worker->is_stopping     ? "it is draining"
+                           : !worker->is_announced ? "it is starting"
+                           : worker->is_disk_full  ? "its disk is full"
+                                                   : NULL;
+    if (worker->monitor.readiness) {
+        readiness_set_obstacle(worker->monitor.readiness, obstacle);
+    }
+}
 
 static void on_notice(void *context, const char *subject)
 {
@@ -87,6 +100,7 @@ static void on_upkeep_done(void *context, const struct redis_reply *reply, const
                  units_round_size(size->disk_bytes).text,
                  launcher_cgroup_version(worker->host->launcher));
     }
+    review_readiness(worker);
     /* A recovery can be over before any call has failed. */
     bool may_have_forgotten = err || claims_meet_run(worker->claims, upkeep.run);
     if (may_have_forgotten && worker->lives) {
@@ -150,15 +164,62 @@ static void on_launcher_lost(void *context)
     }
 }
 
+/* A step of the start that blocks. The loop runs meanwhile, so that probes are answered. */
+struct chore {
+    bool (*perform)(struct worker *worker, struct error *err);
+    struct worker *worker;
+    struct error *err;
+    bool is_done, is_over;
+};
+
+static void perform_chore(void *context)
+{
+    struct chore *chore = context;
+    chore->is_done = chore->perform(chore->worker, chore->err);
+}
+
+static void end_chore(void *chore)
+{
+    ((struct chore *)chore)->is_over = true;
+}
+
+static bool await(struct chore chore)
+{
+    const struct worker_services *services = &chore.worker->services;
+    pool_run(services->threads, perform_chore, end_chore, &chore);
+    while (!chore.is_over) {
+        event_base_loop(services->base, EVLOOP_ONCE);
+    }
+    return chore.is_done;
+}
+
+static bool prepare_store(struct worker *worker, struct error *err)
+{
+    return blob_store_prepare(worker->services.store, err);
+}
+
+static bool find_base(struct worker *worker, struct error *err)
+{
+    return base_template_find(worker->services.store, worker->host->supplier,
+                              &worker->base_template, err);
+}
+
+static bool rest(struct worker *worker, struct error *err)
+{
+    (void)worker, (void)err;
+    g_usleep(START_RETRY_MS * 1000);
+    return true;
+}
+
 static bool prepare(struct worker *worker, struct error *err)
 {
     const struct worker_services *services = &worker->services;
     const struct settings *settings = services->settings;
-    return check_redis(services->base, settings, err) && blob_store_prepare(services->store, err) &&
+    return check_redis(services->base, settings, err) &&
+           await((struct chore){prepare_store, worker, .err = err}) &&
            check_fleet(services->base, services->state, services->store, &worker->fleet, err) &&
            (!settings->kafka.brokers || check_kafka(services->base, settings, err)) &&
-           base_template_find(services->store, worker->host->supplier, &worker->base_template,
-                              err) &&
+           await((struct chore){find_base, worker, .err = err}) &&
            roots_found(services->roots, worker->base_template.text, err) &&
            base_template_publish(services->store, worker->host->supplier, err);
 }
@@ -173,10 +234,20 @@ static bool prepare_patiently(struct worker *worker, struct error *err)
         if (tries % 20 == 0) {
             log_warning("waiting: %s", err->message);
         }
-        g_usleep(START_RETRY_MS * 1000);
+        await((struct chore){rest, worker, .err = err});
     }
     g_clear_pointer(&worker->host->supplier, base_supplier_free);
     return !worker->has_failed || error_set(err, ERROR_SYSTEM, "the launcher has died");
+}
+
+static bool open_monitor(struct worker *worker, struct error *err)
+{
+    const struct worker_services *services = &worker->services;
+    worker->monitor = (struct monitor){
+        services->settings,
+        .readiness = readiness_new(services->base, services->settings, services->state, NULL, err)};
+    review_readiness(worker);
+    return worker->monitor.readiness && monitor_listen(&worker->monitor, services->base, err);
 }
 
 static bool start(struct worker *worker, struct error *err)
@@ -187,7 +258,8 @@ static bool start(struct worker *worker, struct error *err)
     services->threads = services->state ? pool_new(services->base, THREADS, err) : NULL;
     services->savings = services->threads ? savings_new(services->base, err) : NULL;
     services->roots = services->savings ? roots_new(services, err) : NULL;
-    if (!services->roots || !prepare_patiently(worker, err)) {
+    if (!services->roots || (settings->worker.listen && !open_monitor(worker, err)) ||
+        !prepare_patiently(worker, err)) {
         return false;
     }
     services->surroundings = surroundings_new(services->base, settings, err);
@@ -245,6 +317,7 @@ void worker_stop(struct worker *worker)
     claims_drain(worker->claims, at_once ? 0 : drain_ms);
     lives_drain(worker->lives, at_once ? -1 : drain_ms);
     worker->is_stopping = true;
+    review_readiness(worker);
 }
 
 bool worker_is_stopped(const struct worker *worker)
@@ -262,6 +335,8 @@ void worker_free(struct worker *worker)
     if (!worker) {
         return;
     }
+    readiness_stop(worker->monitor.readiness);
+    http_server_free(worker->monitor.server);
     g_clear_pointer(&worker->intake, intake_free);
     if (worker->is_announced && !worker->is_redis_down) {
         leave(worker);
@@ -273,6 +348,7 @@ void worker_free(struct worker *worker)
     pool_free(worker->services.threads);
     state_free(worker->services.state);
     catalog_free(worker->services.catalog);
+    readiness_free(worker->monitor.readiness);
     lives_free(worker->lives);
     claims_free(worker->claims);
     warm_free(worker->warm);

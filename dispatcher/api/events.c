@@ -59,7 +59,8 @@ static GString *format_page(const char *project, struct event_page page)
                                    redis_text(redis_at(item, 0)),
                                    stored_event_type(redis_at(item, 1)), data->str);
         } else {
-            log_error("an event is dropped: %s", err.message);
+            log_about(LOG_LEVEL_ERROR, LOG_FIELDS(.project = project), "an event is dropped: %s",
+                      err.message);
         }
     }
     return text;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "dispatcher/api/routes.h"
-#include "dispatcher/delivery.h"
+#include "dispatcher/api/tracing.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/id.h"
 #include "schemas/batch.h"
@@ -61,8 +61,7 @@ static void on_job_body(struct call *call, json_t *document)
     }
     call->id = g_strdup(submit->jobs->id);
     call_watch(call, "job");
-    delivery_start(call->services, (struct submissions){call->project, NULL, submit->jobs, 1},
-                   on_job_delivered, call);
+    call_deliver(call, NULL, submit->jobs, 1, on_job_delivered);
 }
 
 void jobs_submit(struct call *call)
@@ -126,8 +125,7 @@ static void on_batch_delivered(void *context, const struct delivery_report *repo
 static void deliver_batch(struct call *call)
 {
     struct submit *submit = call->work;
-    struct submissions all = {call->project, call->id, submit->jobs, submit->count};
-    delivery_start(call->services, all, on_batch_delivered, call);
+    call_deliver(call, call->id, submit->jobs, submit->count, on_batch_delivered);
 }
 
 void batches_submit(struct call *call)

@@ -47,7 +47,7 @@ void proxy_fail(struct call *call, const struct error *err)
         /* E2B's clients look for these words. */
         refuse(call, "The sandbox is running but port is not open");
     } else {
-        log_write(LOG_LEVEL_DEBUG, "preview: %s", err->message);
+        log_about(LOG_LEVEL_DEBUG, LOG_FIELDS(.sandbox = call->id), "preview: %s", err->message);
         refuse(call, "the connection to the sandbox failed");
     }
 }
@@ -183,6 +183,7 @@ static void pass_reply(struct proxy *proxy)
     bool is_head = g_str_equal(http_request_method(call->request), "HEAD");
     headers_for_client(call, proxy->approach, reply);
     call->is_streaming = true;
+    call->status = reply->status;
     if (reply->status == 101) {
         http_request_upgrade(call->request, "websocket", on_pull, proxy);
         proxy->is_uploading = true;

@@ -1,5 +1,11 @@
 #include "dispatcher/resources/resources.h"
 
+static const struct field parameters[] = {
+    {PARAMETER("ignore", text),
+     .help = "Services to leave out, of `kafka`, `redis` and `s3`, with commas between them."},
+    {0},
+};
+
 static const struct field health_fields[] = {
     {ALWAYS("status", text), .help = "`ok`."},
     {0},
@@ -10,8 +16,8 @@ static const struct route routes[] = {
     {"GET", "/healthz", SCOPE_OPEN, health_live, "checkHealth", "Check that the process runs",
      .gives = &health},
     {"GET", "/readyz", SCOPE_OPEN, health_ready, "checkReadiness", "Check that it can take jobs",
-     .gives = &health},
+     .parameters = {"ignore"}, .gives = &health},
     {0},
 };
 
-const struct resource service_resource = {"service", "The server itself.", .routes = routes};
+const struct resource service_resource = {"service", "The server itself.", routes, parameters};

@@ -9,6 +9,9 @@ int64_t clock_wall_ms(void);
 /* Milliseconds on CLOCK_BOOTTIME, which never jumps and counts time spent suspended. */
 int64_t clock_boot_ms(void);
 
+/* The same in microseconds, for measuring. */
+int64_t clock_boot_us(void);
+
 struct timeval clock_interval(int64_t ms);
 
 struct timestamp {

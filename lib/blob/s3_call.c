@@ -3,6 +3,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
+#include "lib/metrics/metrics.h"
 
 #define MAX_ATTEMPTS 4
 #define FIRST_BACKOFF_MS 100
@@ -184,7 +185,13 @@ bool s3_call(const struct s3_call *call, struct s3_reply *reply, struct error *e
     CLEANUP(s3_key_clear) struct s3_key key = {0};
     for (int failures = 1;; failures++) {
         s3_keys_get(call->s3->keys, &key);
-        if (attempt(call, payload, &key, reply, err)) {
+        int64_t since_us = clock_boot_us();
+        bool has_succeeded = attempt(call, payload, &key, reply, err);
+        /* A project's own bucket says nothing of the fleet's. */
+        if (!call->s3->egress) {
+            metrics_add_call("s3", since_us, !has_succeeded && reply->status != 404);
+        }
+        if (has_succeeded) {
             return true;
         }
         bool may_pass = refuses_key(reply) && !call->s3->egress

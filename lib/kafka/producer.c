@@ -8,6 +8,7 @@
 #include "lib/kafka/security.h"
 #include "lib/kafka/topics.h"
 #include "lib/loop/alarm.h"
+#include "lib/metrics/metrics.h"
 #include "lib/pool/pool.h"
 
 /* The library repeats a failure that lasts every 30 seconds. */
@@ -51,7 +52,7 @@ struct send {
     size_t count;
     kafka_sent *done;
     void *context;
-    int64_t deadline_ms;
+    int64_t began_us, deadline_ms;
     size_t checked; /* messages whose topic is known */
     size_t pending; /* messages that Kafka has not answered */
     struct alarm *overdue;
@@ -95,6 +96,7 @@ static void report(struct send *send)
     g_clear_pointer(&send->overdue, alarm_free);
     name_cause(send->producer, &send->err);
     send->producer->sends--;
+    metrics_add_call("kafka", send->began_us, send->err.kind != 0);
     send->done(send->context, send->err.kind ? &send->err : NULL);
 }
 
@@ -178,14 +180,18 @@ static void replace_if_broken(struct kafka_producer *producer)
     }
 }
 
+static void add_header(rd_kafka_headers_t *headers, struct kafka_header header)
+{
+    if (header.value) {
+        rd_kafka_header_add(headers, header.name, -1, header.value, -1);
+    }
+}
+
 static void produce(struct send *send, const struct kafka_message *message)
 {
     rd_kafka_headers_t *headers = rd_kafka_headers_new(G_N_ELEMENTS(message->headers));
     for (size_t i = 0; i < G_N_ELEMENTS(message->headers); i++) {
-        if (message->headers[i].value) {
-            rd_kafka_header_add(headers, message->headers[i].name, -1, message->headers[i].value,
-                                -1);
-        }
+        add_header(headers, message->headers[i]);
     }
     size_t size;
     void *value = (void *)g_bytes_get_data(message->value, &size);
@@ -262,8 +268,13 @@ void kafka_send(struct kafka_producer *producer, const struct kafka_message *mes
     replace_if_broken(producer);
     producer->sends++;
     struct send *send = g_new(struct send, 1);
-    *send = (struct send){producer, messages, count,
-                          done,     context,  .deadline_ms = clock_boot_ms() + KAFKA_SEND_MS / 2};
+    *send = (struct send){producer,
+                          messages,
+                          count,
+                          done,
+                          context,
+                          clock_boot_us(),
+                          .deadline_ms = clock_boot_ms() + KAFKA_SEND_MS / 2};
     advance(send);
 }
 

@@ -10,6 +10,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/loop/alarm.h"
+#include "lib/metrics/metrics.h"
 #include "lib/redis/address.h"
 #include "lib/redis/refusal.h"
 #include "lib/redis/tls.h"
@@ -25,6 +26,7 @@ struct command {
     const struct redis_library *library; /* of the function that it calls */
     redis_done *done;
     void *context;
+    int64_t began_us;
 };
 
 struct redis {
@@ -70,12 +72,13 @@ static void write_command(struct redis *redis, struct command *command)
 
 static struct command *command_new(GPtrArray *words, redis_done *done, void *context)
 {
-    struct command command = {words, NULL, done, context};
+    struct command command = {words, NULL, done, context, clock_boot_us()};
     return g_memdup2(&command, sizeof command);
 }
 
 static void finish(struct command *command, const redisReply *reply, const struct error *err)
 {
+    metrics_add_call("redis", command->began_us, err != NULL);
     command->done(command->context, (const struct redis_reply *)reply, err);
     g_ptr_array_unref(command->words);
     g_free(command);

@@ -151,6 +151,7 @@ struct keeper_usage {
 struct keeper_reply {
     uint64_t type;
     struct keeper_usage usage;
+    int64_t teardown_us; /* of the sandbox that was last recycled */
     struct error failure;
 };
 

@@ -27,6 +27,7 @@ struct keeper {
     enum runtime runtime;
     bool is_live, has_network;
     bool is_last; /* no job's sandbox is to follow the present one */
+    int64_t teardown_us;
     struct gateway gateway;
     pid_t deputy;    /* 0 when there is none */
     int deputy_line; /* our end of its lifeline */

@@ -22,7 +22,7 @@
 bool keeper_reply(const struct keeper *keeper, enum keeper_reply_type type, int fd,
                   struct error *err)
 {
-    struct keeper_reply message = {.type = type};
+    struct keeper_reply message = {.type = type, .teardown_us = keeper->teardown_us};
     return packet_send(keeper->socket, &message, sizeof message, fd, err);
 }
 
@@ -105,7 +105,9 @@ static bool recycle(struct keeper *keeper, const struct keeper_request *request,
     if (keeper->is_last) {
         return error_set(err, ERROR_INVALID, "such a sandbox is made only once");
     }
+    int64_t since_us = clock_boot_us();
     keeper_destroy_sandbox(keeper);
+    keeper->teardown_us = clock_boot_us() - since_us;
     int64_t now_ms = clock_boot_ms();
     if (request->deadline_ms > now_ms) {
         poll(NULL, 0, (int)MIN(request->deadline_ms - now_ms, LONGEST_PAUSE_MS));

@@ -50,6 +50,7 @@ function args.submission()
         labels = args.text(),
         sources = args.text(),
         webhook = args.text(),
+        trace = args.text(),
         template = args.text(),
         secrets = args.text(),
         size = args.size(),

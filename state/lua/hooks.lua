@@ -63,7 +63,7 @@ function hooks.save(name, hook)
     elseif hook.is_unlisted then
         redis.call('DEL', keys.hook(name))
     else
-        hook.entry, hook.due_ms, hook.bytes = nil, nil, nil
+        hook.entry, hook.trace, hook.due_ms, hook.bytes = nil, nil, nil, nil
         redis.call('SET', keys.hook(name), cmsgpack.pack(hook), 'PX', args.retention_ms)
     end
 end
@@ -87,8 +87,8 @@ local function list(project, id, subject)
     end
 end
 
--- `hook` has a url, a type, a subject and an entry of events.lua. The same `identity`, which may be
--- nil, is the same delivery.
+-- `hook` has a url, a type, a subject, an entry of events.lua, and perhaps a trace. The same
+-- `identity`, which may be nil, is the same delivery.
 function hooks.add(project, hook, identity)
     identity = identity or args.now_ms .. ' ' .. redis.call('INCR', keys.hook_serial)
     local seed = table.concat({project, hook.type, hook.subject, identity}, ' ')
@@ -98,7 +98,7 @@ function hooks.add(project, hook, identity)
         return
     end
     hook.state, hook.created_ms, hook.due_ms, hook.tries = 'pending', args.now_ms, args.now_ms, {}
-    hook.bytes = #hook.entry + #hook.url + OVERHEAD_BYTES
+    hook.bytes = #hook.entry + #hook.url + #(hook.trace or '') + OVERHEAD_BYTES
     for _, gate in ipairs(all) do
         if hooks.load_of(gate, 'bytes') + hook.bytes > gate.most_bytes then
             hook.state = 'failed'

@@ -2,7 +2,7 @@
 -- Records how tries at webhooks went, and leases those that are due. Safe to repeat.
 -- ARGV: how many to take, the lease in ms; then for each try: project, id, its number, its ms, the
 --       HTTP status, the error or "", the ms until the next try or -1.
--- Reply: {the ms until more is due or -1, {{project, id, number, age in ms, URL, event}, ...}}.
+-- Reply: {the ms until more is due or -1, {{project, id, number, age in ms, URL, event, trace}}}.
 local MAX_LOOKS, MAX_BYTES = 100, 4 * 1024 * 1024
 local MAX_TRIES = 50
 
@@ -55,7 +55,8 @@ local function launch(name, hook)
     hooks.save(name, hook)
     redis.call('ZADD', keys.hooks_due, args.now_ms + lease_ms, name)
     local event = events.unfold(project, hook.entry, true)
-    return {project, id, #hook.tries + 1, args.now_ms - hook.created_ms, hook.url, event}
+    local age_ms = args.now_ms - hook.created_ms
+    return {project, id, #hook.tries + 1, age_ms, hook.url, event, hook.trace}
 end
 
 while args.remain() do

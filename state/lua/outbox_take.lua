@@ -3,7 +3,7 @@
 -- served, so that an event is repeated only after a failure.
 -- ARGV: dispatcher, the receipt and the bytes of its last share ("" and 0 if there is none).
 -- Reply: {receipt, bytes, events}, or {}. An event is {project, "rejected", details} or
---        {project, "finished", the job's view, what restore.lua takes, a pipeline's steps}.
+--        {project, "finished", the job's view, what restore.lua takes, a pipeline's steps, trace}.
 local MAX_EVENTS, MAX_BYTES = 256, 4 * 1024 * 1024
 local HOLD_MS = 3000
 local MAX_RECORD_BYTES = 768 * 1024
@@ -36,7 +36,7 @@ local function unfold(project, kind, details)
     if #ending[1] > MAX_RECORD_BYTES then
         ending = attempts.plain_ending('its list of outputs was lost with Redis')
     end
-    return {project, kind, view, cmsgpack.pack(id, packed, ending), record.steps}
+    return {project, kind, view, cmsgpack.pack(id, packed, ending), record.steps, record.trace}
 end
 
 local events, bytes, last = {}, 0, nil

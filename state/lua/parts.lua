@@ -57,6 +57,7 @@ function parts.release(pipeline, step, index, blocker)
         record = nil
     end
     job.id, job.digest, job.generation = name:match(':(.*)'), pipeline.digest, pipeline.generation
+    job.trace = pipeline.trace
     local is_new = not record
     record = record or records.new(pipeline.project, job, args.now_ms)
     hold(pipeline, record)

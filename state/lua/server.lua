@@ -34,11 +34,16 @@ function server.settling_ms()
     return math.max(redis.call('PTTL', keys.settling), 0)
 end
 
+-- The bytes that it uses, and the most that it may or 0.
+function server.memory()
+    local info = redis.call('INFO', 'memory')
+    return tonumber(info:match('used_memory:(%d+)')), tonumber(info:match('\nmaxmemory:(%d+)'))
+end
+
 -- What is left is for the results of the jobs that are already in.
 function server.is_full()
-    local info = redis.call('INFO', 'memory')
-    local most = tonumber(info:match('\nmaxmemory:(%d+)'))
-    return most > 0 and tonumber(info:match('used_memory:(%d+)')) > most * FULL_SHARE
+    local used, most = server.memory()
+    return most > 0 and used > most * FULL_SHARE
 end
 
 return server

@@ -170,7 +170,7 @@ def test_no_layer_is_fetched_while_those_in_use_fill_the_cache(rig):
     for holder in holders:
         api.wait_log(holder, "up")
     waiter = api.submit("test -s /late", template=late)
-    wait_until(lambda: f"job {waiter} goes back" in rig.worker.log(), "the job to give way")
+    rig.worker.wait_for_log(f"job={waiter} attempt=1 outcome=unstarted")
     assert not on_disk(rig.worker, "late")
     for holder in holders:
         api.cancel(holder)

@@ -18,6 +18,7 @@ from services.node import fetch_node
 from services.paths import BASE_TAR, BUILD, RELEASE_BIN
 from services.ports import HOST, free_port, is_free
 from services.process import ServiceError, recorded_pid, start_all, stop_recorded
+from services.prometheus import fetch_prometheus
 from services.scratch import scratch_folder
 
 _USUAL_PORT = 7700
@@ -81,6 +82,7 @@ def fetch(_: argparse.Namespace) -> int:
     fetch_kafka()
     fetch_minio()
     fetch_node()
+    fetch_prometheus()
     return 0
 
 
@@ -101,7 +103,7 @@ def _parser() -> argparse.ArgumentParser:
     for action, purpose in (
         (start, "start a fleet in the background"),
         (stop, "stop what `start` started"),
-        (fetch, "download Kafka, MinIO and Node.js"),
+        (fetch, "download Kafka, MinIO, Node.js and Prometheus"),
         (run, "run a command beside fresh services, named in its MAYFLY_TEST_* variables"),
     ):
         verbs.add_parser(action.__name__, help=purpose).set_defaults(action=action)

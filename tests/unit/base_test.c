@@ -4,7 +4,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
 #include "lib/base/id.h"
-#include "lib/base/log.h"
 #include "lib/base/nearest.h"
 #include "tests/unit/expect.h"
 
@@ -135,22 +134,6 @@ TEST(a_full_read_joins_pieces_and_stops_at_the_end)
     fd_close(&fds[0]);
 }
 
-TEST(the_log_drops_low_levels_and_keeps_each_entry_on_one_line)
-{
-    int fds[2];
-    assert_int_equal(pipe2(fds, O_CLOEXEC), 0);
-    AUTO_CLOSE int real = dup(STDERR_FILENO);
-    dup2(fds[1], STDERR_FILENO);
-    log_debug("hidden");
-    log_warning("job %s", "a\nforged\033[0m");
-    dup2(real, STDERR_FILENO);
-    char text[256] = "";
-    assert_true(read(fds[0], text, sizeof text - 1) > 0);
-    assert_string_equal(strchr(text, 'Z'), "Z warning job a?forged?[0m\n");
-    fd_close(&fds[0]);
-    fd_close(&fds[1]);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -163,7 +146,6 @@ int main(void)
         cmocka_unit_test(times_are_written_in_utc_to_the_millisecond),
         cmocka_unit_test(a_slip_finds_its_name_and_a_stranger_finds_none),
         cmocka_unit_test(a_full_read_joins_pieces_and_stops_at_the_end),
-        cmocka_unit_test(the_log_drops_low_levels_and_keeps_each_entry_on_one_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 #include "lib/base/clock.h"
+#include "lib/metrics/scrape.h"
 #include "schemas/part.h"
 #include "worker/claims/holdings.h"
 
@@ -33,6 +34,7 @@ static void on_run_ended(void *context)
 {
     struct holding *holding = context;
     struct claims *claims = holding->claims;
+    holding->ended_us = clock_boot_us();
     g_queue_unlink(&claims->running, &holding->link);
     g_queue_push_tail_link(&claims->ended, &holding->link);
     add_size(&claims->request.room, run_size(holding->run), +1);
@@ -174,6 +176,25 @@ static void end_grace(void *context)
     alarm_set(claims->pump, 0);
 }
 
+static void put_room(struct metrics_page *page, enum metric metric, double all, double free)
+{
+    metrics_put(page, metric, all - free, "used");
+    metrics_put(page, metric, free, "free");
+}
+
+static void put_metrics(void *context, struct metrics_page *page)
+{
+    const struct claims *claims = context;
+    struct size whole = claims->request.whole;
+    struct size room = claims->request.room;
+    int64_t cpu_millis = whole.cpu_millis * claims->services->settings->worker.cpu_overcommit;
+    metrics_put(page, METRIC_RUNNING, claims->running.length);
+    put_room(page, METRIC_CPU_ROOM, (double)cpu_millis / 1000, (double)room.cpu_millis / 1000);
+    put_room(page, METRIC_MEMORY_ROOM, (double)whole.memory_bytes, (double)room.memory_bytes);
+    put_room(page, METRIC_DISK_ROOM, (double)whole.disk_bytes, (double)room.disk_bytes);
+    metrics_put(page, METRIC_DISK_FULL, host_disk_is_full(claims->services->host));
+}
+
 static GStrv served_queues(const struct worker_settings *settings)
 {
     return settings->queues ? g_regex_split_simple("[, ]+", settings->queues, 0, 0) : NULL;
@@ -198,6 +219,8 @@ struct claims *claims_new(const struct worker_services *services)
         .due = alarm_new(services->base, on_due, claims),
     };
     alarm_set(claims->tick, 0);
+    run_declare_outcomes();
+    scrape_attach(put_metrics, claims);
     return claims;
 }
 
@@ -206,6 +229,7 @@ void claims_free(struct claims *claims)
     if (!claims) {
         return;
     }
+    scrape_detach(claims);
     reports_clear(claims);
     alarm_free(claims->pump);
     alarm_free(claims->tick);

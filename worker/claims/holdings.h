@@ -13,7 +13,7 @@ struct holding {
     struct claims *claims;
     struct run *run;
     GList link; /* in `running`, then `ended`, then `recent` */
-    int64_t claimed_ms, deadline_ms, reported_ms;
+    int64_t claimed_ms, deadline_ms, ended_us, reported_ms;
     size_t place_in_renewal; /* from 1; 0 if it is not in the one that is under way */
 };
 

@@ -1,5 +1,6 @@
 /* Tells Redis how attempts ended, and remembers that for a while in case Redis does not. */
 #include "lib/base/clock.h"
+#include "lib/metrics/metrics.h"
 #include "worker/claims/holdings.h"
 
 #define MOST_PER_FINISH 32
@@ -44,6 +45,10 @@ void reports_clear(struct claims *claims)
 
 static void remember(struct claims *claims, struct holding *holding)
 {
+    if (holding->reported_ms == 0 && run_ending(holding->run)->verdict != VERDICT_UNSTARTED) {
+        metrics_add(METRIC_PHASE_SECONDS, (double)(clock_boot_us() - holding->ended_us) / 1e6,
+                    "finish");
+    }
     holding->reported_ms = clock_boot_ms();
     claims->recent_bytes += run_weight(holding->run);
     g_queue_push_tail_link(&claims->recent, &holding->link);

@@ -48,7 +48,7 @@ static void on_set_up(void *context, const struct error *err)
 static void on_gateway_died(void *context)
 {
     struct life *life = context;
-    log_warning("sandbox %s: " NETWORK_LOST, life->live.id);
+    log_about(LOG_LEVEL_WARNING, LIFE_FIELDS(life), NETWORK_LOST);
     life->has_lost_network = true;
     life_report(life, NULL);
 }
@@ -89,7 +89,7 @@ static void on_ready(void *context)
 static void on_lost(void *context, bool lease_expired, const struct error *err)
 {
     struct life *life = context;
-    log_warning("sandbox %s: %s", life->live.id, err->message);
+    log_about(LOG_LEVEL_WARNING, LIFE_FIELDS(life), "%s", err->message);
     if (life->state == LIVE_STARTING && err->kind == ERROR_INVALID && *err->field) {
         fail(life, err);
     } else if (life->state == LIVE_STARTING) {

@@ -3,6 +3,7 @@
 
 #include "lib/base/cleanup.h"
 #include "lib/base/clock.h"
+#include "lib/metrics/metrics.h"
 #include "worker/live/saving.h"
 
 #define SAVE_RETRY_MS SECOND_MS
@@ -130,6 +131,14 @@ static void leave_table(struct life *life)
     lives_review(lives);
 }
 
+void life_account(const struct life *life, enum live_state state, const char *reason)
+{
+    const char *outcome = live_state_names[state];
+    metrics_add(METRIC_LIVES_STOPPED, 1, outcome);
+    log_about(LOG_LEVEL_INFO, LIFE_FIELDS(life, .outcome = outcome, .reason = reason),
+              "sandbox stopped");
+}
+
 void life_forget(struct life *life, const struct error *why)
 {
     dismantle(life, LIVE_PAUSED, why ?: &life->why);
@@ -141,6 +150,7 @@ void life_end(struct life *life, enum live_state state, const char *reason, cons
 {
     life->reason = reason;
     life->why = *why;
+    life_account(life, state, reason);
     dismantle(life, state, &life->why);
     life_report(life, NULL);
 }
@@ -251,7 +261,7 @@ static void on_pause_failed(struct life *life, struct error err)
     bool is_outage = err.kind == ERROR_UNAVAILABLE;
     bool must_stop = lives->is_draining || now_ms >= life->expires_ms;
     error_record_context(&err, "save the sandbox's files");
-    log_warning("sandbox %s: %s", life->live.id, err.message);
+    log_about(LOG_LEVEL_WARNING, LIFE_FIELDS(life), "%s", err.message);
     if (must_stop && (!is_outage || (lives->is_draining && now_ms >= lives->grace_end_ms))) {
         life_end(life, LIVE_LOST, "save_failed", &err);
         return;
@@ -283,6 +293,7 @@ static void on_pause_recorded(void *context, bool existed, const struct error *e
     if (err) {
         on_pause_failed(life, *err);
     } else {
+        life_account(life, LIVE_PAUSED, life->reason);
         life_forget(life, NULL);
     }
 }

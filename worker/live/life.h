@@ -58,6 +58,9 @@ static inline bool life_has_stopped(const struct life *life)
     return life->state >= LIVE_PAUSED;
 }
 
+#define LIFE_FIELDS(life, ...) \
+    LOG_FIELDS(.project = (life)->project, .sandbox = (life)->live.id, __VA_ARGS__)
+
 /* life.c */
 
 struct life *life_new(struct lives *lives);
@@ -88,6 +91,9 @@ void life_end(struct life *life, enum live_state state, const char *reason,
 
 /* The same, where Redis knows already, or is to give it to another worker. */
 void life_forget(struct life *life, const struct error *why);
+
+/* Counts and logs that it is now paused, lost or ended. */
+void life_account(const struct life *life, enum live_state state, const char *reason);
 
 /* What an operation on a sandbox that does not run is closed with. */
 struct error life_absence(const char *cause);

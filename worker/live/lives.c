@@ -1,4 +1,5 @@
 #include "lib/base/clock.h"
+#include "lib/metrics/scrape.h"
 #include "worker/live/door.h"
 #include "worker/live/life.h"
 
@@ -67,21 +68,26 @@ static void on_beat_done(void *context, const struct redis_reply *reply, const s
     }
 }
 
-static void note_if_running(void *id, void *life, void *has_running)
+static size_t count_running(const struct lives *lives)
 {
-    (void)id;
-    *(bool *)has_running |= !life_has_stopped(life);
+    size_t count = 0;
+    GHashTableIter at;
+    void *life;
+    for (g_hash_table_iter_init(&at, lives->table); g_hash_table_iter_next(&at, NULL, &life);) {
+        count += !life_has_stopped(life);
+    }
+    return count;
+}
+
+static void put_metrics(void *lives, struct metrics_page *page)
+{
+    metrics_put(page, METRIC_LIVES, count_running(lives));
 }
 
 /* Those that Redis could not be told of are lost to it once the worker has left. */
 static bool is_done(const struct lives *lives)
 {
-    bool has_running = false;
-    if (lives->is_draining && lives->calls_out == 0) {
-        g_hash_table_foreach(lives->table, note_if_running, &has_running);
-        return !has_running;
-    }
-    return false;
+    return lives->is_draining && lives->calls_out == 0 && count_running(lives) == 0;
 }
 
 static void beat(void *context)
@@ -138,6 +144,10 @@ struct lives *lives_new(const struct worker_services *services, struct claims *c
             return NULL;
         }
     }
+    for (enum live_state state = LIVE_PAUSED; state <= LIVE_ENDED; state++) {
+        metrics_add(METRIC_LIVES_STOPPED, 0, live_state_names[state]);
+    }
+    scrape_attach(put_metrics, lives);
     beat(lives);
     while (lives->is_beating) {
         event_base_loop(services->base, EVLOOP_ONCE);
@@ -185,6 +195,7 @@ bool lives_are_settled(const struct lives *lives)
 void lives_free(struct lives *lives)
 {
     if (lives) {
+        scrape_detach(lives);
         door_free(lives->door);
         g_hash_table_unref(lives->table);
         alarm_free(lives->beat);

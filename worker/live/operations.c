@@ -128,6 +128,7 @@ static void kill_now(struct life *life, struct stream *stream)
 {
     if (life && !life_has_stopped(life)) {
         struct error killed = life_absence("it was killed");
+        life_account(life, LIVE_ENDED, "killed");
         life_forget(life, &killed);
     }
     stream_close(stream, NULL);

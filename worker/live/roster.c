@@ -15,7 +15,8 @@ static void on_saved(void *context, const struct redis_reply *reply, const struc
     (void)reply;
     g_autofree char *id = context;
     if (err) {
-        log_warning("sandbox %s: some commands are not on record: %s", id, err->message);
+        log_about(LOG_LEVEL_WARNING, LOG_FIELDS(.sandbox = id),
+                  "some commands are not on record: %s", err->message);
     }
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/base/cleanup.h"
+#include "lib/metrics/metrics.h"
 #include "state/lookup.h"
 #include "state/objects.h"
 #include "worker/run/steps.h"
@@ -95,7 +96,9 @@ static void on_looked_up(void *context, const struct redis_reply *view, const st
     if (!run_call_returned(run)) {
         return;
     }
-    if (!stored_job_read(&earlier, view, "", &(struct error){0})) {
+    bool is_hit = stored_job_read(&earlier, view, "", &(struct error){0});
+    metrics_add(METRIC_CACHE_LOOKUPS, 1, "step", is_hit ? "hit" : "miss");
+    if (!is_hit) {
         run_send_inputs(run);
         return;
     }

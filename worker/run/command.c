@@ -69,6 +69,7 @@ static void on_exited(void *context, const struct command_exit *exit)
     run->is_timed = false;
     alarm_cancel(run->alarm);
     run->wall_ms = clock_boot_ms() - run->started_ms;
+    run_enter(run, PHASE_OUTPUTS);
     transfer_count_report(run);
 }
 
@@ -91,10 +92,15 @@ static void on_backed_up(void *context, bool is_backed_up)
     }
 }
 
+static void on_held_up(void *run, const struct error *err)
+{
+    run_warn(run, "store the job's log: %s", err->message);
+}
+
 void run_log(struct run *run, struct run_command *lane, enum log_stream stream, const void *data,
              size_t size)
 {
-    static const struct job_log_events events = {on_backed_up, run_part_stored};
+    static const struct job_log_events events = {on_backed_up, on_held_up, run_part_stored};
     struct job_log **log = lane ? &lane->logs[stream] : &run->logs[stream];
     if (!*log) {
         int64_t limit_bytes = run->job->limits.log_bytes / (lane ? (int64_t)run->command_count : 1);
@@ -168,7 +174,8 @@ static bool start(struct run *run, const struct job *job, const char *lane, stru
     static const struct command_events events = {on_output, on_exited, progress_note_line};
     const struct source *input = &job->standard_input;
     CLEANUP(invocation_clear)
-    struct invocation invocation = invocation_of(job, root_manifest(run->root), run->claim.number);
+    struct invocation invocation =
+        invocation_of(job, root_manifest(run->root), run->claim.number, &run->trace);
     for (size_t i = 0; i < json_array_size(job->secrets); i++) {
         const char *name = json_string_value(json_array_get(job->secrets, i));
         invocation.env = g_environ_setenv(
@@ -210,6 +217,7 @@ static bool start_lanes(struct run *run, struct error *err)
 void run_start_command(struct run *run)
 {
     const struct source *input = &run->job->standard_input;
+    run_enter(run, PHASE_COMMAND);
     run->transfer =
         (struct transfer){.fd = -1, .reports_due = input->blob ? 2 : 1, .then = measure};
     run->command_count = json_object_size(run->job->lanes) ?: 1;

@@ -137,7 +137,7 @@ static void on_delivered(void *context)
         run_part_stored(run);
     } else if (err->kind == ERROR_UNAVAILABLE && state->is_our_fault) {
         /* That is no fault of the job's, so its time starts again. */
-        log_warning("job %s: deliver its outputs: %s", run->job->id, err->message);
+        run_warn(run, "deliver the job's outputs: %s", err->message);
         run_after(run, RETRY_MS, run_deliver);
     } else if (err->errnum == ECANCELED || state->is_our_fault) {
         run_break_off(run, err->message);

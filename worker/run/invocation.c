@@ -58,7 +58,7 @@ struct invocation invocation_make(const json_t *command, json_t *variables)
 }
 
 struct invocation invocation_of(const struct job *job, const struct manifest *template,
-                                int64_t attempt)
+                                int64_t attempt, const struct trace_parts *trace)
 {
     json_auto_t *all = invocation_variables(template);
     /* For any other user, init looks these up. */
@@ -69,6 +69,12 @@ struct invocation invocation_of(const struct job *job, const struct manifest *te
     json_object_set_new(all, "MAYFLY_JOB_ID", json_string(job->id));
     json_object_set_new(all, "MAYFLY_ATTEMPT", json_sprintf("%" PRId64, attempt));
     json_object_set_new(all, "MAYFLY_PROGRESS", json_string(PROGRESS_PATH));
+    if (*trace->parent) {
+        json_object_set_new(all, "TRACEPARENT", json_string(trace->parent));
+    }
+    if (*trace->state) {
+        json_object_set_new(all, "TRACESTATE", json_string(trace->state));
+    }
     json_object_update(all, job->env);
     return invocation_make(job->command, all);
 }

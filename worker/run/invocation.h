@@ -3,6 +3,7 @@
 
 #include "schemas/job.h"
 #include "schemas/template.h"
+#include "schemas/trace.h"
 
 struct invocation {
     GStrv argv, env;
@@ -22,5 +23,5 @@ struct invocation invocation_make(const json_t *command, json_t *variables);
 
 /* A job's. */
 struct invocation invocation_of(const struct job *job, const struct manifest *template,
-                                int64_t attempt);
+                                int64_t attempt, const struct trace_parts *trace);
 void invocation_clear(struct invocation *invocation);

@@ -27,7 +27,7 @@ static void on_layer(struct run *run, const struct error *err)
 {
     if (err == &run->transfer.thread_error &&
         (err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_SYSTEM)) {
-        log_warning("job %s: store its layer: %s", run->job->id, err->message);
+        run_warn(run, "store the job's layer: %s", err->message);
         run_after(run, STORE_RETRY_MS, pack_changes);
         return;
     }

@@ -125,7 +125,7 @@ static void on_segment_put(void *context)
         return;
     }
     if (!log->is_segment_stored) {
-        log_warning("job %s: store its log: %s", log->attempt.id, log->err.message);
+        log->events->held_up(log->context, &log->err);
         alarm_set(log->retry, RETRY_MS);
         return;
     }

@@ -13,6 +13,9 @@ struct job_log_events {
     /* The object store has fallen behind, or has caught up. May fire inside job_log_add(). */
     void (*backed_up)(void *context, bool is_backed_up);
 
+    /* The object store has failed to take a segment, and is asked again. */
+    void (*held_up)(void *context, const struct error *err);
+
     /* After job_log_close() returned false: all is stored. */
     void (*stored)(void *context);
 };

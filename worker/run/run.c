@@ -36,6 +36,7 @@ static void conclude(struct run *run, enum verdict verdict)
     run->is_concluded = true;
     run->deadline_ms = 0;
     run->ending.verdict = verdict;
+    run_account(run);
     g_clear_pointer(&run->gateway, gateway_free);
     g_clear_pointer(&run->sandbox, sandbox_release);
     g_clear_pointer(&run->root, root_release);
@@ -77,7 +78,6 @@ static void end_sandbox(struct run *run)
 void run_abandon(struct run *run, enum verdict verdict, const char *cause)
 {
     if (!run->is_concluded) {
-        log_warning("job %s goes back to the queue: %s", run->ending.attempt.id, cause);
         run->ending.cause = g_strdup(cause);
         if (run->has_started) {
             end_sandbox(run);
@@ -204,7 +204,11 @@ struct run *run_start(const struct worker_services *services, const struct claim
     run->deadline_ms = deadline_ms;
     run->claim = *claim;
     run->claim.template = g_strdup(claim->template);
+    run->claim.trace = *claim->trace ? g_strdup(claim->trace) : NULL;
     run->claim.document = NULL;
+    run->trace = trace_split(run->claim.trace);
+    run_enter(run, PHASE_SANDBOX);
+    run->entered_us[PHASE_WAITING] = run->entered_us[PHASE_SANDBOX] - claim->waited_ms * 1000;
     run->ending.attempt = (struct attempt){g_strdup(attempt->project), g_strdup(attempt->id),
                                            g_strdup(attempt->token)};
     run->claim.attempt = run->ending.attempt;
@@ -233,6 +237,7 @@ void run_free(struct run *run)
     g_free((char *)ending->attempt.token);
     g_free((char *)ending->cause);
     g_free((char *)run->claim.template);
+    g_free((char *)run->claim.trace);
     g_bytes_unref(ending->outcome);
     g_bytes_unref(ending->tails[LOG_STDOUT]);
     g_bytes_unref(ending->tails[LOG_STDERR]);
@@ -289,6 +294,7 @@ bool run_reclaim(const struct run *run, struct reclaim *reclaim)
     }
     reclaim->claim = run->claim;
     reclaim->job.generation = run->claim.generation;
+    reclaim->job.trace = g_strdup(run->claim.trace);
     return true;
 }
 

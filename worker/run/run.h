@@ -13,6 +13,9 @@ struct run;
 struct run *run_start(const struct worker_services *services, const struct claim *claim,
                       int64_t deadline_ms, void (*ended)(void *context), void *context);
 
+/* Starts the count of each way to end at 0. */
+void run_declare_outcomes(void);
+
 /* After `ended`. */
 void run_free(struct run *run);
 

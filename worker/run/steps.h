@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "schemas/trace.h"
 #include "worker/run/command.h"
 #include "worker/run/inputs.h"
 #include "worker/run/outputs.h"
@@ -29,6 +30,15 @@ struct deliveries {
     struct error err;
 };
 
+enum run_phase {
+    PHASE_WAITING,
+    PHASE_SANDBOX,
+    PHASE_INPUTS,
+    PHASE_COMMAND,
+    PHASE_OUTPUTS,
+    PHASE_COUNT,
+};
+
 struct run {
     const struct worker_services *services;
     void (*ended)(void *context);
@@ -38,8 +48,10 @@ struct run {
     struct project *project;     /* until it has ended, as are the secrets */
     json_t *secrets;             /* by name: strings that may hold any bytes */
     _Atomic int64_t deadline_ms; /* of its lease; 0 once it is concluded, which stops `remote` */
-    struct claim claim; /* owns its template; its attempt is the ending's, and it has no document */
+    struct claim claim;   /* owns its texts; its attempt is the ending's, and it has no document */
     struct ending ending; /* owns its members */
+    struct trace_parts trace;
+    int64_t entered_us[PHASE_COUNT]; /* 0 for a phase that it has not had */
 
     struct root *root; /* until it is concluded */
     struct sandbox *sandbox;
@@ -83,6 +95,16 @@ void run_measure(struct run *run);
 void run_collect_outputs(struct run *run);
 void run_deliver(struct run *run);
 void run_save_layer(struct run *run);
+
+void run_enter(struct run *run, enum run_phase phase);
+
+/* Counts and logs a run that is concluded. */
+void run_account(const struct run *run);
+
+/* Fills in which attempt it is, and returns `fields`. */
+struct log_fields *run_name(const struct run *run, struct log_fields *fields);
+
+#define run_warn(run, ...) log_about(LOG_LEVEL_WARNING, run_name(run, LOG_FIELDS(0)), __VA_ARGS__)
 
 /* Made at the first call. */
 struct remote *run_remote(struct run *run);

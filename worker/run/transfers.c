@@ -87,7 +87,7 @@ static void on_outputs(struct run *run, const struct error *err)
     const struct harvest *harvest = &run->harvest;
     if (err && !is_jobs_fault(err) && err == &run->transfer.thread_error) {
         /* The files are safe in the sandbox, so an outage of the store costs no second run. */
-        log_warning("job %s: store its outputs: %s", run->job->id, err->message);
+        run_warn(run, "store the job's outputs: %s", err->message);
         run_after(run, STORE_RETRY_MS, run_collect_outputs);
         return;
     }
@@ -196,6 +196,7 @@ static void on_located(void *context, const struct error *err)
 
 void run_bring_inputs(struct run *run)
 {
+    run_enter(run, PHASE_INPUTS);
     if (!has_inputs(run) && !run->part.cache) {
         run_start_command(run);
         return;

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "lib/base/cleanup.h"
+#include "lib/metrics/metrics.h"
 #include "lib/wire/packet.h"
 
 static void receive(struct keeper *keeper, struct keeper_reply *reply)
@@ -18,7 +19,10 @@ static void receive(struct keeper *keeper, struct keeper_reply *reply)
     if (reply->type == KEEPER_READY) {
         fd_close(&keeper->channel_fd);
         keeper->channel_fd = fd_steal(&fd);
-        keeper->preparing = false;
+        if (keeper->is_recycling && reply->teardown_us > 0) {
+            metrics_add(METRIC_PHASE_SECONDS, (double)reply->teardown_us / 1e6, "teardown");
+        }
+        keeper->preparing = keeper->is_recycling = false;
     } else if (reply->type == KEEPER_GATEWAY) {
         fd_close(&keeper->gateway_fd);
         keeper->gateway_fd = fd_steal(&fd);
@@ -114,6 +118,7 @@ void keeper_request(struct keeper *keeper, enum keeper_request_type type, int64_
     if (type == KEEPER_RECYCLE || type == KEEPER_EXPORT || type == KEEPER_RESTART) {
         fd_close(&keeper->channel_fd);
         keeper->preparing = true;
+        keeper->is_recycling = type == KEEPER_RECYCLE && !keeper->root.is_live;
     }
 }
 

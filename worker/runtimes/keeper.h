@@ -18,6 +18,7 @@ struct keeper {
     struct keeper_limits limits; /* those that its sandbox has, or will have */
     int64_t layer_bytes;         /* for KEEPER_COMMIT */
     bool preparing;              /* KEEPER_READY is still to come */
+    bool is_recycling;           /* and follows a job's sandbox */
     bool is_seeded;              /* it can serve no other tenant */
     int channel_fd;              /* to the ready sandbox, until its user takes it; or -1 */
     int gateway_fd;              /* the same, to its gateway */

@@ -7,6 +7,7 @@
 #include "lib/base/log.h"
 #include "lib/base/units.h"
 #include "lib/loop/alarm.h"
+#include "lib/metrics/scrape.h"
 #include "worker/sandbox/internal.h"
 
 #define RETRY_MS SECOND_MS
@@ -221,6 +222,15 @@ static void on_launcher_died(evutil_socket_t fd, short what, void *context)
     pool->on_launcher_lost(pool->context);
 }
 
+static void put_metrics(void *context, struct metrics_page *page)
+{
+    size_t count = 0;
+    for (const GList *link = ((struct sandbox_pool *)context)->idle.head; link; link = link->next) {
+        count += !((const struct keeper *)link->data)->preparing;
+    }
+    metrics_put(page, METRIC_WARM, count);
+}
+
 static void drop_spares(void *context);
 
 struct sandbox_pool *sandbox_pool_new(struct event_base *base, struct launcher *launcher,
@@ -240,6 +250,7 @@ struct sandbox_pool *sandbox_pool_new(struct event_base *base, struct launcher *
         .context = context,
     };
     event_add(pool->launcher_died, NULL);
+    scrape_attach(put_metrics, pool);
     return pool;
 }
 
@@ -287,6 +298,7 @@ void sandbox_pool_free(struct sandbox_pool *pool)
     if (!pool) {
         return;
     }
+    scrape_detach(pool);
     free_idle(pool);
     g_array_unref(pool->stocks);
     alarm_free(pool->spares_expiry);
@@ -379,6 +391,9 @@ struct keeper *pool_take(struct sandbox_pool *pool, const struct keeper_open *or
         }
     }
     g_queue_remove(&pool->idle, best);
+    if (order->root.kind == ROOT_LAYERS) {
+        metrics_add(METRIC_TAKES, 1, !best ? "cold" : best->preparing ? "warming" : "warm");
+    }
     if (order->root.is_live) {
         expect_more_like(pool, order, best && !best->preparing);
         restock_after(pool, FIRST_COMMAND_MS);

@@ -1,6 +1,7 @@
 #include "worker/templates/layers.h"
 
 #include "lib/loop/alarm.h"
+#include "lib/metrics/scrape.h"
 #include "lib/tar/layer.h"
 #include "worker/sandbox/layer.h"
 
@@ -294,6 +295,13 @@ static void review(void *context)
     }
 }
 
+static void put_metrics(void *context, struct metrics_page *page)
+{
+    const struct layers *layers = context;
+    metrics_put(page, METRIC_LAYER_BYTES, layers->bytes - layers->exempt_bytes);
+    metrics_put(page, METRIC_LAYER_LIMIT, layers->most_bytes);
+}
+
 struct layers *layers_new(const struct worker_services *services, struct error *err)
 {
     struct pool *threads = pool_new(services->base, FETCHES_MAX, err);
@@ -312,6 +320,7 @@ struct layers *layers_new(const struct worker_services *services, struct error *
     }
     int64_t room = free_bytes(layers) + layers->bytes;
     layers->most_bytes = services->settings->worker.cache_bytes ?: room / USUAL_PARTS_OF_DISK;
+    scrape_attach(put_metrics, layers);
     return layers;
 }
 
@@ -320,6 +329,7 @@ void layers_free(struct layers *layers)
     if (!layers) {
         return;
     }
+    scrape_detach(layers);
     layers->may_evict = false;
     while (layers->fetches + layers->evictions > 0) {
         event_base_loop(layers->services->base, EVLOOP_ONCE);
@@ -348,6 +358,10 @@ struct layer_hold *layers_hold(struct layers *layers, const struct layer_origin 
         /* A hosted sandbox comes with its root. */
         if (layers->services->host->hosted) {
             layer->presence = PRESENT;
+        }
+        if (layer->origin.form != FORM_BASE) {
+            metrics_add(METRIC_CACHE_LOOKUPS, 1, "layer",
+                        layer->presence == PRESENT ? "hit" : "miss");
         }
         g_ptr_array_add(hold->held, layer);
         g_ptr_array_add(hold->names, layer->name.text);

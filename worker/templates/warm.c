@@ -50,6 +50,11 @@ static void stock_free(void *element)
     g_free(stock);
 }
 
+static const char *project_of(const struct stock *stock)
+{
+    return stock->project ? stock->project->name : "";
+}
+
 static void on_root(void *context, const struct error *err)
 {
     struct stock *stock = context;
@@ -57,16 +62,12 @@ static void on_root(void *context, const struct error *err)
         change_count(stock, stock->pool.size);
         return;
     }
-    log_warning("cannot keep template %s warm: %s", stock->pool.template, err->message);
+    log_about(LOG_LEVEL_WARNING, LOG_FIELDS(.project = project_of(stock)),
+              "cannot keep template %s warm: %s", stock->pool.template, err->message);
     stock->may_retry = err->kind == ERROR_UNAVAILABLE || err->kind == ERROR_SYSTEM;
     if (stock->may_retry && !alarm_is_set(stock->warm->alarm)) {
         alarm_set(stock->warm->alarm, RETRY_MS);
     }
-}
-
-static const char *project_of(const struct stock *stock)
-{
-    return stock->project ? stock->project->name : "";
 }
 
 static bool can_be_kept(const struct stock *stock)
@@ -80,7 +81,8 @@ static bool can_be_kept(const struct stock *stock)
     struct error err;
     if (!host_check_job(services->host,
                         &(struct job){.template = pool->template, .limits = pool->limits}, &err)) {
-        log_warning("cannot keep template %s warm: %s: %s", pool->template, err.field, err.message);
+        log_about(LOG_LEVEL_WARNING, LOG_FIELDS(.project = project_of(stock)),
+                  "cannot keep template %s warm: %s: %s", pool->template, err.field, err.message);
         return false;
     }
     return true;
