@@ -146,7 +146,7 @@ bool state_batch_read(const struct redis_reply *reply, const char *id, struct ba
 
 bool state_is_cursor(const char *text)
 {
-    return g_regex_match_simple("^[1-9][0-9]{0,17}-[0-9]{1,18}\\z", text, G_REGEX_RAW, 0);
+    return g_regex_match_simple("^[0-9]{1,15}\\z", text, G_REGEX_RAW, 0);
 }
 
 void state_list(struct state *state, const struct job_query *query, redis_done *done, void *context)
@@ -156,7 +156,6 @@ void state_list(struct state *state, const struct job_query *query, redis_done *
     redis_add_text(words, query->queue);
     redis_add_text(words, query->cursor);
     redis_add_number(words, query->wants_pipelines);
-    redis_add_number(words, LIST_STRETCH);
     redis_add_number(words, query->most_jobs);
     for (guint i = 0; i < query->labels->len; i++) {
         redis_add_text(words, query->labels->pdata[i]);

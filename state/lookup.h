@@ -50,17 +50,17 @@ bool state_batch_read(const struct redis_reply *reply, const char *id, struct ba
 
 /* A filter that is NULL lets every job through. */
 struct job_query {
-    const char *project, *batch, *state, *queue;
+    const char *project, *batch, *queue;
+    const char *state;       /* or several, with spaces between */
     const GPtrArray *labels; /* keys and values by turns */
     const char *cursor;
     bool wants_pipelines; /* in place of jobs */
     int64_t most_jobs;
 };
 
-/* How many jobs one call looks at. */
-#define LIST_STRETCH 250
-
 bool state_is_cursor(const char *text);
+
+/* One call searches for a millisecond or two, so it may find nothing before the end. */
 void state_list(struct state *state, const struct job_query *query, redis_done *done,
                 void *context);
 

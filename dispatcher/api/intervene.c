@@ -200,6 +200,7 @@ static bool read_filter(struct call *call, struct error *err)
                error_set(err, ERROR_INVALID,
                          "state: only failed and cancelled jobs can be retried");
     }
+    *state = *state ?: "queued running";
     return true;
 }
 

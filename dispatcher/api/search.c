@@ -3,7 +3,7 @@
 #include "state/pipelines.h"
 #include <string.h>
 
-#define MAX_LOOKED_AT 20000
+#define MAX_STRETCHES 200
 
 void search_clear(void *search)
 {
@@ -33,10 +33,9 @@ static void on_stretch(void *context, const struct redis_reply *reply, const str
             search->query.most_jobs--;
         }
     }
-    search->looked_at += LIST_STRETCH;
     g_free(search->cursor);
     search->query.cursor = search->cursor = g_strdup(page.cursor);
-    if (!page.cursor || search->query.most_jobs == 0 || search->looked_at >= MAX_LOOKED_AT) {
+    if (!page.cursor || search->query.most_jobs == 0 || ++search->stretches == MAX_STRETCHES) {
         search->found(call);
     } else {
         search_run(call, search->found);

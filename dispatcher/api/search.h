@@ -12,7 +12,7 @@ struct search {
 
     /* Private. */
     GPtrArray *labels;
-    size_t looked_at;
+    size_t stretches;
     call_step *found;
 };
 

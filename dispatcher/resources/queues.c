@@ -1,7 +1,11 @@
+#include "dispatcher/api/stats.h"
 #include "dispatcher/resources/resources.h"
+#include "schemas/stats.h"
 
 static const struct field parameters[] = {
     {PARAMETER("id", text), .rule = &queue_name_rule, .help = "The queue's name."},
+    {PARAMETER("range", choice), .choices = stats_range_names, .fallback = 1,
+     .help = "How far back to go."},
     {0},
 };
 
@@ -49,6 +53,16 @@ static const struct field workers_fields[] = {
 };
 static const struct field workers = {SHAPE("WorkerList", workers_fields)};
 
+static const struct field bucket = {SHAPE_OF("StatsBucket", stats_bucket_table)};
+
+static const struct field stats_fields[] = {
+    {ALWAYS("step_ms", count), .help = "How long each bucket is."},
+    {ALWAYS("total", shape), .item = &bucket, .help = "The whole range as one bucket."},
+    {ALWAYS("buckets", list), .item = &bucket, .help = "Oldest first. The last is not over yet."},
+    {0},
+};
+static const struct field stats = {SHAPE("Stats", stats_fields)};
+
 static const struct route routes[] = {
     {"GET", "/v1/queues", SCOPE_READ, queues_show, "listQueues", "List the queues",
      .gives = &queues},
@@ -60,8 +74,10 @@ static const struct route routes[] = {
      "Start a queue's jobs again", .gives = &queue},
     {"GET", "/v1/workers", SCOPE_OPERATOR, workers_list, "listWorkers", "List the workers",
      .gives = &workers},
+    {"GET", "/v1/stats", SCOPE_READ, stats_show, "getStats", "Show the project's history",
+     .parameters = {"range"}, .gives = &stats},
     {0},
 };
 
-const struct resource queue_resource = {"queues", "Queues, and the workers that serve them.",
+const struct resource queue_resource = {"queues", "Queues, their workers, and their history.",
                                         routes, parameters};

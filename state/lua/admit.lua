@@ -57,10 +57,6 @@ end
 
 local function make_record(message, job)
     local record = records.new(project, job, message.sent_ms)
-    local rejected = records.load(record.name)
-    if rejected and rejected.digest == '' then
-        record.created_ms, record.is_listed = rejected.created_ms, true
-    end
     redis.call('DEL', unpack(records.keys_of(record.name)))
     return record
 end

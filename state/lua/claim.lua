@@ -44,6 +44,9 @@ local function serve(project, record, size)
         places.block(record)
     else
         table.insert(names, record.name)
+        if not record.is_resuming then
+            stats.time(record.project, 'wait', args.now_ms - record.due_ms)
+        end
         jobs.start(record, token .. #names, record.attempt + 1, record.claims + 1, lease_ms)
         hand_over(record)
         sizes.subtract(room, size)

@@ -22,6 +22,8 @@ function frame.run(name, script, words)
     if memo.news[1] then
         flows.run()
     end
+    listing.flush()
+    stats.flush()
     tallies.flush()
     notices.flush()
     return reply

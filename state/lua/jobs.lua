@@ -41,6 +41,10 @@ function jobs.close(record, reason, exit_code, ending)
     local stage = record.is_cancelled and 'cancelled' or reason == '' and 'succeeded' or 'failed'
     records.move(record, stage)
     record.reason, record.exit_code = stage == 'failed' and reason or '', exit_code
+    if not records.is_pipeline(record) then
+        stats.count(record.project, stage)
+        stats.count(record.project, record.reason)
+    end
     record.finished_ms, record.due_ms, record.line, record.bytes = args.now_ms, 0, '', 0
     records.save(record)
     redis.call('SET', keys.outcome(record.name), cmsgpack.pack(ending))
@@ -117,10 +121,12 @@ end
 function jobs.end_attempt(record, reason, exit_code, ending, pause_ms)
     local due_ms = args.now_ms + pause_ms
     record.is_resuming = false
+    stats.time(record.project, 'run', args.now_ms - record.started_ms)
     if pause_ms < 0 or record.is_cancelled or jobs.has_expired(record, due_ms) then
         return jobs.finish(record, reason, exit_code, ending)
     end
     shelve(record, reason, exit_code, ending)
+    stats.count(record.project, 'retried')
     record.failures, record.due_ms = record.failures + 1, due_ms
     places.put(record)
 end
@@ -136,6 +142,7 @@ function jobs.lose(record, cause, counts)
         return jobs.finish(record, 'worker_lost', -1, ending)
     end
     shelve(record, 'worker_lost', -1, ending)
+    stats.count(record.project, 'retried')
     record.is_resuming = true
     places.put(record)
 end

@@ -48,10 +48,14 @@ for kind, prefix in pairs({
     bookmark = 'mf:bookmark:', -- by batch whose submit has not finished: its client's sample
     bookmarks = 'mf:bookmarks:', -- by "PROJECT:SOURCE": sorted set of such batches, by time
     batch = 'mf:b:', -- by batch: hash of counts by state, and its intake
-    batch_index = 'mf:bi:', -- by batch: stream of its jobs
-    index = 'mf:index:', -- by project, or "PROJECT:pipelines": stream of its jobs, or those
-    queues = 'mf:queues:', -- by project: set of its queues
+    batch_index = 'mf:bi:', -- by batch: sorted set of the index's pages that have its jobs
+    index = 'mf:index:', -- by project, or "PROJECT:pipelines": see listing.lua
     index_cursor = 'mf:index-cursor:', -- the same: how far upkeep has weeded it
+    page_states = 'mf:page-states:', -- by "INDEX:PAGE"
+    page_terms = 'mf:page-terms:', -- the same
+    queues = 'mf:queues:', -- by project: set of its queues
+    stats = 'mf:stats:', -- by project: see stats.lua
+    stats_tick = 'mf:stats-tick:', -- by "PROJECT:TIME": the same
     counts = 'mf:counts:', -- by project or "PROJECT:QUEUE": hash of its unfinished jobs' counts
     reserved = 'mf:reserved:', -- by project with a quota: sorted set of reservations, by expiry
     catalog = 'mf:catalog:', -- by "KIND:PROJECT": see catalog.lua

@@ -12,10 +12,10 @@ local RESERVATION_MS = 10 * 60 * 1000
 -- A record is packed as a list in this order, after its format. Defaults at the end are left out,
 -- so what a job in Kafka needs comes first. New fields go last.
 local FIELDS = {
-    'stage', 'digest', 'queue', 'created_ms', 'batches', 'labels', 'sources', 'attempt', 'token',
-    'started_ms', 'finished_ms', 'reason', 'exit_code', 'due_ms', 'line', 'bytes', 'partition',
-    'generation', 'failures', 'losses', 'expires_ms', 'at_most_once', 'gate', 'is_cancelled',
-    'claims', 'is_resuming', 'awaits_message', 'holds_quota', 'webhook',
+    'stage', 'digest', 'queue', 'created_ms', 'position', 'batches', 'labels', 'sources', 'attempt',
+    'token', 'started_ms', 'finished_ms', 'reason', 'exit_code', 'due_ms', 'line', 'bytes',
+    'partition', 'generation', 'failures', 'losses', 'expires_ms', 'at_most_once', 'gate',
+    'is_cancelled', 'claims', 'is_resuming', 'awaits_message', 'holds_quota', 'webhook',
     'steps', 'awaited_by', 'progress', 'lane_logs',
 }
 local WITH_DEFAULTS = {
@@ -76,8 +76,8 @@ end
 function records.new(project, job, created_ms)
     return identify({
         stage = 'reserved', digest = job.digest, queue = job.queue, created_ms = created_ms,
-        batches = {}, labels = job.labels, sources = job.sources, generation = job.generation,
-        webhook = job.webhook, steps = step_names(job.steps),
+        position = 0, batches = {}, labels = job.labels, sources = job.sources,
+        generation = job.generation, webhook = job.webhook, steps = step_names(job.steps),
     }, project .. ':' .. job.id)
 end
 
@@ -194,19 +194,22 @@ local function pin_sources(record, change)
     end
 end
 
+local function index_of(record)
+    return listing.index(record.project, records.is_pipeline(record))
+end
+
 -- The record that an index's entry stands for, and not a later one that reuses the id.
-function records.listed(project, entry)
-    local record = records.load(project .. ':' .. entry[2][2])
-    return record and record.stage ~= 'reserved'
-        and record.created_ms <= tonumber(entry[1]:match('^%d+')) + 1 and record or nil
+function records.listed(index, entry)
+    local record = records.load(index:match('^[^:]*') .. ':' .. entry[2][2])
+    return record and record.position == listing.position_of(entry[1])
+        and index_of(record) == index and record or nil
 end
 
 function records.move(record, stage)
     local was = record.stage
     records.end_reservation(record)
-    if was == 'reserved' and not record.is_listed then
-        local index = record.project .. (records.is_pipeline(record) and ':pipelines' or '')
-        redis.call('XADD', keys.index(index), '*', 'id', record.id)
+    if was == 'reserved' then
+        listing.add(index_of(record), record)
     end
     if (KINDS[was] == nil) ~= (KINDS[stage] == nil) then
         pin_sources(record, KINDS[stage] and 1 or -1)
@@ -215,6 +218,9 @@ function records.move(record, stage)
     tallies.count_in_queue(record.project, record.queue, KINDS[stage], 1)
     local state = records.state(record)
     record.stage = stage
+    if was == 'reserved' or records.state(record) ~= state then
+        listing.set_state(index_of(record), record.position, records.state(record))
+    end
     for _, batch in ipairs(record.batches) do
         tallies.count_in_batch(record.project .. ':' .. batch, state, -1)
         tallies.count_in_batch(record.project .. ':' .. batch, records.state(record), 1)
@@ -237,7 +243,9 @@ function records.join(record, batch)
     end
     table.insert(record.batches, batch)
     tallies.count_in_batch(record.project .. ':' .. batch, records.state(record), 1)
-    redis.call('XADD', keys.batch_index(record.project .. ':' .. batch), '*', 'id', record.id)
+    if record.stage ~= 'reserved' then
+        listing.join(index_of(record), record, batch)
+    end
     return true
 end
 

@@ -8,16 +8,10 @@ local function restore(record, ending, earlier)
     for _, batch in ipairs(earlier and earlier.batches or {}) do
         tallies.count_in_batch(project .. ':' .. batch, earlier.stage, -1)
     end
-    record.is_listed = earlier and earlier.created_ms == record.created_ms
     record.stage, record.batches, record.awaits_message = 'reserved', {}, false
     records.move(record, stage)
     for _, batch in ipairs(batches) do
-        if earlier and records.is_in(earlier, batch) then
-            table.insert(record.batches, batch)
-            tallies.count_in_batch(project .. ':' .. batch, stage, 1)
-        else
-            records.join(record, batch)
-        end
+        records.join(record, batch)
     end
     places.open_queue(project, record.queue)
     records.save(record)

@@ -14,7 +14,7 @@ end
 -- `kind` is "waiting", "delayed", "running" or "flowing"; or nil, which counts nothing.
 function tallies.count_in_queue(project, queue, kind, change)
     if kind then
-        count(memo.queue_tallies, project, kind, change)
+        count(memo.project_tallies, project, kind, change)
         count(memo.queue_tallies, project .. ':' .. queue, kind, change)
     end
 end
@@ -44,6 +44,9 @@ local function write(key, counts)
 end
 
 function tallies.flush()
+    for project, counts in pairs(memo.project_tallies) do
+        write(keys.counts(project), counts)
+    end
     for name, counts in pairs(memo.queue_tallies) do
         write(keys.counts(name), counts)
     end

@@ -47,24 +47,34 @@ local function fail_misfits(lines)
     end
 end
 
--- Goes round the entries that are old enough for their jobs to have expired.
-local function weed_index()
-    local index = redis.call('GETDEL', keys.weeding) or redis.call('SRANDMEMBER', keys.indexes)
-    local key, cursor, project = keys.index(index), keys.index_cursor(index), index:match('^[^:]*')
-    local entries = redis.call('XRANGE', key, redis.call('GET', cursor) or '-',
-        math.max(args.now_ms - args.retention_ms, 0), 'COUNT', SHARE)
-    local weeded = 0
+-- Those of up to `most` entries whose jobs have gone, and the last that was looked at. That is nil
+-- at the end, and at a job within its retention, since every later entry is as young.
+local function find_weeds(index, from, most)
+    local entries, weeds = redis.call('XRANGE', keys.index(index), from, '+', 'COUNT', most), {}
     for _, entry in ipairs(entries) do
-        if not records.listed(project, entry) then
-            weeded = weeded + redis.call('XDEL', key, entry[1])
+        local record = records.listed(index, entry)
+        if not record then
+            table.insert(weeds, listing.position_of(entry[1]))
+        elseif record.created_ms > args.now_ms - args.retention_ms then
+            return weeds
         end
     end
-    if #entries == SHARE then
-        redis.call('SET', cursor, '(' .. entries[SHARE][1])
-    else
-        redis.call('DEL', cursor)
+    return weeds, entries[most] and entries[most][1]
+end
+
+-- Goes round the entries that are old enough for their jobs to have expired. A round starts with
+-- a look at one, which is all that most indexes need.
+local function weed_index()
+    local index = redis.call('GETDEL', keys.weeding) or redis.call('SRANDMEMBER', keys.indexes)
+    local cursor = keys.index_cursor(index)
+    local from = redis.call('GETDEL', cursor)
+    local most = from and SHARE or 1
+    local weeds, last = find_weeds(index, from or '-', most)
+    listing.remove(index, weeds)
+    if last then
+        redis.call('SET', cursor, '(' .. last)
     end
-    return weeded > SHARE / 2 and redis.call('SET', keys.weeding, index)
+    return last and #weeds > most / 2 and redis.call('SET', keys.weeding, index)
 end
 
 local run = server.run()

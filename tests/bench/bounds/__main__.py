@@ -10,13 +10,24 @@ from bench.bounds.backlog import SHALLOW, measure_backlog
 from bench.bounds.batch import measure_batch
 from bench.bounds.fairness import measure_fairness
 from bench.bounds.fan_out import measure_fan_out, measure_files
+from bench.bounds.listing import measure_listing
 from bench.bounds.promptness import measure_delay, measure_overtaking
 from bench.bounds.rig import Rig
 from bench.bounds.schedules import measure_schedules
 from bench.options import positive, run_in_scratch
 from bench.report import describe_machine
 
-_MEASURES = ("backlog", "batch", "delay", "overtake", "schedules", "fairness", "fan-out", "files")
+_MEASURES = (
+    "backlog",
+    "batch",
+    "delay",
+    "overtake",
+    "schedules",
+    "fairness",
+    "fan-out",
+    "files",
+    "listing",
+)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
         ("--schedules", 100_000, "the schedules that are idle"),
         ("--crowd", 10_000, "the schedules that are due in one second"),
         ("--flood", 100_000, "the jobs that one project submits while others run theirs"),
+        ("--listed", 1_000_000, "the jobs among which a few are searched for"),
         ("--items", 100_000, "the fan-out's items"),
     ):
         parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
@@ -69,6 +81,9 @@ def _measure(folder: Path, args: argparse.Namespace) -> Iterator[str]:
                 yield from measure_fan_out(rig, args.items)
             if "files" in args.only:
                 yield from measure_files(rig)
+    if "listing" in args.only:
+        with contextlib.ExitStack() as stack:
+            yield from measure_listing(Rig(folder / "listed", stack), args.listed)
 
 
 def _run(folder: Path, args: argparse.Namespace) -> None:

@@ -1,49 +1,17 @@
 """What the widest fan-outs cost Redis: its memory, and the longest that one script holds it."""
 
-import contextlib
-import dataclasses
-import statistics
-import time
-from collections.abc import Iterator
-
 from bench.bounds.rig import NO_OP, Rig
-from bench.report import verdict
+from bench.bounds.watch import Watch
 from bench.system import TIMEOUT_S, BenchError
 from harness.api import Json
 from harness.waiting import wait_until
 
 _FILES = 10_000
 _JOBS_RUN = 3000
-_LOGGED_FROM_MS = 1
-_MOST_MS = 10
-
-
-@dataclasses.dataclass
-class _Watch:
-    """Reads Redis's slow log for each phase."""
-
-    rig: Rig
-    lines: list[str] = dataclasses.field(default_factory=list)
-
-    @contextlib.contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        redis = self.rig.redis
-        redis.config_set("slowlog-log-slower-than", _LOGGED_FROM_MS * 1000)
-        redis.config_set("slowlog-max-len", 1_000_000)
-        redis.slowlog_reset()
-        begin = time.perf_counter()
-        yield
-        elapsed_s = time.perf_counter() - begin
-        times = [each["duration"] / 1000 for each in redis.slowlog_get(-1)] or [_LOGGED_FROM_MS]
-        self.lines.append(
-            f"  {name}: {elapsed_s:.2f} s; longest script {max(times):.1f} ms "
-            f"(median {statistics.median(times):.1f} of {len(times)} slow ones); "
-            f"target at most {_MOST_MS}: {verdict(max(times) <= _MOST_MS)}"
-        )
 
 
 def measure_fan_out(rig: Rig, items: int) -> list[str]:
-    watch, jobs = _Watch(rig), min(_JOBS_RUN, items // 4)
+    watch, jobs = Watch(rig), min(_JOBS_RUN, items // 4)
     rig.pause()
     empty_bytes = rig.redis_bytes()
     with watch.phase("submit, until the first jobs are made"):
@@ -71,7 +39,7 @@ def measure_fan_out(rig: Rig, items: int) -> list[str]:
 
 
 def measure_files(rig: Rig) -> list[str]:
-    watch = _Watch(rig)
+    watch = Watch(rig)
     make = {"command": f"cd out; seq -f frame-%05g.png {_FILES} | xargs touch"}
     with watch.phase("until 100 have run"):
         path = _submit(rig, {"make": make, "each": {"for_each": {"files": "make"}}})

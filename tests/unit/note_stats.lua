@@ -1,0 +1,8 @@
+#!lua
+-- ARGV: the time, the change in waiting jobs; and if a job failed, its reason and its run's ms.
+args.now_ms = args.number() -- luacheck: ignore
+tallies.count_in_queue('p', 'q', 'waiting', args.number())
+if args.remain() then
+    stats.count('p', args.text())
+    stats.time('p', 'run', args.number())
+end
