@@ -56,8 +56,14 @@ $(OUT)/obj/static/sandbox/gvisor/main.o: sandbox/gvisor/config.json
 $(OUT)/obj/worker/base_template.o: $(wildcard worker/*.sh)
 $(OUT)/obj/worker/live/setup.o: $(wildcard worker/live/*.sh)
 
+XTERM ?= /usr/share/nodejs/xterm
+$(OUT)/obj/web/terminal/xterm.%: dispatcher/console/xterm.sh $(XTERM)/package.json
+	@mkdir -p $(@D)
+	@sh $< $* $(XTERM) > $@.new && mv $@.new $@
+
 # The folders are listed too, since they change when a file is removed.
-$(OUT)/obj/console_files.o: dispatcher/console/embed.sh $(shell find dispatcher/console/web)
+$(OUT)/obj/console_files.o: dispatcher/console/embed.sh $(shell find dispatcher/console/web) \
+	$(addprefix $(OUT)/obj/web/terminal/xterm.,js css)
 	@mkdir -p $(@D)
 	@echo "  EMBED dispatcher/console/web"
 	@sh $< $(sort $(filter %.html %.js %.css %.svg,$^)) > $(@:.o=.c)

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: embed.sh FILE...
-# Prints the C that defines console_files[], from the text files of dispatcher/console/web/.
+# Prints the C that defines console_files[], from text files. Each is named by what follows "web/".
 set -eu
 
 echo '#include "dispatcher/console/console.h"'

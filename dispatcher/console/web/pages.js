@@ -52,4 +52,6 @@ export const PAGES = [
     key: "e",
     scope: "admin",
   },
+  { path: "/webhooks", module: "webhooks", title: "Webhooks", icon: "webhooks", key: "h" },
+  { path: "/settings", module: "settings", title: "Settings", icon: "settings", key: "i" },
 ];

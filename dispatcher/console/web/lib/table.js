@@ -10,7 +10,7 @@ import { icon } from "./icons.js";
  * @property {string} title
  * @property {(row: T) => Child} cell
  * @property {string} [class] any of: number, mono, grow (takes the room and cuts its text short),
- *   optional (left out of a narrow window), actions
+ *   name (is cut short if it is very long), optional (left out of a narrow window), actions
  */
 
 /** A click anywhere in a row follows its link. @param {MouseEvent} event */
