@@ -5,7 +5,7 @@ WORKERS ?= 2
 MAKEFLAGS += --no-print-directory
 SUBMAKE = $(MAKE) -j$(shell nproc)
 
-.PHONY: all run install uninstall fleet fleet-stop test fuzz chaos bench lint format schemas clean
+.PHONY: all run install uninstall deb test-packages fleet fleet-stop test fuzz chaos bench lint format schemas clean
 
 all:
 	@scripts/install-packages build
@@ -23,6 +23,10 @@ install: all
 uninstall:
 	@scripts/install --remove
 
+deb: all
+	@scripts/install-packages deb
+	@scripts/make-deb
+
 fleet: all
 	@scripts/install-packages run fleet
 	@WORKERS=$(WORKERS) scripts/fleet start
@@ -31,10 +35,14 @@ fleet-stop:
 	@scripts/fleet stop
 
 test: all fuzz
-	@scripts/install-packages run fleet gvisor microvm test
+	@scripts/install-packages run fleet gvisor microvm deb test
 	@$(SUBMAKE) -f build.mk OUT=build/asan SANITIZE=1 programs unit-tests
 	@$(SUBMAKE) -f build.mk programs probe
 	@scripts/test
+
+test-packages: all
+	@scripts/install-packages run fleet microvm test
+	@MAYFLY_TEST_BIN=$(CURDIR)/build/bin scripts/test tests/packages
 
 fuzz:
 	@scripts/install-packages build fuzz

@@ -17,7 +17,10 @@ int command_dispatcher(int argc, char **argv);
 int command_worker(int argc, char **argv);
 int command_recover(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_make_guest(int argc, char **argv);
 int command_schema(int argc, char **argv);
+int command_manual(int argc, char **argv);
+int command_complete(int argc, char **argv);
 
 int command_run(int argc, char **argv);
 int command_submit(int argc, char **argv);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
-#include "cli/make_guest.h"
 #include "cli/terminal.h"
 #include "lib/base/array.h"
 #include "lib/base/nearest.h"
@@ -46,6 +45,8 @@ static const struct command commands[] = {
     {"recover", command_recover, "Refill a fleet's Redis after it was wiped or replaced", NULL},
     {"doctor", command_doctor, "Check this host and the services, and name each remedy", NULL},
     {"make-guest", command_make_guest, "Fetch the kernel that the runtime microvm boots", NULL},
+    {"manual", command_manual, "Print the manual page", "Help"},
+    {"complete", command_complete, "Complete a command line, for a shell", NULL},
 };
 
 static void print_help(FILE *to)

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/make_guest.h"
 
 int command_make_guest(int argc, char **argv)
 {

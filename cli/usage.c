@@ -1,4 +1,4 @@
-/* One command's options, operands and help. */
+/* One command's options, operands and help. cli/manual/outline.c reads the help too. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,7 @@ static void print_options(const GOptionEntry *options)
         char letter[] = {'-', option->short_name, ',', '\0'};
         g_autofree char *spelling =
             g_strjoin(" ", option->long_name, option->arg_description, NULL);
-        printf("  %3s --%-20s %s\n", option->short_name ? letter : "", spelling,
+        printf("  %3s --%-19s  %s\n", option->short_name ? letter : "", spelling,
                option->description);
     }
 }

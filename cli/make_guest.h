@@ -1,3 +1,0 @@
-#pragma once
-
-int command_make_guest(int argc, char **argv);
