@@ -1,6 +1,7 @@
 """Plays a plan on a running fleet."""
 
 import contextlib
+import faulthandler
 import sys
 import threading
 import time
@@ -32,6 +33,9 @@ _SUBMITTERS = 4
 
 # Beyond a lease, with no job ending: then those that remain are lost.
 _QUIET_S = 30
+
+# No phase takes this long, so every thread's stack is printed to show what it waits for.
+_STALLED_S = 150
 
 
 class Director:
@@ -130,4 +134,5 @@ class Director:
 
 
 def _announce(what: str) -> None:
+    faulthandler.dump_traceback_later(_STALLED_S)
     print(f"{time.strftime('%H:%M:%S')} ({time.monotonic():.1f}) {what}", file=sys.stderr)
