@@ -5,33 +5,44 @@
 #include "cli/terminal.h"
 #include "config/settings.h"
 #include "dispatcher/api/routes.h"
+#include "dispatcher/resources/openapi.h"
 #include "lib/base/array.h"
 #include "schemas/event.h"
 #include "schemas/pipeline.h"
 #include "schemas/schedule.h"
+#include "schemas/shape.h"
 
-/* A row with neither a table nor a function is the settings' example. */
+static const struct field project = {SHAPE_OF(NULL, project_table)};
+static const struct field schedule = {SHAPE_OF(NULL, schedule_table)};
+
+/* A row with neither a shape nor a function is the settings' example. */
 static const struct subject {
     const char *name;
-    const struct table *table;
+    const struct field *shape;
     json_t *(*describe)(void);
 } subjects[] = {
-    {"job", .describe = job_describe},       {"result", .describe = result_describe},
-    {"event", .describe = event_describe},   {"pipeline", .describe = pipeline_describe},
-    {"project", .table = &project_table},    {"schedule", .table = &schedule_table},
-    {"routes", .describe = routes_describe}, {.name = "settings"},
+    {"job", .shape = &job_shape},
+    {"result", .shape = &result_shape},
+    {"event", .describe = event_describe},
+    {"pipeline", .shape = &pipeline_shape},
+    {"project", .shape = &project},
+    {"schedule", .shape = &schedule},
+    {"openapi", .describe = openapi_describe},
+    {"routes", .describe = routes_describe},
+    {.name = "settings"},
 };
 
 static char *describe(const struct subject *subject)
 {
-    if (!subject->table && !subject->describe) {
+    if (!subject->shape && !subject->describe) {
         return settings_example();
     }
-    json_auto_t *document = subject->table ? table_describe(subject->table) : subject->describe();
+    json_auto_t *document = subject->shape ? field_describe(subject->shape) : subject->describe();
     json_auto_t *schema =
         json_pack("{ss ss+}", "$schema", "https://json-schema.org/draft/2020-12/schema", "title",
                   "mayfly ", subject->name);
-    bool is_schema = json_object_update(schema, document) == 0;
+    bool is_schema =
+        !json_object_get(document, "openapi") && json_object_update_missing(schema, document) == 0;
     g_autofree char *text =
         json_dumps(is_schema ? schema : document, JSON_INDENT(2) | JSON_REAL_PRECISION(10));
     return g_strconcat(text, "\n", NULL);
@@ -44,9 +55,9 @@ int command_schema(int argc, char **argv)
         names[i] = subjects[i].name;
     }
     g_autofree char *operands = g_strjoinv("|", (char **)names);
-    struct syntax syntax = {operands,
-                            "Print a document's JSON Schema, the API's routes, or a settings file.",
-                            .min_operands = 1, .max_operands = 1, .is_local = true};
+    struct syntax syntax = {
+        operands, "Print a document's JSON Schema, the API's description, or a settings file.",
+        .min_operands = 1, .max_operands = 1, .is_local = true};
     struct error err;
     if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;

@@ -16,14 +16,23 @@ static bool jobs_read(const struct field *field, json_t *value, enum typing typi
     return json_array_size(value) > 0 || error_set(err, ERROR_INVALID, "is empty");
 }
 
-static const struct field_type field_jobs = {.read = jobs_read};
+static json_t *jobs_describe(const struct field *field)
+{
+    json_t *schema = field_list.describe(field);
+    json_object_set_new(schema, "minItems", json_integer(1));
+    return schema;
+}
+
+static const struct field_type field_jobs = {.read = jobs_read, .describe = jobs_describe};
 
 static const struct field batch_fields[] = {
-    {FIELD(text, batch_request, id), .rule = &job_id_rule},
-    {FIELD(jobs, batch_request, jobs), .required = true},
+    {FIELD(text, batch_request, id), .rule = &job_id_rule,
+     .help = "Names the batch, and adds to it if it exists. Made up if left out."},
+    {FIELD(jobs, batch_request, jobs), .item = &job_shape, .max = BATCH_MAX_JOBS, .required = true,
+     .help = "If one is invalid or conflicts, none is submitted."},
     {0},
 };
-static const struct table batch_table = {batch_fields, sizeof(struct batch_request), NULL};
+const struct table batch_request_table = {batch_fields, sizeof(struct batch_request), NULL};
 
 bool batch_request_read(json_t *document, struct batch_request *batch, struct error *err)
 {
@@ -31,7 +40,7 @@ bool batch_request_read(json_t *document, struct batch_request *batch, struct er
         field_mismatch(document, "a mapping such as {\"jobs\": [...]}", err);
         return error_set(err, ERROR_INVALID, "a batch %s", err->message);
     }
-    return table_read(&batch_table, document, TYPING_STRICT, batch, err);
+    return table_read(&batch_request_table, document, TYPING_STRICT, batch, err);
 }
 
 const char *const intake_names[] = {"closed", "open", "stopped", NULL};
@@ -39,14 +48,16 @@ const char *const intake_names[] = {"closed", "open", "stopped", NULL};
 static const struct text_rule sample_rule = {.longest = 2048};
 
 static const struct field change_fields[] = {
-    {FIELD(choice, batch_change, intake), .choices = intake_names, .required = true},
-    {FIELD(text, batch_change, source), .rule = &job_id_rule},
-    {FIELD(text, batch_change, sample), .rule = &sample_rule},
+    {FIELD(choice, batch_change, intake), .choices = intake_names, .required = true,
+     .help = "While it is open, more jobs will come, so it is not final."},
+    {FIELD(text, batch_change, source), .rule = &job_id_rule,
+     .help = "What to find its bookmark by."},
+    {FIELD(text, batch_change, sample), .rule = &sample_rule, .help = "The bookmark's text."},
     {0},
 };
-static const struct table change_table = {change_fields, sizeof(struct batch_change), NULL};
+const struct table batch_change_table = {change_fields, sizeof(struct batch_change), NULL};
 
 bool batch_change_read(json_t *document, struct batch_change *change, struct error *err)
 {
-    return table_read(&change_table, document, TYPING_STRICT, change, err);
+    return table_read(&batch_change_table, document, TYPING_STRICT, change, err);
 }

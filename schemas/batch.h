@@ -27,3 +27,5 @@ struct batch_change {
 };
 
 bool batch_change_read(json_t *document, struct batch_change *change, struct error *err);
+
+extern const struct table batch_request_table, batch_change_table;

@@ -99,7 +99,7 @@ static json_t *with_constants(json_t *schema, json_t *constants)
 
 json_t *event_describe(void)
 {
-    json_t *finished = with_constants(result_describe(), finished_fields());
+    json_t *finished = with_constants(field_describe(&result_shape), finished_fields());
     json_object_set_new(json_object_get(finished, "properties"), "outputs_omitted",
                         json_pack("{ss sb}", "description",
                                   "The list of outputs was too long for an event: ask the API.",

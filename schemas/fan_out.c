@@ -17,7 +17,7 @@ static bool check_item(const void *object, struct error *err)
 }
 
 static const struct text_rule value_rule = {.longest = 64 * KIB};
-static const struct field input = {.type = &field_object, .table = &source_table};
+static const struct field input = {.type = &field_object, .table = &source_table, .title = "Input"};
 static const struct field item_fields[] = {
     {FIELD(text, item, value), .rule = &value_rule,
      .help = "MAYFLY_ITEM. By default, the item's index."},

@@ -226,10 +226,16 @@ static json_t *list_write(const struct field *field, const void *slot)
     return list ? json_incref(list) : json_array();
 }
 
+/* What is only described, and never read, may have no bound. */
+static json_t *describe_most(const struct field *field)
+{
+    return field->max ? json_integer(field->max) : NULL;
+}
+
 static json_t *list_describe(const struct field *field)
 {
-    return json_pack("{ss so sI}", "type", "array", "items",
-                     field->item->type->describe(field->item), "maxItems", (json_int_t)field->max);
+    return json_pack("{ss so so*}", "type", "array", "items", field_describe(field->item),
+                     "maxItems", describe_most(field));
 }
 
 const struct field_type field_list = {list_read, list_write, list_describe, NULL};
@@ -266,10 +272,9 @@ static json_t *map_write(const struct field *field, const void *slot)
 
 static json_t *map_describe(const struct field *field)
 {
-    return json_pack("{ss so so sI}", "type", "object", "propertyNames",
-                     text_rule_describe(field->rule), "additionalProperties",
-                     field->item->type->describe(field->item), "maxProperties",
-                     (json_int_t)field->max);
+    return json_pack("{ss so* so so*}", "type", "object", "propertyNames",
+                     field->rule ? text_rule_describe(field->rule) : NULL, "additionalProperties",
+                     field_describe(field->item), "maxProperties", describe_most(field));
 }
 
 const struct field_type field_map = {map_read, map_write, map_describe, NULL};

@@ -29,6 +29,7 @@ struct text_rule {
     const char *first, *rest; /* character classes, as between a pattern's brackets; or NULL */
     bool (*accepts)(const char *text); /* a further test, or NULL */
     const char *shape;                 /* ends the sentence "... is not " */
+    const char *pattern;               /* which all that `accepts` takes matches; or NULL */
     bool secret;                       /* so an error must not quote it */
 };
 

@@ -125,6 +125,10 @@ static json_t *number_describe(const struct field *field)
     const struct scale *scale = scale_of(field);
     json_t *schema = scale->text_is_fine ? json_pack("{s[ss]}", "type", "string", "number")
                                          : json_pack("{ss}", "type", "integer");
+    if (field->type == &field_size || field->type == &field_duration) {
+        const char *example = field->type == &field_size ? "512MiB" : "30s";
+        json_object_set_new(schema, "examples", json_pack("[s]", example));
+    }
     if (field->max != 0) {
         json_t *(*bare)(int64_t) = scale->factor == 1 ? write_count : write_cores;
         json_object_set_new(schema, "minimum", bare(field->min));

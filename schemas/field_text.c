@@ -58,7 +58,8 @@ bool text_rule_check(const struct text_rule *rule, const char *text, size_t size
 
 json_t *text_rule_describe(const struct text_rule *rule)
 {
-    json_t *pattern = rule->first ? json_sprintf("^[%s][%s]*$", rule->first, rule->rest) : NULL;
+    json_t *pattern = rule->first ? json_sprintf("^[%s][%s]*$", rule->first, rule->rest)
+                                  : json_string(rule->pattern);
     return json_pack("{ss sI so*}", "type", "string", "maxLength", (json_int_t)rule->longest,
                      "pattern", pattern);
 }
@@ -148,8 +149,9 @@ static json_t *choice_describe(const struct field *field)
     for (const char *const *name = field->choices; *name; name++) {
         json_array_append_new(names, json_string(*name));
     }
-    const char *fallback = field->required ? NULL : field->choices[field->fallback];
-    return json_pack("{so ss*}", "enum", names, "default", fallback);
+    bool has_default = !field->required && !field->nullable && field->fallback != FIELD_NONE;
+    const char *fallback = has_default ? field->choices[field->fallback] : NULL;
+    return json_pack("{ss so ss*}", "type", "string", "enum", names, "default", fallback);
 }
 
 static void choice_reset(const struct field *field, void *slot)

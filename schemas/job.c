@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "schemas/lane.h"
+#include "schemas/shape.h"
 #include "schemas/template.h"
-
 #include "schemas/url.h"
 
 /* Linux refuses a longer argument or variable. */
@@ -15,7 +15,8 @@ static bool is_user(const char *name)
     return g_str_equal(name, "user") || g_str_equal(name, "root");
 }
 
-const struct text_rule job_user_rule = {64, .accepts = is_user, .shape = "\"user\" or \"root\""};
+const struct text_rule job_user_rule = {64, .accepts = is_user, .pattern = "^(user|root)$",
+                                        .shape = "\"user\" or \"root\""};
 static const struct text_rule argument_rule = {.longest = LONGEST_ARGUMENT};
 const struct text_rule variable_rule = {
     256, "^= ", "^= ", .shape = "a variable's name, which has no = and no space"};
@@ -56,7 +57,7 @@ static json_t *command_describe(const struct field *field)
 
 const struct field_type field_command = {command_read, command_write, command_describe, NULL};
 
-static const struct field input = {.type = &field_object, .table = &source_table};
+static const struct field input = {SHAPE_OF("Input", source_table)};
 const struct field label_field = {.type = &field_text, .rule = &label_value_rule};
 
 const char *const runtime_names[] = {"namespace", "gvisor", "microvm", "e2b", NULL};
@@ -85,8 +86,10 @@ static const struct field job_fields[] = {
      .help = "Files and folders, by their path below /job."},
     {FIELD(s3_url, job, deliver_to),
      .help = "An s3:// folder in one of the project's buckets, for a copy of the outputs."},
-    {FIELD(object, job, limits), .table = &limit_table, .help = "What the job may use."},
-    {FIELD(network, job, network), .help = "What the job can reach besides its own loopback."},
+    {FIELD(object, job, limits), .table = &limit_table, .title = "Limits",
+     .help = "What the job may use."},
+    {FIELD(network, job, network), .title = "Network",
+     .help = "What the job can reach besides its own loopback."},
     {FIELD(choice, job, runtime), .choices = runtime_names,
      .help = "The kind of sandbox. By default, the weakest that its project allows."},
     {FIELD(text, job, queue), .rule = &queue_name_rule, .fallback_text = "default",
@@ -98,9 +101,10 @@ static const struct field job_fields[] = {
     {FIELD_AS("run_at", time, job, run_at_ms), .help = "When it may start."},
     {FIELD_AS("expires", duration, job, expires_ms), .min = 1, .max = 366 * DAY_MS, .sparse = true,
      .help = "It is not started later than this after it was due."},
-    {FIELD(optional, job, retry), .table = &retry_table, .help = "When to try again."},
+    {FIELD(optional, job, retry), .table = &retry_table, .title = "Retry",
+     .help = "When to try again."},
     {FIELD(flag, job, at_most_once), .help = "Fail as worker_lost rather than ever start again."},
-    {FIELD(optional, job, concurrency), .table = &concurrency_table,
+    {FIELD(optional, job, concurrency), .table = &concurrency_table, .title = "Concurrency",
      .help = "Bounds that it shares with every job that has the same key."},
     {FIELD(map, job, labels), .rule = &label_key_rule, .item = &label_field, .max = 64,
      .help = "Text to find the job by."},
@@ -152,13 +156,22 @@ static bool check_job(const void *object, struct error *err)
 
 const struct table job_table = {job_fields, sizeof(struct job), check_job};
 
-json_t *job_describe(void)
+static json_t *describe_given(const char *name)
 {
+    return json_pack("{s[s] s{s{s{ss}}}}", "required", name, "properties", name, "not", "type",
+                     "null");
+}
+
+static json_t *job_describe(const struct field *field)
+{
+    (void)field;
     json_t *schema = table_describe(&job_table);
     json_object_set_new(schema, "oneOf",
-                        json_pack("[{s[s]} {s[s]}]", "required", "command", "required", "lanes"));
+                        json_pack("[oo]", describe_given("command"), describe_given("lanes")));
     return schema;
 }
+
+const struct field job_shape = {DESCRIBED("Job", job_describe)};
 
 struct job *job_read(json_t *document, enum typing typing, struct error *err)
 {

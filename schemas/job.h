@@ -52,8 +52,8 @@ struct job {
 
 extern const struct table job_table;
 
-/* Its JSON Schema, as a new reference. */
-json_t *job_describe(void);
+/* The table, with the rule that a job has `command` or `lanes`. */
+extern const struct field job_shape;
 
 extern const struct text_rule job_user_rule;
 

@@ -17,7 +17,7 @@ static const struct field lane_fields[] = {
     {0},
 };
 static const struct table lane_table = {lane_fields, sizeof(struct job_lane), NULL};
-const struct field lane_field = {.type = &field_object, .table = &lane_table};
+const struct field lane_field = {.type = &field_object, .table = &lane_table, .title = "Lane"};
 
 struct job_lane job_lane(json_t *value)
 {

@@ -58,10 +58,11 @@ static const struct field order_fields[] = {
      .help = "Variables for every command."},
     {SHARED(list, secrets), .item = &secret_name_field, .max = SECRETS_PER_LIST, .sparse = true,
      .help = "The project's secrets to set as variables."},
-    {SHARED(object, limits), .table = &limit_table,
+    {SHARED(object, limits), .table = &limit_table, .title = "Limits",
      .help = "What it may use. Its timeout, 24h by default, is the longest that it can be kept "
              "running without a pause."},
-    {SHARED(network, network), .help = "What it can reach besides its own loopback."},
+    {SHARED(network, network), .title = "Network",
+     .help = "What it can reach besides its own loopback."},
     {SHARED(choice, runtime), .choices = runtime_names,
      .help = "The kind of sandbox. By default, the weakest that its project allows."},
     {SHARED(map, labels), .rule = &label_key_rule, .item = &label_field, .max = 64,

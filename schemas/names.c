@@ -43,6 +43,7 @@ const struct text_rule path_rule = {
     1024, .accepts = is_path_below,
     .shape = "a relative path such as \"data/a.txt\", with no empty, \".\" or \"..\" step"};
 const struct text_rule blob_rule = {200, .accepts = is_blob_name,
+                                    .pattern = "^sha256:[0-9a-f]{64}$",
                                     .shape = "a blob: \"sha256:\" and 64 lower-case hex digits"};
 const struct text_rule project_name_rule = {
     63, "a-z0-9", "a-z0-9-",

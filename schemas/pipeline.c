@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "schemas/shape.h"
 #include "schemas/step_order.h"
 #include "schemas/url.h"
 
@@ -43,13 +44,15 @@ static json_t *mapping_describe(const struct field *field)
     json_t *properties = json_object_get(schema, "properties");
     json_object_update(properties, json_object_get(own, "properties"));
     json_object_del(properties, "id");
-    json_object_del(schema, "required");
+    json_object_set_new(schema, "title", json_string("Step"));
+    json_t *needs = json_object_get(properties, "needs");
+    json_object_set_new(needs, "type", json_pack("[ss]", "array", "string"));
     if (!field->rule) {
         return schema;
     }
-    return json_pack("{ss so so si}", "type", "object", "propertyNames",
+    return json_pack("{ss so so si si}", "type", "object", "propertyNames",
                      text_rule_describe(field->rule), "additionalProperties", schema,
-                     "maxProperties", PIPELINE_MAX_STEPS);
+                     "minProperties", 1, "maxProperties", PIPELINE_MAX_STEPS);
 }
 
 /* Steps are read apart, once the defaults are known. */
@@ -72,10 +75,7 @@ static const struct field pipeline_fields[] = {
 };
 static const struct table pipeline_table = {pipeline_fields, sizeof(struct pipeline), NULL};
 
-json_t *pipeline_describe(void)
-{
-    return table_describe(&pipeline_table);
-}
+const struct field pipeline_shape = {SHAPE_OF("Pipeline", pipeline_table)};
 
 bool document_is_pipeline(const json_t *document)
 {

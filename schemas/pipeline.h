@@ -42,7 +42,7 @@ json_t *pipeline_write(const struct pipeline *pipeline);
 /* The same, without the limits that it leaves to its project. */
 json_t *pipeline_write_given(const struct pipeline *pipeline);
 
-json_t *pipeline_describe(void);
+extern const struct field pipeline_shape;
 
 /* NULL if there is none of that name. */
 struct step *pipeline_find(const struct pipeline *pipeline, const char *name);

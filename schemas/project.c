@@ -57,7 +57,7 @@ static const struct field project_fields[] = {
      .help = "The weakest kind of sandbox that a job may ask for."},
     {FIELD(list, project, warm), .item = &warm_item, .max = 16, .sparse = true,
      .help = "Sandboxes that are made ahead of need."},
-    {FIELD(network, project, network), .fallback = NETWORK_INTERNET,
+    {FIELD(network, project, network), .title = "Network", .fallback = NETWORK_INTERNET,
      .help = "The widest network that a job may ask for."},
     {FIELD(list, project, allow_private), .item = &destination_field, .max = DESTINATIONS_MAX,
      .sparse = true,

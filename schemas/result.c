@@ -3,27 +3,28 @@
 #include <string.h>
 
 #include "schemas/progress.h"
+#include "schemas/shape.h"
 
 const char *const job_state_names[] = {"queued", "running",   "succeeded",
                                        "failed", "cancelled", NULL};
 const char *const log_stream_names[] = {"stdout", "stderr", NULL};
 
-static const struct text_rule any_text = {.longest = 1024};
-static const struct field label = {.type = &field_text};
+static const struct text_rule label_name = {.longest = 1024};
 
 static const struct field summary_fields[] = {
     {FIELD(text, summary, id), .required = true, .help = "The job's id."},
-    {FIELD(choice, summary, state), .choices = job_state_names, .required = true,
+    {FIELD(choice, summary, state), JOB_STATE, .required = true,
      .help = "The last three are final."},
-    {FIELD(choice, summary, reason), .choices = reason_names, .nullable = true, .required = true,
+    {FIELD(choice, summary, reason), FAILURE_REASON, .nullable = true, .required = true,
      .help = "Why it failed."},
     {FIELD(count, summary, exit_code), .nullable = true,
      .help = "The command's exit status, if it exited."},
     {FIELD(count, summary, attempt), .help = "How many times it has been started."},
-    {FIELD(text, summary, queue), .help = "Its queue."},
-    {FIELD(map, summary, labels), .rule = &any_text, .item = &label, .max = 64, .required = true,
-     .help = "Its labels."},
-    {FIELD_AS("created_at", time, summary, created_ms), .help = "When it was accepted."},
+    {FIELD(text, summary, queue), .required = true, .help = "Its queue."},
+    {FIELD(map, summary, labels), .rule = &label_name, .item = &any_text, .max = 64,
+     .required = true, .help = "Its labels."},
+    {FIELD_AS("created_at", time, summary, created_ms), .required = true,
+     .help = "When it was accepted."},
     {FIELD_AS("started_at", time, summary, started_ms), .nullable = true,
      .help = "When a worker last claimed it."},
     {FIELD_AS("finished_at", time, summary, finished_ms), .nullable = true,
@@ -74,9 +75,9 @@ const struct table output_table = {output_fields, sizeof(struct output), NULL};
 static const struct field lane_fields[] = {
     {FIELD_AS("stdout", text, lane_result, tails[LOG_STDOUT])},
     {FIELD_AS("stderr", text, lane_result, tails[LOG_STDERR])},
-    {FIELD(choice, lane_result, state), .choices = job_state_names, .required = true,
+    {FIELD(choice, lane_result, state), JOB_STATE, .required = true,
      .help = "One of the final states."},
-    {FIELD(choice, lane_result, reason), .choices = reason_names, .nullable = true,
+    {FIELD(choice, lane_result, reason), FAILURE_REASON, .nullable = true,
      .help = "Why it failed."},
     {FIELD(count, lane_result, exit_code), .nullable = true, .help = "If its command exited."},
     {FIELD(count, lane_result, signal), .nullable = true, .help = "If a signal ended it."},
@@ -90,7 +91,7 @@ static const struct table shown_lane_table = {lane_fields + LOG_STREAMS, sizeof(
                                               NULL};
 
 static const struct field lane_item = {.type = &field_object, .table = &stored_lane_table};
-static const struct field output_item = {.type = &field_object, .table = &output_table};
+static const struct field output_item = {SHAPE_OF("Output", output_table)};
 static const struct field offset_item = {.type = &field_count};
 
 /* The first three are only stored: clients see the rest. */
@@ -291,32 +292,31 @@ GString *result_format(const struct result *result, json_t *first)
     return text;
 }
 
-static json_t *describe_with_tails(const struct table *table)
+static const struct field tail_fields[] = {
+    {ALWAYS("stdout", text), .help = "The last 4 KiB, as text."},
+    {ALWAYS("stderr", text), .help = "The last 4 KiB, as text."},
+    {0},
+};
+static const struct field shown_lane = {WRITTEN(NULL, shown_lane_table)};
+static const struct field lane_shape = {SHAPE("LaneResult", tail_fields), .item = &shown_lane};
+
+static json_t *describe_shown(const struct field *field)
 {
-    json_t *schema = table_describe(table);
-    for (int i = 0; i < LOG_STREAMS; i++) {
-        json_object_set_new(
-            json_object_get(schema, "properties"), log_stream_names[i],
-            json_pack("{ss ss}", "description", "The last 4 KiB, as text.", "type", "string"));
-    }
-    /* Later releases add fields, and a reader should let them pass. */
-    json_object_del(schema, "additionalProperties");
+    (void)field;
+    json_t *schema = table_describe_written(&summary_table);
+    json_auto_t *outcome = table_describe_written(&shown_table);
+    json_object_update(json_object_get(schema, "properties"),
+                       json_object_get(outcome, "properties"));
+    json_array_extend(json_object_get(schema, "required"), json_object_get(outcome, "required"));
     return schema;
 }
 
-json_t *result_describe(void)
-{
-    json_t *schema = describe_with_tails(&summary_table);
-    json_auto_t *outcome = table_describe(&shown_table);
-    json_t *properties = json_object_get(schema, "properties");
-    json_object_update(properties, json_object_get(outcome, "properties"));
-    json_object_set_new(properties, "lanes",
-                        json_pack("{ss ss so}", "description", "How each lane ended, if any ran.",
-                                  "type", "object", "additionalProperties",
-                                  describe_with_tails(&shown_lane_table)));
-    json_object_set_new(
-        properties, "result",
-        json_pack("{ss}", "description",
-                  "The JSON in /job/result.json, or null. With lanes, an object of theirs."));
-    return schema;
-}
+static const struct field added_fields[] = {
+    {SOMETIMES("lanes", map), .item = &lane_shape, .help = "How each lane ended, if any ran."},
+    {ALWAYS("result", json),
+     .help = "The JSON in /job/result.json, or null. With lanes, an object of theirs."},
+    {0},
+};
+static const struct field from_tables = {DESCRIBED(NULL, describe_shown)};
+static const struct field with_tails = {SHAPE(NULL, tail_fields), .item = &from_tables};
+const struct field result_shape = {SHAPE("JobResult", added_fields), .item = &with_tails};

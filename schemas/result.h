@@ -26,6 +26,10 @@ enum log_stream {
 extern const char *const job_state_names[];
 extern const char *const log_stream_names[];
 
+/* For a field that is a choice. */
+#define JOB_STATE .choices = job_state_names, .title = "JobState"
+#define FAILURE_REASON .choices = reason_names, .title = "FailureReason"
+
 /* Enough of a job to list it. */
 struct summary {
     const char *id;
@@ -131,5 +135,5 @@ char *result_check_value(const char *text, size_t size, struct error *err);
 /* The result as JSON text. `first` holds fields to go in front, or is NULL; it is consumed. */
 GString *result_format(const struct result *result, json_t *first);
 
-/* The JSON Schema of what result_format() writes. */
-json_t *result_describe(void);
+/* What result_format() writes. */
+extern const struct field result_shape;

@@ -41,7 +41,7 @@ static json_t *write_work(const struct field *field, const void *slot)
 
 static json_t *describe_work(const struct field *field)
 {
-    return field->table ? table_describe(field->table) : pipeline_describe();
+    return field_describe(field->item);
 }
 
 static const struct field_type field_job = {read_job, write_work, describe_work, NULL};
@@ -62,8 +62,9 @@ static const struct field schedule_fields[] = {
     {FIELD(choice, schedule, catch_up), .choices = catch_ups,
      .help = "Which of the ticks that could not fire in time still do."},
     {FIELD(flag, schedule, paused), .help = "Fire nothing. If left out, it stays as it is."},
-    {FIELD(job, schedule, job), .table = &job_table, .help = "What each tick submits."},
-    {FIELD(pipeline, schedule, pipeline), .help = "The same, in place of `job`."},
+    {FIELD(job, schedule, job), .item = &job_shape, .help = "What each tick submits."},
+    {FIELD(pipeline, schedule, pipeline), .item = &pipeline_shape,
+     .help = "The same, in place of `job`."},
     {0},
 };
 

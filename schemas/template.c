@@ -16,16 +16,18 @@ static bool is_absolute(const char *path)
 
 const struct text_rule account_rule = {128, .accepts = is_account,
                                        .shape = "USER or USER:GROUP, each a name or a number"};
-const struct text_rule workdir_rule = {1024, .accepts = is_absolute,
+const struct text_rule workdir_rule = {1024, .accepts = is_absolute, .pattern = "^/",
                                        .shape = "a path that starts with /"};
 const struct text_rule script_rule = {.longest = 64 * KIB};
 const struct text_rule step_rule = {128, "a-z0-9", "a-z0-9", .shape = "a step's key: a-z and 0-9"};
 
 static const struct field layer_fields[] = {
-    {FIELD(text, template_layer, blob), .rule = &blob_rule, .required = true},
-    {FIELD(count, template_layer, size), .max = INT64_MAX},
-    {FIELD_AS("base", flag, template_layer, is_base)},
-    {FIELD_AS("snapshot", flag, template_layer, is_snapshot)},
+    {FIELD(text, template_layer, blob), .rule = &blob_rule, .required = true,
+     .help = "Its archive."},
+    {FIELD(count, template_layer, size), .max = INT64_MAX, .help = "As it is stored, in bytes."},
+    {FIELD_AS("base", flag, template_layer, is_base), .help = "It is the fleet's own."},
+    {FIELD_AS("snapshot", flag, template_layer, is_snapshot),
+     .help = "It was saved from a live sandbox."},
     {0},
 };
 static const struct table layer_table = {layer_fields, sizeof(struct template_layer), NULL};
@@ -34,7 +36,7 @@ static const struct field blob_item = {.type = &field_text, .rule = &blob_rule};
 
 static const struct field manifest_fields[] = {
     {FIELD(list, manifest, layers), .item = &layer_item, .max = TEMPLATE_MAX_LAYERS,
-     .required = true},
+     .required = true, .help = "The lowest first."},
     {FIELD(map, manifest, env), .rule = &variable_rule, .item = &argument_field, .max = 4096},
     {FIELD(text, manifest, user), .rule = &account_rule},
     {FIELD(text, manifest, workdir), .rule = &workdir_rule},
@@ -42,7 +44,7 @@ static const struct field manifest_fields[] = {
     {FIELD(text, manifest, ready), .rule = &script_rule},
     {0},
 };
-static const struct table manifest_table = {manifest_fields, sizeof(struct manifest), NULL};
+const struct table manifest_table = {manifest_fields, sizeof(struct manifest), NULL};
 
 static const struct field order_fields[] = {
     {FIELD(text, template_order, name), .rule = &entry_name_rule, .help = "A name to give it."},

@@ -57,7 +57,7 @@ struct template_order {
     const char *step;          /* a key to find it by in a later build, or NULL */
 };
 
-extern const struct table template_order_table;
+extern const struct table template_order_table, manifest_table;
 extern const struct text_rule step_rule;
 
 /* `parent` may be NULL. `sizes` has one for each of the order's layers. */

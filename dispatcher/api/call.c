@@ -7,7 +7,6 @@
 #include "lib/base/units.h"
 #include "lib/loop/alarm.h"
 
-#define MAX_WAIT_MS (10 * MINUTE_MS)
 #define MAX_RESERVED_BYTES (512 * MIB)
 
 struct call *call_new(struct services *services, struct http_request *request,
@@ -217,31 +216,6 @@ bool call_choice(const struct call *call, const char *name, const char *const *n
         }
     }
     return !text || field_suggest("unknown value", text, names, err) || blame(name, err);
-}
-
-bool call_flag(const struct call *call, const char *name, bool *flag, struct error *err)
-{
-    int index = *flag;
-    bool is_valid =
-        call_choice(call, name, (const char *const[]){"false", "true", NULL}, &index, err);
-    *flag = index;
-    return is_valid;
-}
-
-bool call_read_wait(struct call *call, struct error *err)
-{
-    const char *text = http_request_parameter(call->request, "wait");
-    int64_t wait_ms = 0;
-    if (text && !units_parse_duration(text, &wait_ms, err)) {
-        return blame("wait", err);
-    }
-    if (wait_ms > MAX_WAIT_MS) {
-        error_record(err, ERROR_INVALID, "must be at most %s; ask again to wait longer",
-                     units_format_duration(MAX_WAIT_MS).text);
-        return blame("wait", err);
-    }
-    call->deadline_ms = wait_ms > 0 ? clock_boot_ms() + wait_ms : 0;
-    return true;
 }
 
 bool call_may_wait(const struct call *call)

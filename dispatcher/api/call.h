@@ -50,7 +50,7 @@ struct call {
     char *part;          /* its {part} */
     char *path;          /* and its {path} */
     unsigned status;     /* of a good answer: 200 unless it is changed */
-    int64_t deadline_ms; /* of waiting, on clock_boot_ms() */
+    int64_t deadline_ms; /* of waiting, on clock_boot_ms(); the router sets it from `wait` */
     void *work;          /* the handler's own: see call_start_work() */
     bool is_streaming;
 
@@ -102,7 +102,8 @@ bool call_may_run(const struct call *call, const struct job *job, struct error *
 bool call_may_run_pipeline(const struct call *call, const struct pipeline *pipeline,
                            struct error *err);
 
-/* Reads a query parameter into *value, which keeps its value if there is none. */
+/* For E2B's routes, which have no tables. Reads a query parameter into *value, which keeps its
+ * value if there is none. */
 bool call_number(const struct call *call, const char *name, int64_t min, int64_t max,
                  int64_t *value, struct error *err);
 
@@ -110,13 +111,8 @@ bool call_number(const struct call *call, const char *name, int64_t min, int64_t
 bool call_choice(const struct call *call, const char *name, const char *const *names, int *index,
                  struct error *err);
 
-/* As call_number(), for "true" or "false". */
-bool call_flag(const struct call *call, const char *name, bool *flag, struct error *err);
-
 /* Waiting. */
 
-/* Sets the deadline from the parameter `wait`. The router does so. */
-bool call_read_wait(struct call *call, struct error *err);
 bool call_may_wait(const struct call *call);
 
 /* Listens for notices of this kind about call->id. Do so before reading what may change. */

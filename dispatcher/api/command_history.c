@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "dispatcher/api/commands.h"
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/api/sandboxes.h"
 #include "dispatcher/live/lifecycle.h"
 #include "dispatcher/live/reach.h"
@@ -108,18 +109,14 @@ void commands_show(struct call *call)
 static void on_sandbox_to_read(void *context, const struct live_record *sandbox,
                                const struct error *failure)
 {
-    static const char *const starts[] = {"start", "tail", "now", NULL};
     struct call *call = context;
     struct error err;
     int64_t id;
-    int start = 0;
-    bool follows = false;
-    if (failure || !command_id_read(call, &id, &err) ||
-        !call_choice(call, "from", starts, &start, &err) ||
-        !call_flag(call, "follow", &follows, &err)) {
+    const char *from = http_request_parameter(call->request, "from") ?: "start";
+    if (failure || !command_id_read(call, &id, &err)) {
         call_fail(call, failure ?: &err);
     } else if (sandbox->state == LIVE_RUNNING) {
-        command_send_lines(call, attach(call, id, starts[start], follows));
+        command_send_lines(call, attach(call, id, from, parameter_value(call, "follow")));
     } else {
         err = live_absence(sandbox);
         call_fail(call, &err);

@@ -1,6 +1,7 @@
 /* The routes that start and steer commands. */
 #include "dispatcher/api/commands.h"
 
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/api/sandboxes.h"
 #include "dispatcher/live/reach.h"
 #include "schemas/command.h"
@@ -33,13 +34,9 @@ json_t *command_censor(const struct call *call, json_t *record)
 static void on_order(struct call *call, json_t *body)
 {
     struct error err;
-    bool follows = false;
+    bool follows = parameter_value(call, "follow");
     if (!table_read(&command_order_table, body, TYPING_STRICT, &(struct command_order){0}, &err)) {
         call_fail_at_field(call, err);
-        return;
-    }
-    if (!call_flag(call, "follow", &follows, &err)) {
-        call_fail(call, &err);
         return;
     }
     struct stream *stream = reach_open(call->services, call->project, call->id,
@@ -178,13 +175,12 @@ static void start_feeding(struct call *call)
 {
     struct error err;
     int64_t id;
-    bool closes = false;
-    if (!command_id_read(call, &id, &err) || !call_flag(call, "close", &closes, &err)) {
+    if (!command_id_read(call, &id, &err)) {
         call_fail(call, &err);
         return;
     }
     json_t *request = command_request("input", id);
-    json_object_set_new(request, "close", json_boolean(closes));
+    json_object_set_new(request, "close", json_boolean(parameter_value(call, "close")));
     struct feeding *feeding = call_start_work(call, sizeof *feeding, clear_feeding);
     feeding->stream = reach_open(call->services, call->project, call->id, request);
     http_request_on_close(call->request, on_feeder_gone, call);

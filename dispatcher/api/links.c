@@ -33,7 +33,7 @@ static const struct field wish_fields[] = {
      .max = 30 * DAY_MS, .help = "How long the link works."},
     {0},
 };
-static const struct table wish_table = {wish_fields, sizeof(struct wish), NULL};
+const struct table link_order_table = {wish_fields, sizeof(struct wish), NULL};
 
 /* What is signed besides the token. Only the path, which is last, can hold a line break. */
 static char *subject_of(const struct call *call)
@@ -76,7 +76,7 @@ static void on_wish(struct call *call, json_t *document)
 {
     struct wish *wish = call_start_work(call, sizeof *wish, NULL);
     struct error err;
-    if (table_read(&wish_table, document, TYPING_STRICT, wish, &err)) {
+    if (table_read(&link_order_table, document, TYPING_STRICT, wish, &err)) {
         call->path = g_strdup(g_steal_pointer(&wish->path));
         state_job(call->services->state, call->project, call->id, on_job, call);
     } else {

@@ -1,8 +1,7 @@
 /* GET /v1/jobs and GET /v1/pipelines */
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/api/routes.h"
 #include "dispatcher/api/search.h"
-
-#define DEFAULT_PAGE_JOBS 100
 
 static void answer(struct call *call)
 {
@@ -14,10 +13,8 @@ static void answer(struct call *call)
 static void list(struct call *call, bool wants_pipelines)
 {
     struct search *search = call_start_work(call, sizeof *search, search_clear);
-    int64_t most_jobs = DEFAULT_PAGE_JOBS;
     struct error err;
-    if (call_number(call, "limit", 1, MAX_PAGE_JOBS, &most_jobs, &err) &&
-        search_init(search, call, most_jobs, &err)) {
+    if (search_init(search, call, parameter_value(call, "limit"), &err)) {
         search->query.wants_pipelines = wants_pipelines;
         search_run(call, answer);
     } else {

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/api/routes.h"
 #include "state/lookup.h"
 #include "state/objects.h"
@@ -158,29 +159,21 @@ static void advance(struct call *call)
     }
 }
 
-static bool read_lane(struct call *call, struct log_query *query, struct error *err)
-{
-    query->lane = http_request_parameter(call->request, "lane");
-    query->checks_lane = true;
-    return !query->lane ||
-           text_rule_check(&lane_name_rule, query->lane, strlen(query->lane), err) ||
-           error_in_field(err, "lane");
-}
-
 void logs_send(struct call *call)
 {
     struct log_transfer *log = call_start_work(call, sizeof *log, clear_transfer);
-    int stream = LOG_STDOUT;
-    if (!call_choice(call, "stream", log_stream_names, &stream, &log->err) ||
-        !call_flag(call, "follow", &log->query.follows, &log->err) ||
-        !call_number(call, "offset", 0, TIB, &log->query.offset, &log->err) ||
-        !call_number(call, "attempt", 1, INT32_MAX, &log->query.attempt, &log->err) ||
-        !read_lane(call, &log->query, &log->err) ||
-        !call_reserve(call, LOG_SEGMENT_BYTES / 4, &log->err)) {
+    if (!call_reserve(call, LOG_SEGMENT_BYTES / 4, &log->err)) {
         call_fail(call, &log->err);
         return;
     }
-    log->query.stream = (enum log_stream)stream;
+    log->query = (struct log_query){
+        .stream = (enum log_stream)parameter_value(call, "stream"),
+        .lane = http_request_parameter(call->request, "lane"),
+        .checks_lane = true,
+        .follows = parameter_value(call, "follow"),
+        .offset = parameter_value(call, "offset"),
+        .attempt = parameter_value(call, "attempt"),
+    };
     log->end = call->deadline_ms = INT64_MAX;
     call_watch(call, "job");
     call_watch(call, "log");

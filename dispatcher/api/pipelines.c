@@ -1,32 +1,26 @@
 /* POST /v1/pipelines and GET /v1/pipelines/{id} */
 #include "state/pipelines.h"
 
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/api/routes.h"
 #include "dispatcher/delivery.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/id.h"
-
-static bool read_wants_jobs(const struct call *call, int *wants_jobs, struct error *err)
-{
-    *wants_jobs = true;
-    return call_choice(call, "jobs", (const char *const[]){"false", "true", NULL}, wants_jobs, err);
-}
 
 static void on_pipeline(void *context, const struct redis_reply *reply, const struct error *failure)
 {
     struct call *call = context;
     CLEANUP(stored_job_clear) struct stored_job pipeline = {0};
     struct error err;
-    int wants_jobs = true;
     if (!failure && redis_count(reply) == 0) {
         error_record(&err, ERROR_NOT_FOUND, "there is no pipeline \"%s\"", call->id);
         call_fail(call, &err);
-    } else if (failure || !stored_job_read(&pipeline, redis_at(reply, 0), call->id, &err) ||
-               !read_wants_jobs(call, &wants_jobs, &err)) {
+    } else if (failure || !stored_job_read(&pipeline, redis_at(reply, 0), call->id, &err)) {
         call_fail(call, failure ?: &err);
     } else if (!job_state_is_final(pipeline.result.summary.state) && call_may_wait(call)) {
         call_sleep(call, pipelines_answer);
     } else {
+        bool wants_jobs = parameter_value(call, "jobs");
         call_reply(call,
                    stored_pipeline_write(&pipeline, redis_text(redis_at(reply, 1)), wants_jobs));
     }
@@ -51,8 +45,7 @@ static void clear_submission(void *work)
 static bool prepare(struct call *call, json_t *document, struct error *err)
 {
     CLEANUP(pipeline_drop) struct pipeline *pipeline = pipeline_read(document, TYPING_STRICT, err);
-    if (!pipeline || !read_wants_jobs(call, &(int){0}, err) ||
-        !call_may_run_pipeline(call, pipeline, err)) {
+    if (!pipeline || !call_may_run_pipeline(call, pipeline, err)) {
         return false;
     }
     pipeline->id = call->id = g_strdup(pipeline->id ?: id_new().text);

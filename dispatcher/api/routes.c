@@ -8,6 +8,7 @@
 #include "dispatcher/e2b/routes.h"
 #include "dispatcher/previews/previews.h"
 #include "dispatcher/resources/resources.h"
+#include "lib/base/clock.h"
 #include "schemas/job.h"
 
 static void refuse(struct call *call, const char *code, const struct error *err)
@@ -94,7 +95,9 @@ static bool check_request(struct call *call, struct error *err)
     if (call->services->is_stopping) {
         return error_set(err, ERROR_UNAVAILABLE, "this dispatcher is stopping");
     }
-    return call_read_wait(call, err);
+    int64_t wait_ms = parameter_value(call, "wait");
+    call->deadline_ms = wait_ms > 0 ? clock_boot_ms() + wait_ms : 0;
+    return true;
 }
 
 static void on_authorized(struct call *call)

@@ -10,11 +10,13 @@ struct route {
     call_step *handler;
     const char *id, *summary;          /* of its operation in the OpenAPI document */
     const char *parameters[12];        /* of its query: see parameters.h */
+    size_t needs;                      /* how many of them, from the first, must be given */
     const char *headers[3];            /* that it reads, from the same tables */
     const struct field *takes, *gives; /* the shapes of its body and its answer */
-    const struct field *streams;       /* what it gives in place of that, with 200, if it follows */
-    unsigned statuses[5];              /* its 2xx if not just 200, and any of 409, 416 and 429 */
-    enum catalog_kind kind;            /* for the handlers in entries.h */
+    bool body_is_optional;
+    const struct field *streams; /* what it gives in place of that, with 200, if it follows */
+    unsigned statuses[6];        /* its 2xx if not just 200, and its less usual errors */
+    enum catalog_kind kind;      /* for the handlers in entries.h */
 };
 
 /* A row of a table of parameters. A list may be repeated. */
@@ -31,6 +33,11 @@ json_t *routes_describe(void);
 
 /* The HTTP server's handler. `services` is a struct services. */
 void routes_handle(struct http_request *request, void *services);
+
+/* The bodies that only their handlers read. */
+extern const struct table link_order_table, preview_order_table, webhook_secret_table;
+extern const struct table extension_table, resumption_table, network_change_table;
+extern const struct table snapshot_order_table, secret_order_table;
 
 call_step health_live, health_ready;
 call_step jobs_submit, jobs_show, jobs_list;

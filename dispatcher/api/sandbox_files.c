@@ -1,11 +1,10 @@
 /* /v1/sandboxes/{id}/files, entries, folders, move, archive and watch */
 #include <sys/stat.h>
 
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/api/routes.h"
 #include "dispatcher/api/sandboxes.h"
 #include "dispatcher/live/files_upload.h"
-
-#define DEPTH_MAX 2048
 
 /* JSON cannot hold a name that is not UTF-8, and this is how a query can give it again. */
 static json_t *escaped_if_odd(const char *path)
@@ -88,24 +87,9 @@ static struct errand_request request_of(const struct call *call, const char *ver
                                    .order.path = http_request_parameter(call->request, "path")};
 }
 
-/* Fails the call if the parameter is missing or empty. */
-static bool require(struct call *call, const char *name)
-{
-    if (*(http_request_parameter(call->request, name) ?: "")) {
-        return true;
-    }
-    struct error err;
-    error_record(&err, ERROR_INVALID, "is required");
-    error_record_field(&err, "%s", name);
-    call_fail_at_field(call, err);
-    return false;
-}
-
 static void read_file(struct call *call)
 {
-    if (require(call, "path")) {
-        files_download(call, request_of(call, NULL), "application/octet-stream");
-    }
+    files_download(call, request_of(call, NULL), "application/octet-stream");
 }
 
 static void write_file(struct call *call)
@@ -115,20 +99,18 @@ static void write_file(struct call *call)
     if (text && !g_ascii_string_to_unsigned(text, 8, 0, ALLPERMS, &mode, NULL)) {
         call_fail_at_field(call, (struct error){ERROR_INVALID, .field = "mode",
                                                 .message = "must be octal, as 0644"});
-    } else if (require(call, "path")) {
-        struct errand_request request = request_of(call, NULL);
-        files_upload(call, request, &entry_form, UPLOAD_BYTES,
-                     &(struct file_facts){.mode = (uint32_t)mode, .path = request.order.path});
+        return;
     }
+    struct errand_request request = request_of(call, NULL);
+    files_upload(call, request, &entry_form, UPLOAD_BYTES,
+                 &(struct file_facts){.mode = (uint32_t)mode, .path = request.order.path});
 }
 
 static void change_path(struct call *call, const char *verb)
 {
     struct errand_request request = request_of(call, verb);
     request.order.other = http_request_parameter(call->request, "to");
-    if (require(call, "path")) {
-        errand_start(call, &request, &entry_form);
-    }
+    errand_start(call, &request, &entry_form);
 }
 
 static void remove_path(struct call *call)
@@ -144,22 +126,15 @@ static void make_folder(struct call *call)
 
 static void move(struct call *call)
 {
-    if (require(call, "to")) {
-        change_path(call, "mayfly:move");
-    }
+    change_path(call, "mayfly:move");
 }
 
 static void list(struct call *call)
 {
-    struct errand_request request = request_of(call, NULL);
-    struct error err;
-    request.order.depth = 1;
-    if (call_number(call, "depth", 0, DEPTH_MAX, &request.order.depth, &err)) {
-        request.verb = request.order.depth == 0 ? "mayfly:stat" : "mayfly:list";
-        errand_start(call, &request, &listing_form);
-    } else {
-        call_fail(call, &err);
-    }
+    int64_t depth = parameter_value(call, "depth");
+    struct errand_request request = request_of(call, depth == 0 ? "mayfly:stat" : "mayfly:list");
+    request.order.depth = depth;
+    errand_start(call, &request, &listing_form);
 }
 
 static void pack(struct call *call)
@@ -175,14 +150,8 @@ static void unpack(struct call *call)
 static void watch(struct call *call)
 {
     struct errand_request request = request_of(call, "mayfly:watch");
-    struct error err;
-    bool is_recursive = false;
-    if (call_flag(call, "recursive", &is_recursive, &err)) {
-        request.order.depth = is_recursive ? INT64_MAX : 1;
-        errand_start(call, &request, &watch_form);
-    } else {
-        call_fail(call, &err);
-    }
+    request.order.depth = parameter_value(call, "recursive") ? INT64_MAX : 1;
+    errand_start(call, &request, &watch_form);
 }
 
 void sandbox_files_read(struct call *call)

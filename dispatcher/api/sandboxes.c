@@ -3,14 +3,13 @@
 
 #include <string.h>
 
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/api/routes.h"
 #include "dispatcher/live/lifecycle.h"
 #include "dispatcher/live/reach.h"
 #include "lib/base/cleanup.h"
 
 #define SMALL_BODY_BYTES (128 * KIB)
-#define DEFAULT_PAGE 100
-#define LARGEST_PAGE 1000
 #define PAGE_BYTES (8 * MIB)
 
 struct live_name sandbox_name(const struct call *call)
@@ -119,23 +118,36 @@ struct wish {
     struct network network;
 };
 
-static bool read_wish(struct call *call, json_t *body, struct field field, struct wish *wish)
+#define LIFETIME FIELD_AS("lifetime", duration, wish, lifetime_ms), .min = 1, .max = LIVE_LONGEST_MS
+#define WISH(...)                                                               \
+    {                                                                           \
+        (const struct field[]){{__VA_ARGS__}, {0}}, .size = sizeof(struct wish) \
+    }
+
+const struct table extension_table =
+    WISH(LIFETIME, .required = true, .help = "How long it runs from now.");
+const struct table resumption_table =
+    WISH(LIFETIME, .help = "How long it runs. By default, as it was ordered.");
+const struct table network_change_table =
+    WISH(FIELD(network, wish, network), .title = "Network", .required = true,
+         .help = "What it can reach from now on.");
+const struct table snapshot_order_table =
+    WISH(FIELD(text, wish, name), .rule = &entry_name_rule, .help = "Made up if left out.");
+
+static bool read_wish(struct call *call, json_t *body, struct wish *wish)
 {
-    const struct field fields[] = {field, {0}};
     struct error err;
-    if (!table_read(&(struct table){fields, sizeof *wish, NULL}, body, TYPING_STRICT, wish, &err)) {
+    if (!table_read(call->route->takes->table, body, TYPING_STRICT, wish, &err)) {
         call_fail_at_field(call, err);
         return false;
     }
     return true;
 }
 
-#define LIFETIME FIELD_AS("lifetime", duration, wish, lifetime_ms), .min = 1, .max = LIVE_LONGEST_MS
-
 static void on_extension(struct call *call, json_t *body)
 {
     struct wish wish = {0};
-    if (read_wish(call, body, (struct field){LIFETIME, .required = true}, &wish)) {
+    if (read_wish(call, body, &wish)) {
         live_extend(sandbox_name(call), wish.lifetime_ms, false, answer, call);
     }
 }
@@ -148,7 +160,7 @@ void sandboxes_extend(struct call *call)
 static void on_resumption(struct call *call, json_t *body)
 {
     struct wish wish = {0};
-    if (read_wish(call, body, (struct field){LIFETIME}, &wish)) {
+    if (read_wish(call, body, &wish)) {
         live_resume(sandbox_name(call), wish.lifetime_ms, answer, call);
     }
 }
@@ -161,8 +173,7 @@ void sandboxes_resume(struct call *call)
 static void on_network(struct call *call, json_t *body)
 {
     struct wish wish = {0};
-    if (read_wish(call, body, (struct field){FIELD(network, wish, network), .required = true},
-                  &wish)) {
+    if (read_wish(call, body, &wish)) {
         live_set_network(sandbox_name(call), json_object_get(body, "network"), answer, call);
     }
 }
@@ -202,8 +213,7 @@ void sandbox_snapshot(struct call *call, const char *name, live_snapshot_made *m
 static void on_snapshot_order(struct call *call, json_t *body)
 {
     struct wish wish = {0};
-    if (read_wish(call, body, (struct field){FIELD(text, wish, name), .rule = &entry_name_rule},
-                  &wish)) {
+    if (read_wish(call, body, &wish)) {
         call->status = 201;
         sandbox_snapshot(call, wish.name, pass_on);
     }
@@ -293,13 +303,11 @@ static bool read_labels(const struct call *call, json_t *labels, struct error *e
 void sandboxes_list(struct call *call)
 {
     struct page *page = call_start_work(call, sizeof *page, clear_page);
-    *page = (struct page){-1, json_array(), json_array(), .room = DEFAULT_PAGE};
-    bool is_past = false;
+    *page = (struct page){(int)parameter_value(call, "state"), json_array(), json_array(),
+                          .room = parameter_value(call, "limit")};
+    bool is_past = parameter_value(call, "past");
     struct error err;
-    if (!call_choice(call, "state", live_state_names, &page->state, &err) ||
-        !call_flag(call, "past", &is_past, &err) ||
-        !call_number(call, "limit", 1, LARGEST_PAGE, &page->room, &err) ||
-        !read_labels(call, page->labels, &err)) {
+    if (!read_labels(call, page->labels, &err)) {
         call_fail(call, &err);
         return;
     }

@@ -2,6 +2,7 @@
 #include "state/schedules.h"
 
 #include "dispatcher/api/entries.h"
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/delivery.h"
 #include "dispatcher/scheduler.h"
 #include "lib/base/cleanup.h"
@@ -199,14 +200,6 @@ static void on_found_to_run(void *context, const struct catalog_entry *entry,
 
 void schedules_run(struct call *call)
 {
-    struct scheduling *work = start(call);
-    const char *at = http_request_parameter(call->request, "at");
-    struct error err;
-    work->tick_ms = clock_wall_ms();
-    if (at && !cron_read_time(at, &work->tick_ms, &err)) {
-        error_record_field(&err, "at");
-        call_fail_at_field(call, err);
-    } else {
-        catalog_read(call->services->catalog, entries_name(call), on_found_to_run, call);
-    }
+    start(call)->tick_ms = parameter_value(call, "at") ?: clock_wall_ms();
+    catalog_read(call->services->catalog, entries_name(call), on_found_to_run, call);
 }

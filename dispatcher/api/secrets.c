@@ -8,26 +8,38 @@
 /* JSON may spell one byte with six. */
 #define BODY_MAX_BYTES (7 * SECRET_MAX_BYTES)
 
+struct order {
+    const char *name, *base64;
+    json_t *value;
+};
+
+static const struct field order_fields[] = {
+    {FIELD(text, order, name), .help = "If it is given, the same as in the path."},
+    {FIELD(content, order, value), .help = "The secret, as text."},
+    {FIELD(text, order, base64), .help = "In place of `value`, for any bytes."},
+    {0},
+};
+const struct table secret_order_table = {order_fields, sizeof(struct order), NULL};
+
 static GBytes *read_value(struct call *call, GBytes *body, struct error *err)
 {
     json_auto_t *document =
         document_from_json(g_bytes_get_data(body, NULL) ?: "", g_bytes_get_size(body), err);
-    const char *name = NULL;
-    const char *text = NULL;
-    const char *base64 = NULL;
-    size_t size = 0;
-    if (json_unpack(document, "{s?s s?s% s?s !}", "name", &name, "value", &text, &size, "base64",
-                    &base64) != 0 ||
-        !text == !base64 || (base64 && !document_is_base64(base64))) {
+    struct order order = {0};
+    if (!document ||
+        !table_read(&secret_order_table, document, TYPING_STRICT, &order, &(struct error){0}) ||
+        !order.value == !order.base64 || (order.base64 && !document_is_base64(order.base64))) {
         error_record(
             err, ERROR_INVALID,
             "the body must be JSON: {\"value\": TEXT}, or {\"base64\": TEXT} for any bytes");
         return NULL;
     }
-    if (!entries_take_name(call, name, &secret_name_rule, err)) {
+    if (!entries_take_name(call, order.name, &secret_name_rule, err)) {
         return NULL;
     }
-    void *bytes = base64 ? g_base64_decode(base64, &size) : g_memdup2(text, size);
+    size_t size = json_string_length(order.value);
+    void *bytes = order.base64 ? g_base64_decode(order.base64, &size)
+                               : g_memdup2(json_string_value(order.value), size);
     return g_bytes_new_take(bytes, size);
 }
 

@@ -1,6 +1,7 @@
 /* /v1/webhooks: the record of deliveries, and the secret that signs them. */
 #include <inttypes.h>
 
+#include "dispatcher/api/parameters.h"
 #include "dispatcher/api/routes.h"
 #include "dispatcher/signing.h"
 #include "lib/base/id.h"
@@ -8,8 +9,6 @@
 #include "state/events.h"
 #include "state/secrets.h"
 
-#define DEFAULT_PAGE 100
-#define MAX_PAGE 1000
 #define MAX_STRETCHES 80
 
 struct listing {
@@ -48,17 +47,11 @@ void webhooks_list(struct call *call)
     struct listing *listing = call_start_work(call, sizeof *listing, clear_listing);
     struct hook_query *query = &listing->query;
     listing->deliveries = json_array();
-    *query =
-        (struct hook_query){call->project, http_request_parameter(call->request, "subject"),
-                            http_request_parameter(call->request, "state"), .most = DEFAULT_PAGE};
-    struct error err;
-    if (call_choice(call, "state", hook_state_names, &(int){0}, &err) &&
-        call_number(call, "limit", 1, MAX_PAGE, &query->most, &err) &&
-        call_number(call, "cursor", 1, INT64_MAX, &query->cursor, &err)) {
-        state_hooks_list(call->services->state, query, on_stretch, call);
-    } else {
-        call_fail(call, &err);
-    }
+    *query = (struct hook_query){call->project, http_request_parameter(call->request, "subject"),
+                                 http_request_parameter(call->request, "state"),
+                                 .cursor = parameter_value(call, "cursor"),
+                                 .most = parameter_value(call, "limit")};
+    state_hooks_list(call->services->state, query, on_stretch, call);
 }
 
 static void on_keys(void *context, GPtrArray *keys, const struct error *err)
@@ -91,15 +84,16 @@ struct choice {
 };
 
 static const struct field choice_fields[] = {
-    {FIELD(text, choice, secret), .help = "Made up if left out."},
+    {FIELD(text, choice, secret),
+     .help = "`whsec_` and 24 to 64 bytes in base64. Made up if left out."},
     {0},
 };
-static const struct table choice_table = {choice_fields, sizeof(struct choice), NULL};
+const struct table webhook_secret_table = {choice_fields, sizeof(struct choice), NULL};
 
 static GBytes *read_key(json_t *body, struct error *err)
 {
     struct choice choice = {0};
-    if (!table_read(&choice_table, body, TYPING_STRICT, &choice, err)) {
+    if (!table_read(&webhook_secret_table, body, TYPING_STRICT, &choice, err)) {
         return NULL;
     }
     struct id random[] = {id_new_secret(), id_new_secret()};

@@ -19,7 +19,7 @@ static const struct field wish_fields[] = {
      .max = 30 * DAY_MS, .help = "How long the link works."},
     {0},
 };
-static const struct table wish_table = {wish_fields, sizeof(struct wish), NULL};
+const struct table preview_order_table = {wish_fields, sizeof(struct wish), NULL};
 
 static json_t *describe_link(const struct call *call, const struct live_record *record)
 {
@@ -53,7 +53,7 @@ static void on_wish(struct call *call, json_t *document)
 {
     struct wish *wish = call_start_work(call, sizeof *wish, NULL);
     struct error err;
-    if (table_read(&wish_table, document, TYPING_STRICT, wish, &err)) {
+    if (table_read(&preview_order_table, document, TYPING_STRICT, wish, &err)) {
         live_find(sandbox_name(call), on_record, call);
     } else {
         call_fail_at_field(call, err);

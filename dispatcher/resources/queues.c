@@ -39,6 +39,7 @@ static const struct field worker_fields[] = {
     {ALWAYS("id", text), .help = "Its id."},
     {ALWAYS("host", text), .help = "Its machine's name."},
     {NULLABLE("queues", list), .item = &any_text, .help = "Those that it serves; null for all."},
+    {ALWAYS("runtimes", list), .item = &any_text, .help = "The kinds of sandbox that it makes."},
     {ALWAYS("draining", flag), .help = "It takes no more jobs."},
     {ALWAYS("running", count), .help = "Jobs that it runs."},
     {ALWAYS("size", shape), .item = &room, .help = "What it has."},
@@ -53,7 +54,7 @@ static const struct field workers_fields[] = {
 };
 static const struct field workers = {SHAPE("WorkerList", workers_fields)};
 
-static const struct field bucket = {SHAPE_OF("StatsBucket", stats_bucket_table)};
+static const struct field bucket = {WRITTEN("StatsBucket", stats_bucket_table)};
 
 static const struct field stats_fields[] = {
     {ALWAYS("step_ms", count), .help = "How long each bucket is."},

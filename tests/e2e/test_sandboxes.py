@@ -91,7 +91,7 @@ def test_lists_are_filtered_and_paged(api, make_sandbox, tag):
     rest = project.get("/v1/sandboxes", limit=3, cursor=first["cursor"]).json()
     assert [each["id"] for each in first["sandboxes"] + rest["sandboxes"]] == ids[:0:-1]
     assert rest["cursor"] is None
-    assert "NAME=VALUE" in project.get("/v1/sandboxes", label="n").error(400)["message"]
+    assert "KEY=VALUE" in project.get("/v1/sandboxes", label="n").error(400)["message"]
 
 
 def test_a_sandbox_is_its_projects_and_counts_against_its_quota(api, make_sandbox, tag):

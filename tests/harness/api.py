@@ -7,9 +7,12 @@ import http.client
 import json
 import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 from harness.waiting import wait_until
+
+if TYPE_CHECKING:  # The benchmark lacks its packages.
+    from harness.contract import Contract
 
 Json = dict[str, Any]
 Body = bytes | IO[bytes] | Iterable[bytes] | Json | list[Any] | None
@@ -43,6 +46,9 @@ class Api:
     url: str
     key: str | None
     project: str | None = None
+
+    # If it is set, every answer that is read whole must keep to it.
+    contract: ClassVar["Contract | None"] = None
 
     @contextlib.contextmanager
     def stream(
@@ -78,7 +84,12 @@ class Api:
         **query: object,
     ) -> Response:
         with self.stream(method, path, body, headers, **query) as response:
-            return Response(response.status, response.headers, response.read())
+            answer = Response(response.status, response.headers, response.read())
+        # A request for another host is a preview's, whatever its path.
+        if self.contract and "Host" not in (headers or {}):
+            media_type = answer.headers.get_content_type()
+            self.contract.check(method, path, answer.status, media_type, answer.body)
+        return answer
 
     def get(self, path: str, headers: Mapping[str, str] | None = None, **query: object) -> Response:
         return self.request("GET", path, None, headers, **query)
