@@ -98,6 +98,7 @@ static struct kafka_message message_of(const char *prefix, const struct submissi
                     {HEADER_GENERATION, generation},
                     {HEADER_DIGEST, digest},
                     {HEADER_TEMPLATE, submission_pins(job)}},
+        .trace = job->trace,
     };
 }
 

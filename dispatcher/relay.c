@@ -33,13 +33,14 @@ static void clear_message(void *pointer)
     struct kafka_message *message = pointer;
     g_free((char *)message->topic);
     g_free((char *)message->key);
+    g_free((char *)message->trace);
     g_free((char *)message->headers[1].value);
     g_bytes_unref(message->value);
 }
 
 /* Takes `topic`, `value` and the header's value. */
-static void add_message(struct relay *relay, char *topic, const char *key, GBytes *value,
-                        struct kafka_header header)
+static void add_message(struct relay *relay, char *topic, const char *key, const char *trace,
+                        GBytes *value, struct kafka_header header)
 {
     struct kafka_message message = {
         .topic = topic,
@@ -47,6 +48,7 @@ static void add_message(struct relay *relay, char *topic, const char *key, GByte
         .key = g_strdup(key),
         .value = value,
         .headers = {{HEADER_FORMAT, MESSAGE_FORMAT}, header},
+        .trace = *trace ? g_strdup(trace) : NULL,
     };
     g_array_append_val(relay->messages, message);
 }
@@ -58,13 +60,14 @@ static void add_event(struct relay *relay, struct outbox_event event)
     struct error err;
     if (!event.view) {
         add_message(relay, topic_of_rejects(relay->prefix, event.project), rejection->id,
-                    g_bytes_new(event.original, event.original_size),
+                    event.trace, g_bytes_new(event.original, event.original_size),
                     (struct kafka_header){HEADER_CAUSE, g_strdup(rejection->message)});
         add_message(relay, topic_of_events(relay->prefix, event.project), rejection->id,
-                    g_string_free_to_bytes(event_format_rejected(rejection)),
+                    event.trace, g_string_free_to_bytes(event_format_rejected(rejection)),
                     (struct kafka_header){0});
     } else if (stored_job_read(&job, event.view, "", &err)) {
         add_message(relay, topic_of_events(relay->prefix, event.project), job.result.summary.id,
+                    event.trace,
                     g_string_free_to_bytes(
                         *event.steps
                             ? event_format_pipeline(stored_pipeline_write(&job, event.steps, false))
@@ -72,7 +75,8 @@ static void add_event(struct relay *relay, struct outbox_event event)
                     (struct kafka_header){HEADER_RECORD,
                                           g_base64_encode(event.original, event.original_size)});
     } else {
-        log_error("an event is dropped: %s", err.message);
+        log_about(LOG_LEVEL_ERROR, LOG_FIELDS(.project = event.project), "an event is dropped: %s",
+                  err.message);
     }
 }
 

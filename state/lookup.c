@@ -17,6 +17,7 @@ enum {
     VIEW_DUE,
     VIEW_TOKEN,
     VIEW_PROGRESS,
+    VIEW_TRACE,
     VIEW_OUTCOME,
     VIEW_TAILS,
 };

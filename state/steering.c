@@ -22,9 +22,9 @@ bool preparation_read(const struct redis_reply *item, const char *noun, const ch
 {
     const char *status = redis_text(redis_at(item, 0));
     const struct redis_reply *content = redis_at(item, 1);
-    *preparation =
-        (struct preparation){NULL, redis_number(redis_at(item, 2)),
-                             job_digest_read(redis_at(item, 3)), redis_text(redis_at(item, 4))};
+    *preparation = (struct preparation){
+        NULL, redis_number(redis_at(item, 2)), job_digest_read(redis_at(item, 3)),
+        redis_text(redis_at(item, 4)), redis_text(redis_at(item, 5))};
     if (g_str_equal(status, "absent")) {
         return error_set(err, ERROR_NOT_FOUND, "there is no %s \"%s\"", noun, id);
     }

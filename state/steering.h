@@ -27,6 +27,7 @@ struct preparation {
     int64_t generation;
     struct job_digest digest;
     const char *template; /* its digest; borrowed from the reply */
+    const char *trace;    /* likewise; or "" */
 };
 
 /* Fails if the job is missing, or cannot be retried. `noun` is "job" or "pipeline". */

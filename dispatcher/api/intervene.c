@@ -106,14 +106,16 @@ static bool add_to_share(struct call *call, const char *id, struct preparation p
     size_t index = work->size++;
     work->orders[index] = preparation.message;
     if (work->intervention == INTERVENTION_CANCEL) {
-        work->messages[index] = (struct kafka_message){
-            work->topic, true, id, preparation.message, {{HEADER_FORMAT, MESSAGE_FORMAT}}};
+        work->messages[index] =
+            (struct kafka_message){work->topic, true, id, preparation.message,
+                                   .headers = {{HEADER_FORMAT, MESSAGE_FORMAT}}};
         return true;
     }
     if (!submit_again(call, preparation, &work->retries[index], err)) {
         return error_wrap(err, "\"%s\"", id);
     }
     work->retries[index].generation = preparation.generation;
+    work->retries[index].trace = g_strdup(preparation.trace);
     submission_pin(&work->retries[index], preparation.template);
     return true;
 }

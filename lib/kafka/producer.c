@@ -10,6 +10,7 @@
 #include "lib/loop/alarm.h"
 #include "lib/metrics/metrics.h"
 #include "lib/pool/pool.h"
+#include "schemas/trace.h"
 
 /* The library repeats a failure that lasts every 30 seconds. */
 #define REFUSAL_MS 45000
@@ -193,6 +194,9 @@ static void produce(struct send *send, const struct kafka_message *message)
     for (size_t i = 0; i < G_N_ELEMENTS(message->headers); i++) {
         add_header(headers, message->headers[i]);
     }
+    struct trace_parts trace = trace_split(message->trace);
+    add_header(headers, (struct kafka_header){TRACEPARENT, *trace.parent ? trace.parent : NULL});
+    add_header(headers, (struct kafka_header){TRACESTATE, *trace.state ? trace.state : NULL});
     size_t size;
     void *value = (void *)g_bytes_get_data(message->value, &size);
     rd_kafka_resp_err_t code =

@@ -20,6 +20,7 @@ struct kafka_message {
     const char *key;   /* may be NULL */
     GBytes *value;     /* NULL sends nothing, and only makes the topic */
     struct kafka_header headers[5];
+    const char *trace; /* may be NULL; becomes the headers of trace.h */
 };
 
 struct kafka_producer;

@@ -32,7 +32,7 @@ local function reject(message, job, record, cause)
         tallies.count_in_batch(project .. ':' .. message.batch, 'failed', 1)
     end
     outbox.add(project, 'rejected',
-        {job.id, cause, topic, number, message.offset, message.document})
+        {job.id, cause, topic, number, message.offset, message.document, job.trace})
 end
 
 -- A job that has a record has passed these tests at the dispatcher.

@@ -5,8 +5,8 @@
 --       its size, its free room, its room with no jobs; then for each of its jobs that have run for
 --       a while: the ms so far, and its size.
 -- Reply: {ms until it should ask again or -1, for each job {project, id, token, attempt,
---        generation, failures so far, claims so far, digest, template's digest, document},
---        1 if no job at all is ready}.
+--        generation, failures so far, claims so far, digest, template's digest, document,
+--        ms since it was due, trace}, 1 if no job at all is ready}.
 local MAX_PROJECTS, MAX_LINES = 64, 256
 local MAX_CHORES = 100 -- timers, and jobs that turn out to be expired or blocked
 local REJOIN_MS = 100
@@ -24,10 +24,11 @@ end
 local claims, names, chores = {}, {}, 0
 
 local function hand_over(record)
+    local stored = cmsgpack.unpack(redis.call('GET', keys.document(record.name)))
     table.insert(claims, {
         record.project, record.id, record.token, record.attempt, record.generation, record.failures,
-        record.claims, record.digest,
-        unpack(cmsgpack.unpack(redis.call('GET', keys.document(record.name)))),
+        record.claims, record.digest, stored[1], stored[2],
+        math.max(args.now_ms - record.due_ms, 0), record.trace,
     })
 end
 

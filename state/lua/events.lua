@@ -29,23 +29,25 @@ local function receiver(project, type, webhook)
     return webhook and webhook ~= '' and webhook or hooks.default_url(project, type)
 end
 
-local function send(project, type, body, url, subject, identity)
+local function send(project, type, body, url, subject, identity, trace)
     local entry = cmsgpack.pack(type, args.now_ms, body)
     if has_stream(project) then
         append(project, entry)
     end
     if url then
-        hooks.add(project, {url = url, type = type, subject = subject, entry = entry}, identity)
+        local hook = {url = url, type = type, subject = subject, entry = entry}
+        hook.trace = trace ~= '' and trace or nil
+        hooks.add(project, hook, identity)
     end
 end
 
 -- `payload` is a small table, which becomes the event's `data`. Its `id` says what the event is
 -- about, and a number whose name ends in "_at" is a time in ms. `webhook` is a URL to tell in place
 -- of the project's, or nil or "". The same `identity`, if given, makes the same webhook id.
-function events.emit(project, type, payload, webhook, identity)
+function events.emit(project, type, payload, webhook, identity, trace)
     local url = receiver(project, type, webhook)
     if url or has_stream(project) then
-        send(project, type, cjson.encode(payload), url, payload.id or '', identity)
+        send(project, type, cjson.encode(payload), url, payload.id or '', identity, trace)
     end
 end
 
@@ -57,7 +59,8 @@ function events.job_ended(record)
         and receiver(project, type, record.webhook)
     if url or has_stream(project) then
         local identity = url and record.created_ms .. ' ' .. record.generation .. record.token
-        send(project, type, {record.id, records.pack(record)}, url, record.id, identity)
+        local body = {record.id, records.pack(record)}
+        send(project, type, body, url, record.id, identity, record.trace)
     end
 end
 
@@ -67,7 +70,8 @@ function events.pipeline_ended(record, ending)
         reason = record.reason ~= '' and record.reason or cjson.null,
         message = cmsgpack.unpack(ending[1]).message or cjson.null,
         labels = record.labels ~= '' and cjson.decode(record.labels) or {},
-    }, record.webhook, record.created_ms .. ' ' .. record.generation)
+        traceparent = record.trace:match('^%S+'), tracestate = record.trace:match(' (.*)'),
+    }, record.webhook, record.created_ms .. ' ' .. record.generation, record.trace)
 end
 
 -- What stored_event_format() takes: {type, time, JSON text or a job's view}. A job's outcome may be

@@ -28,6 +28,16 @@ function jobs.track(record, partition, offset)
     redis.call('ZADD', keys.open(partition), offset, record.name)
 end
 
+-- If a final job or pipeline is a schedule's run, notes when that last ended so.
+function jobs.note_for_schedule(record)
+    local name = record.labels ~= '' and record.labels:match('"schedule":"([^"]*)"')
+    if name and record.stage ~= 'cancelled' and record.id:match('^(.*)%-[%d.]+$') == name
+        and redis.call('HEXISTS', keys.schedules(record.project), name) == 1 then
+        redis.call('ZADD', keys.schedule_endings(record.project), 'GT', record.finished_ms,
+            record.stage .. ' ' .. name)
+    end
+end
+
 -- Makes the job final, with no event. An empty reason is success, unless it was cancelled.
 function jobs.close(record, reason, exit_code, ending)
     -- With no record, a message that is still in Kafka would be taken for a new job.
@@ -53,6 +63,7 @@ function jobs.close(record, reason, exit_code, ending)
     end
     records.keep(record.name, args.now_ms)
     notices.tell_dispatchers('job ' .. record.name)
+    jobs.note_for_schedule(record)
     if record.awaited_by ~= '' then
         redis.call('ZADD', keys.schedules_due(record.project), 'LT', args.now_ms, record.awaited_by)
         redis.call('ZADD', keys.schedules_turns, 'LT', args.now_ms, record.project)

@@ -64,6 +64,7 @@ for kind, prefix in pairs({
     schedules = 'mf:schedules:', -- by project: hash of each schedule's state; see schedules.lua
     schedules_due = 'mf:schedules-due:', -- by project: sorted set of them, by when each is due
     schedule_history = 'mf:schedule-history:', -- by "PROJECT:SCHEDULE": the same
+    schedule_endings = 'mf:schedule-endings:', -- by project: sorted set of "STATE SCHEDULE"
     schedule_blobs = 'mf:schedule-blobs:', -- by project: sorted set of "DIGEST SCHEDULE"
     scheduler = 'mf:scheduler:', -- by dispatcher: there while it works on ticks
     open = 'mf:open:', -- by "TOPIC:PARTITION": sorted set of unfinished jobs, by offset

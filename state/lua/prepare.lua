@@ -3,7 +3,7 @@
 -- ARGV: project, "cancel" or "retry", 1 for pipelines, a time by which they must have ended
 --       to be retried or 0, ids.
 -- Reply: for the first jobs, or all: {"ok", the order}, {"ok", the document, the next generation,
---        the digest, the template's digest},
+--        the digest, the template's digest, its trace},
 --        {"absent"}, {"settled"} if there is nothing to do, or {"refused", why}.
 local MAX_BYTES = 4 * 1024 * 1024
 
@@ -33,7 +33,7 @@ local function prepare_retry(record)
             or 'Redis does not have its document; try again once a worker has read it from Kafka'}
     end
     local template, document = unpack(cmsgpack.unpack(stored))
-    return {'ok', document, record.generation + 1, record.digest, template}
+    return {'ok', document, record.generation + 1, record.digest, template, record.trace}
 end
 
 local reply, bytes = {}, 0

@@ -16,7 +16,7 @@ local FIELDS = {
     'token', 'started_ms', 'finished_ms', 'reason', 'exit_code', 'due_ms', 'line', 'bytes',
     'partition', 'generation', 'failures', 'losses', 'expires_ms', 'at_most_once', 'gate',
     'is_cancelled', 'claims', 'is_resuming', 'awaits_message', 'holds_quota', 'webhook',
-    'steps', 'awaited_by', 'progress', 'lane_logs',
+    'steps', 'awaited_by', 'progress', 'lane_logs', 'trace',
 }
 local WITH_DEFAULTS = {
     __index = {
@@ -25,7 +25,7 @@ local WITH_DEFAULTS = {
         generation = 0, failures = 0, losses = 0, expires_ms = 0, at_most_once = false,
         gate = false, is_cancelled = false, claims = 0, is_resuming = false,
         awaits_message = false, holds_quota = false, webhook = '',
-        steps = '', awaited_by = '', progress = '', lane_logs = '',
+        steps = '', awaited_by = '', progress = '', lane_logs = '', trace = '',
     },
 }
 
@@ -78,6 +78,7 @@ function records.new(project, job, created_ms)
         stage = 'reserved', digest = job.digest, queue = job.queue, created_ms = created_ms,
         position = 0, batches = {}, labels = job.labels, sources = job.sources,
         generation = job.generation, webhook = job.webhook, steps = step_names(job.steps),
+        trace = job.trace,
     }, project .. ':' .. job.id)
 end
 
@@ -262,7 +263,7 @@ function records.view(record, ending)
         record.id, records.state(record), record.reason, record.exit_code, record.attempt,
         record.queue, record.labels, record.created_ms, record.started_ms, record.finished_ms,
         is_delayed and record.due_ms or 0, record.token,
-        record.stage == 'running' and record.progress or '', unpack(ending or {}),
+        record.stage == 'running' and record.progress or '', record.trace, unpack(ending or {}),
     }
 end
 

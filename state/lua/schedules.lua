@@ -76,6 +76,7 @@ end
 function schedules.forget(project, name)
     redis.call('HDEL', keys.schedules(project), name)
     redis.call('ZREM', keys.schedules_due(project), name)
+    redis.call('ZREM', keys.schedule_endings(project), 'succeeded ' .. name, 'failed ' .. name)
     redis.call('UNLINK', keys.schedule_history(project .. ':' .. name))
 end
 
@@ -102,6 +103,7 @@ end
 
 -- For a finished job that a recovery has put back. If it was a tick's, so much has been done.
 function schedules.recall(record)
+    jobs.note_for_schedule(record)
     local name, seconds = record.id:match('^(.*)%-(%d+)$')
     local state = name and schedules.load(record.project, name)
     if state and seconds * 1000 <= record.created_ms + 1000 then
@@ -112,7 +114,8 @@ end
 
 -- For a project that was deleted. Its histories go one by one, as each is found to be due.
 function schedules.clear(project)
-    redis.call('UNLINK', keys.schedules(project), keys.schedule_blobs(project))
+    redis.call('UNLINK', keys.schedules(project), keys.schedule_blobs(project),
+        keys.schedule_endings(project))
 end
 
 return schedules

@@ -108,8 +108,16 @@ function stats.unpack(packed, start_ms)
     return bucket and bucket.start_ms == start_ms and bucket or nil
 end
 
+-- A bucket of all ticks so far: those that were closed, and `tick`, which may be nil.
+function stats.total(project, tick)
+    local total = stats.unpack(redis.call('HGET', keys.stats(project), 'total'), 0)
+        or stats.new_bucket(0, {0, 0})
+    return tick and stats.merge(total, tick) or total
+end
+
 local function close_tick(project, tick)
     local key = keys.stats(project)
+    redis.call('HSET', key, 'total', cmsgpack.pack(stats.total(project, tick)))
     for name in pairs(stats.RANGES) do
         local field, start_ms = stats.place(name, tick.start_ms)
         local bucket = stats.unpack(redis.call('HGET', key, field), start_ms)
