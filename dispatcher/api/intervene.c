@@ -211,9 +211,7 @@ static void intervene(struct call *call, enum intervention intervention, bool of
     struct intervening *work = call_start_work(call, sizeof *work, clear_work);
     work->intervention = intervention;
     work->of_pipeline = of_pipeline;
-    if (http_request_parameter(call->request, "finished_by")) {
-        work->finished_by_ms = parameter_value(call, "finished_by");
-    }
+    work->finished_by_ms = parameter_value(call, "finished_by");
     work->ids = g_ptr_array_new();
     work->topic = topic_of_cancels(call->services->settings->kafka.prefix, call->project);
     struct error err;

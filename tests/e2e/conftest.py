@@ -11,6 +11,7 @@ import pytest
 
 from harness.api import Api
 from harness.cli import Cli
+from harness.clients import connect, npm_project  # noqa: F401
 from harness.console import browser, console, make_console  # noqa: F401
 from harness.deployments import Site, WatchedFleet, WatchedServe
 from harness.e2b_sdk import e2b, e2b_env, make_e2b  # noqa: F401
