@@ -4,6 +4,8 @@
 set -eu
 
 archive=$1
+# In an image, its folder may be read-only.
+[ ! -e "$archive" ] || exit 0
 mkdir -p "$(dirname "$archive")"
 
 # Workers that share the file wait here for the first of them.

@@ -19,6 +19,7 @@
 #define MOUNT_POINT "/sys/fs/cgroup"
 #define WORKER_LEAF "mayfly-worker"
 #define JOBS_GROUP "mayfly-jobs"
+#define MEMBERS_BYTES 4096
 #define DELEGATION_REMEDY                                                                   \
     "mayfly needs a cgroup of its own with the memory, cpu and pids controllers: start it " \
     "with `systemd-run --scope -p Delegate=yes`, or as a service with Delegate=yes"
@@ -208,6 +209,32 @@ static void measure_capacity(struct hierarchy *hierarchy)
     hierarchy->processes = tightest(hierarchy, CONTROLLER_PIDS, read_process_limit, tasks) / 4 * 3;
 }
 
+/* A cgroup's pids, each with a line break before and after it. */
+static bool read_members(int own, const char *file, char pids[MEMBERS_BYTES], struct error *err)
+{
+    *pids = '\n';
+    return file_read(own, file, pids + 1, MEMBERS_BYTES - 1, err);
+}
+
+/* One that cannot be moved has exited, or makes the next step fail. */
+static void move_members(int own, char *pids, const char *to)
+{
+    for (char *rest = pids + 1; strchr(rest, '\n');) {
+        file_write(own, to, &(struct error){0}, "%s", strsep(&rest, "\n"));
+    }
+}
+
+/* A cgroup with PID 1 in it is a container's, and so that init and its health checks are ours. */
+static bool vacate(int own, pid_t worker, struct error *err)
+{
+    static const char leaf[] = WORKER_LEAF "/cgroup.procs";
+    char pids[MEMBERS_BYTES];
+    if (read_members(own, "cgroup.procs", pids, err) && strstr(pids, "\n1\n")) {
+        move_members(own, pids, leaf);
+    }
+    return file_write(own, leaf, err, "%d", worker) && file_write(own, leaf, err, "0");
+}
+
 /* Only the root of a v2 tree may both hold processes and limit its children. */
 static bool delegate(struct hierarchy *hierarchy, pid_t worker, struct error *err)
 {
@@ -218,8 +245,7 @@ static bool delegate(struct hierarchy *hierarchy, pid_t worker, struct error *er
             return error_from_errno(err, "make the cgroup %s", WORKER_LEAF);
         }
         hierarchy->vacated = true;
-        if (!file_write(own, WORKER_LEAF "/cgroup.procs", err, "%d", worker) ||
-            !file_write(own, WORKER_LEAF "/cgroup.procs", err, "0")) {
+        if (!vacate(own, worker, err)) {
             return false;
         }
     }
@@ -281,12 +307,10 @@ bool hierarchy_open(struct hierarchy *hierarchy, pid_t worker, struct error *err
 static void move_back(int own)
 {
     struct error ignored;
-    char pids[4096];
+    char pids[MEMBERS_BYTES];
     if (file_write(own, "cgroup.subtree_control", &ignored, "-memory -cpu -pids") &&
-        file_read(own, WORKER_LEAF "/cgroup.procs", pids, sizeof pids, &ignored)) {
-        for (char *rest = pids; strchr(rest, '\n');) {
-            file_write(own, "cgroup.procs", &ignored, "%s", strsep(&rest, "\n"));
-        }
+        read_members(own, WORKER_LEAF "/cgroup.procs", pids, &ignored)) {
+        move_members(own, pids, "cgroup.procs");
     }
     unlinkat(own, WORKER_LEAF, AT_REMOVEDIR);
 }

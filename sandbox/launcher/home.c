@@ -108,7 +108,9 @@ static bool furnish(const struct host *host, int programs_fd, struct error *err)
     uint64_t read_only = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
     return home_copy(programs_fd, HOME_INIT, err) && home_copy(programs_fd, HOME_GATEWAY, err) &&
            host_furnish(host, programs_fd, err) && home_link_usr(AT_FDCWD, err) &&
-           mount_bind_as("/usr", "usr", read_only, -1, err) && mount_bind("/dev", "dev", err) &&
+           mount_bind_as("/usr", "usr", read_only, -1, err) &&
+           /* Not a bind of /dev: a container's is a copy, which new loop devices never reach. */
+           mount_new("devtmpfs", "dev", 0, NULL, err) &&
            mount_new("proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL, err) &&
            mount_bind("..", "." HOME_STATE, err) && mount_restrict(".", read_only, err);
 }

@@ -41,9 +41,8 @@ bool mount_bind_as(const char *source, const char *target, uint64_t attributes, 
         change.userns_fd = (unsigned)id_map;
     }
     if (mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof change) < 0) {
-        return error_from_errno(
-            err, id_map >= 0 ? "id-map %s (put the data on ext4, XFS or Btrfs)" : "restrict %s",
-            source);
+        return error_from_errno(err, id_map >= 0 ? "id-map %s (" DATA_REMEDY ")" : "restrict %s",
+                                source);
     }
     return move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) == 0 ||
            error_from_errno(err, "bind %s to %s", source, target);

@@ -6,6 +6,8 @@
 
 #include "lib/base/error.h"
 
+#define DATA_REMEDY "put worker.data on ext4, XFS or Btrfs; in a container, on a volume"
+
 /* Moves the caller into a mount namespace of its own, which exchanges no mounts with any other. */
 bool mount_unshare(struct error *err);
 

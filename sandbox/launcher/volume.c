@@ -113,8 +113,7 @@ static int attach_loop(int image_fd, struct text *path, struct error *err)
             break;
         }
     }
-    error_record_errno(err,
-                       "set up a loop device (modprobe loop; a container needs the host's /dev)");
+    error_record_errno(err, "set up a loop device (modprobe loop; a container must be privileged)");
     return -1;
 }
 
@@ -144,8 +143,7 @@ static bool mount_image(const struct volume *volume, struct error *err)
     /* The kernel drops the flag in silence, and then caches a job's writes outside its limit. */
     struct loop_info64 info;
     if (ioctl(device, LOOP_GET_STATUS64, &info) < 0 || !(info.lo_flags & LO_FLAGS_DIRECT_IO)) {
-        return error_set(err, ERROR_SYSTEM,
-                         "the data folder has no direct I/O: put it on ext4, XFS or Btrfs");
+        return error_set(err, ERROR_SYSTEM, "the data folder has no direct I/O: " DATA_REMEDY);
     }
     return mount_device(path.value, err);
 }
