@@ -22,16 +22,31 @@ static bool good(struct error *finding, const char *words)
     return true;
 }
 
+/* The path, or else the ancestor on whose filesystem it would be made. */
+static char *nearest_folder(const char *path)
+{
+    char *folder = g_canonicalize_filename(path, NULL);
+    while (!g_file_test(folder, G_FILE_TEST_IS_DIR)) {
+        g_autofree char *missing = folder;
+        folder = g_path_get_dirname(missing);
+    }
+    return folder;
+}
+
 static bool examine_on_host(struct daemon *daemon, enum runtime runtime,
                             bool (*examine)(struct launcher *launcher, struct error *finding),
                             struct error *finding)
 {
-    /* A folder of its own, since a running worker holds worker.data. */
-    g_autofree char *folder = g_strdup("/var/tmp/mayfly-doctor-XXXXXX");
-    if (!g_mkdtemp_full(folder, 0755)) {
-        return error_from_errno(finding, "make a folder in /var/tmp");
+    if (!host_require_root(finding)) {
+        return false;
     }
+    /* A folder of its own, since a running worker holds worker.data. */
     struct worker_settings settings = daemon->settings.worker;
+    g_autofree char *parent = nearest_folder(settings.data);
+    g_autofree char *folder = g_build_filename(parent, "mayfly-doctor-XXXXXX", NULL);
+    if (!g_mkdtemp_full(folder, 0755)) {
+        return error_from_errno(finding, "make a folder in %s", parent);
+    }
     settings.data = folder;
     settings.runtimes = RUNTIME_BIT(runtime);
     bool is_good =
