@@ -43,6 +43,11 @@ def fetch_kafka() -> Path:
     return jars
 
 
+def java_command() -> list[str]:
+    """Put before one of Kafka's classes, this runs it."""
+    return ["java", *_JVM_OPTIONS, "-cp", f"{fetch_kafka()}/*"]
+
+
 def _run(command: list[str], purpose: str) -> None:
     if shutil.which(command[0]) is None:
         raise ServiceError(f"{purpose}: no {command[0]}; run `scripts/install-packages fleet`")
@@ -53,7 +58,7 @@ def _run(command: list[str], purpose: str) -> None:
 
 class Kafka(Process):
     def __init__(self, folder: Path) -> None:
-        self._java = ["java", *_JVM_OPTIONS, "-cp", f"{fetch_kafka()}/*"]
+        self._java = java_command()
         self._settings = folder / "server.properties"
         self._controller = f"{HOST}:{free_port()}"
         self.brokers = f"{HOST}:{free_port()}"
