@@ -12,6 +12,7 @@ struct log_transfer {
     char *token;
     int64_t stored_bytes; /* known to be in the object store */
     int64_t end;          /* where to stop; INT64_MAX until that is known */
+    int64_t room;         /* how many more bytes are wanted */
     GBytes *segment;
     struct error err;
 };
@@ -31,8 +32,11 @@ static void on_pull(struct http_request *request, const struct error *err, void 
 
 static void send_bytes(struct call *call, const void *data, size_t size)
 {
-    g_autoptr(GBytes) chunk = g_bytes_new(data, size);
-    ((struct log_transfer *)call->work)->query.offset += (int64_t)size;
+    struct log_transfer *log = call->work;
+    int64_t length = MIN((int64_t)size, log->room);
+    g_autoptr(GBytes) chunk = g_bytes_new(data, (size_t)length);
+    log->query.offset += length;
+    log->room -= length;
     http_request_send(call->request, chunk);
 }
 
@@ -121,6 +125,31 @@ static bool check_query(struct call *call, struct live_log live, const struct re
                      live.attempt);
 }
 
+static redis_done on_log;
+
+/* Starts the answer, no further than `tail` from the log's end. */
+static void start(struct call *call, struct live_log live, const struct result *result)
+{
+    struct log_query *query = &((struct log_transfer *)call->work)->query;
+    int64_t tail = parameter_value(call, "tail");
+    if (tail > 0 && live.is_attempts_view) {
+        if (query->offset < live.stored_bytes) {
+            /* Only a read from there tells how much Redis has. */
+            query->offset = live.stored_bytes;
+            state_log(call->services->state, call->project, call->id, query, on_log, call);
+            return;
+        }
+        int64_t size = query->offset + (int64_t)live.size;
+        if (live.stored_bytes < 0) {
+            g_bytes_unref(result_log(result, query->lane, query->stream, &size));
+        }
+        query->offset = MAX(parameter_value(call, "offset"), size - tail);
+    }
+    g_autofree char *offset = g_strdup_printf("%" PRId64, query->offset);
+    http_request_add_header(call->request, "Mayfly-Log-Offset", offset);
+    call_stream(call, "application/octet-stream", HTTP_LENGTH_UNKNOWN, on_pull);
+}
+
 static void on_log(void *context, const struct redis_reply *reply, const struct error *failure)
 {
     struct call *call = context;
@@ -137,7 +166,7 @@ static void on_log(void *context, const struct redis_reply *reply, const struct 
     g_free(log->token);
     log->token = g_strdup(job.result.token);
     if (!call->is_streaming) {
-        call_stream(call, "application/octet-stream", HTTP_LENGTH_UNKNOWN, on_pull);
+        start(call, live, &job.result);
     } else if (!live.is_attempts_view) {
         (has_ended ? call_end : await_news)(call);
     } else if (live.stored_bytes < 0) {
@@ -150,7 +179,7 @@ static void on_log(void *context, const struct redis_reply *reply, const struct 
 static void advance(struct call *call)
 {
     struct log_transfer *log = call->work;
-    if (log->query.offset >= log->end) {
+    if (log->query.offset >= log->end || log->room == 0) {
         call_end(call);
     } else if (log->query.offset < log->stored_bytes) {
         pool_run(call->services->pool, fetch_segment, on_segment, call);
@@ -174,6 +203,7 @@ void logs_send(struct call *call)
         .offset = parameter_value(call, "offset"),
         .attempt = parameter_value(call, "attempt"),
     };
+    log->room = parameter_value(call, "length") ?: INT64_MAX;
     log->end = call->deadline_ms = INT64_MAX;
     call_watch(call, "job");
     call_watch(call, "log");

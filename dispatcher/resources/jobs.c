@@ -1,3 +1,4 @@
+#include "dispatcher/api/document.h"
 #include "dispatcher/resources/resources.h"
 #include "schemas/lane.h"
 #include "schemas/result.h"
@@ -10,6 +11,10 @@ static const struct field parameters[] = {
     {PARAMETER("lane", text), .rule = &lane_name_rule, .help = "That lane's, not the job's own."},
     {PARAMETER("follow", flag), .help = "Keep sending as the job writes, until its attempt ends."},
     {PARAMETER("offset", count), .max = TIB, .help = "The first byte to send."},
+    {PARAMETER("tail", count), .min = 1, .max = TIB,
+     .help =
+         "Start at most this many bytes before the end. The header Mayfly-Log-Offset says where."},
+    {PARAMETER("length", count), .min = 1, .max = TIB, .help = "The most bytes to send."},
     {PARAMETER("attempt", count), .min = 1, .max = INT32_MAX, .help = "By default, the latest."},
     {0},
 };
@@ -29,6 +34,26 @@ static const struct field attempts_fields[] = {
 };
 static const struct field attempts = {SHAPE("AttemptList", attempts_fields)};
 
+static const struct field bounds_fields[] = {
+    {ALWAYS("cpu", real), .help = "Cores."},
+    {ALWAYS("memory_bytes", count), .help = "Memory."},
+    {ALWAYS("timeout_ms", count), .help = "Time."},
+    {0},
+};
+static const struct field bounds = {SHAPE("JobBounds", bounds_fields)};
+
+static const struct field document_fields[] = {
+    {NULLABLE("command", text), .help = "Its first 200 bytes, as a shell would take it."},
+    {NULLABLE("template", text), .help = "As the job names it."},
+    {NULLABLE("limits", shape), .item = &bounds, .help = "Null until a worker has read the job."},
+    {ALWAYS("lanes", list), .item = &any_text, .help = "Their names."},
+    {ALWAYS("batches", list), .item = &any_text, .help = "Those that it is in."},
+    {NULLABLE("document", shape), .item = &job_shape,
+     .help = "With its defaults. Null once the job has succeeded, and for the scope read."},
+    {0},
+};
+static const struct field document = {SHAPE("JobDocument", document_fields)};
+
 static const struct field tally_fields[] = {
     {ALWAYS("count", count), .help = "How many jobs this request changed."},
     {NEXT_PAGE},
@@ -46,8 +71,11 @@ static const struct route routes[] = {
      .parameters = {"wait"}, .gives = &result_shape},
     {"GET", "/v1/jobs/{id}/attempts", SCOPE_READ, jobs_attempts, "listAttempts",
      "List a job's attempts", .gives = &attempts},
+    {"GET", "/v1/jobs/{id}/document", SCOPE_READ, jobs_document, "getJobDocument",
+     "Show what a job was asked to do", .gives = &document},
     {"GET", "/v1/jobs/{id}/logs", SCOPE_READ, logs_send, "getLog", "Read a log's exact bytes",
-     .parameters = {"stream", "lane", "follow", "offset", "attempt"}, .gives = &any_bytes},
+     .parameters = {"stream", "lane", "follow", "offset", "tail", "length", "attempt"},
+     .gives = &any_bytes},
     {"POST", "/v1/jobs/{id}/cancel", SCOPE_SUBMIT, jobs_cancel, "cancelJob", "Cancel a job",
      .parameters = {"wait"}, .gives = &result_shape, .statuses = {409}},
     {"POST", "/v1/jobs/{id}/retry", SCOPE_SUBMIT, jobs_retry, "retryJob",

@@ -41,3 +41,22 @@ def test_a_long_log_keeps_both_ends_and_marks_the_cut(api):
 def test_a_log_of_exactly_the_limit_is_whole(api):
     result = api.run("head -c 65536 /dev/zero", limits={"logs": "64KiB"})
     assert api.logs(result["id"]) == bytes(65536)
+
+
+def test_a_stretch_is_read_from_the_end_or_by_its_length(api):
+    whole = "".join(f"{n}\n" for n in range(1, 400_001)).encode()
+    job = api.submit("seq 400000; sleep 600")
+    api.wait_log(job, "\n400000\n")
+
+    def stretch(**query):
+        answer = api.get(f"/v1/jobs/{job}/logs", **query).expect(200)
+        return int(answer.headers["Mayfly-Log-Offset"]), answer.body
+
+    for _ in ("running", "ended"):
+        for tail in (1, 5000, 2 << 20, 1 << 30):
+            assert stretch(tail=tail) == (max(len(whole) - tail, 0), whole[-tail:])
+        assert stretch(tail=5000, offset=len(whole) - 7) == (len(whole) - 7, b"400000\n")
+        assert stretch(offset=9, length=1 << 20) == (9, whole[9 : 9 + (1 << 20)])
+        assert stretch(tail=7, length=3, follow="true")[1] == b"400"
+        assert stretch(tail=9, stream="stderr") == (0, b"")
+        api.cancel(job, wait="60s")
