@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pytest
-from playwright.sync_api import Browser, ConsoleMessage, Page, expect
+from playwright.sync_api import Browser, ConsoleMessage, Locator, Page, expect
 
 from harness.api import Api
 from harness.browser import TIMEOUT_MS, open_browser
@@ -47,6 +47,18 @@ class Console:
             self.sign_in(self.api.key or "")
         expect(self.page.locator("main[aria-busy=false]")).to_be_attached()
         return self.page
+
+
+def press(within: Page | Locator, name: str) -> None:
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def submit(page: Page, button: str, **fields: str) -> None:
+    """Fills the open dialog's fields by their labels, and presses one of its buttons."""
+    dialog = page.get_by_role("dialog")
+    for label, value in fields.items():
+        dialog.get_by_label(label, exact=True).fill(value)
+    press(dialog, button)
 
 
 @contextlib.contextmanager
