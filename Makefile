@@ -81,6 +81,7 @@ schemas: all
 	$(OUT)/bin/mayfly schema project > schemas/project.schema.json
 	$(OUT)/bin/mayfly schema schedule > schemas/schedule.schema.json
 	$(OUT)/bin/mayfly schema settings > config/mayfly.example.yaml
+	$(OUT)/bin/mayfly schema metrics > docs/metrics.md
 
 clean:
 	rm -rf build/obj build/bin build/unit build/asan build/fuzz/obj build/fuzz/fuzzer

@@ -7,6 +7,7 @@
 #include "dispatcher/api/routes.h"
 #include "dispatcher/resources/openapi.h"
 #include "lib/base/array.h"
+#include "lib/metrics/metrics.h"
 #include "schemas/event.h"
 #include "schemas/pipeline.h"
 #include "schemas/schedule.h"
@@ -15,11 +16,11 @@
 static const struct field project = {SHAPE_OF(NULL, project_table)};
 static const struct field schedule = {SHAPE_OF(NULL, schedule_table)};
 
-/* A row with neither a shape nor a function is the settings' example. */
 static const struct subject {
     const char *name;
     const struct field *shape;
     json_t *(*describe)(void);
+    char *(*print)(void); /* of what is not JSON */
 } subjects[] = {
     {"job", .shape = &job_shape},
     {"result", .shape = &result_shape},
@@ -29,13 +30,14 @@ static const struct subject {
     {"schedule", .shape = &schedule},
     {"openapi", .describe = openapi_describe},
     {"routes", .describe = routes_describe},
-    {.name = "settings"},
+    {"settings", .print = settings_example},
+    {"metrics", .print = metrics_describe},
 };
 
 static char *describe(const struct subject *subject)
 {
-    if (!subject->shape && !subject->describe) {
-        return settings_example();
+    if (subject->print) {
+        return subject->print();
     }
     json_auto_t *document = subject->shape ? field_describe(subject->shape) : subject->describe();
     json_auto_t *schema =
@@ -56,7 +58,8 @@ int command_schema(int argc, char **argv)
     }
     g_autofree char *operands = g_strjoinv("|", (char **)names);
     struct syntax syntax = {
-        operands, "Print a document's JSON Schema, the API's description, or a settings file.",
+        operands,
+        "Print a document's JSON Schema, the API's description, the settings or the metrics.",
         .min_operands = 1, .max_operands = 1, .is_local = true};
     struct error err;
     if (!cli_parse(&syntax, &argc, argv)) {

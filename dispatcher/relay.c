@@ -55,10 +55,12 @@ static void add_message(struct relay *relay, char *topic, const char *key, const
 
 static void add_event(struct relay *relay, struct outbox_event event)
 {
-    const struct rejection *rejection = &event.rejection;
+    struct rejection *rejection = &event.rejection;
     CLEANUP(stored_job_clear) struct stored_job job = {0};
     struct error err;
     if (!event.view) {
+        struct trace_parts trace = trace_split(event.trace);
+        trace_point(&trace, &rejection->traceparent, &rejection->tracestate);
         add_message(relay, topic_of_rejects(relay->prefix, event.project), rejection->id,
                     event.trace, g_bytes_new(event.original, event.original_size),
                     (struct kafka_header){HEADER_CAUSE, g_strdup(rejection->message)});

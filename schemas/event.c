@@ -15,6 +15,8 @@ static const struct field rejection_fields[] = {
     {FIELD(text, rejection, message), .required = true, .help = "Why it was rejected."},
     {FIELD(object, rejection, origin), .table = &origin_table, .required = true,
      .help = "Where it stands in Kafka."},
+    {FIELD(text, rejection, traceparent), .help = "The message's, if it had one."},
+    {FIELD(text, rejection, tracestate), .help = "What came with that."},
     {0},
 };
 static const struct table rejection_table = {rejection_fields, sizeof(struct rejection), NULL};

@@ -17,6 +17,7 @@ struct rejection {
     const char *id; /* the one that it named, or NULL */
     const char *message;
     struct origin origin;
+    const char *traceparent, *tracestate; /* may be NULL */
 };
 
 /* Each returns the event as JSON text. */

@@ -33,6 +33,8 @@ static const struct field summary_fields[] = {
      .help = "When it may start, while it is delayed."},
     {FIELD(progress, summary, progress), .nullable = true,
      .help = "What it last said of how far it has come, while it runs."},
+    {FIELD(text, summary, traceparent), .help = "Its submitter's, if that sent one."},
+    {FIELD(text, summary, tracestate), .help = "What came with that."},
     {0},
 };
 const struct table summary_table = {summary_fields, sizeof(struct summary), NULL};

@@ -40,6 +40,7 @@ struct summary {
     const char *queue;
     json_t *labels, *progress; /* may be NULL */
     int64_t created_ms, started_ms, finished_ms, due_ms;
+    const char *traceparent, *tracestate; /* may be NULL */
 };
 
 struct log_extent {

@@ -121,6 +121,12 @@ struct trace_parts trace_split(const char *trace)
     return parts;
 }
 
+void trace_point(const struct trace_parts *parts, const char **parent, const char **state)
+{
+    *parent = *parts->parent ? parts->parent : NULL;
+    *state = *parts->state ? parts->state : NULL;
+}
+
 char **trace_headers(const char *trace)
 {
     struct trace_parts parts = trace_split(trace);

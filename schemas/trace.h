@@ -26,5 +26,8 @@ struct trace_parts {
 /* `trace` is from trace_read(), or is NULL or "". */
 struct trace_parts trace_split(const char *trace);
 
-/* The same trace as HTTP headers, each "name: value": a list for g_strfreev(), perhaps empty. */
+/* Points each at its part, or at NULL where there is none. */
+void trace_point(const struct trace_parts *parts, const char **parent, const char **state);
+
+/* A trace as HTTP headers, each "name: value": a list for g_strfreev(), perhaps empty. */
 char **trace_headers(const char *trace);

@@ -63,6 +63,8 @@ bool stored_job_read(struct stored_job *job, const struct redis_reply *view, con
     }
     struct result *result = &job->result;
     result->summary = read_summary(view);
+    job->trace = trace_split(redis_text(redis_at(view, VIEW_TRACE)));
+    trace_point(&job->trace, &result->summary.traceparent, &result->summary.tracestate);
     result->token = redis_text(redis_at(view, VIEW_TOKEN));
     for (size_t stream = 0; stream < LOG_STREAMS; stream++) {
         const struct redis_reply *tail = redis_at(view, VIEW_TAILS + stream);

@@ -4,12 +4,14 @@
 #include "lib/base/cleanup.h"
 #include "schemas/batch.h"
 #include "schemas/result.h"
+#include "schemas/trace.h"
 #include "state/state.h"
 
 /* A job as Redis holds it. Starts zeroed. Its text is borrowed from the reply. */
 struct stored_job {
     struct result result;
     json_t *outcome_document;
+    struct trace_parts trace;
 };
 
 /* Reads a job's view. ERROR_NOT_FOUND if it is empty, with a message that names `id`. */

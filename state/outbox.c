@@ -36,10 +36,10 @@ struct outbox_event outbox_event_read(const struct redis_reply *item)
     return (struct outbox_event){
         .project = project,
         .trace = redis_text(redis_at(details, 6)),
-        .rejection = {*id ? id : NULL,
-                      redis_text(redis_at(details, 1)),
-                      {redis_text(redis_at(details, 2)), redis_number(redis_at(details, 3)),
-                       redis_number(redis_at(details, 4))}},
+        .rejection = {*id ? id : NULL, redis_text(redis_at(details, 1)),
+                      .origin = {redis_text(redis_at(details, 2)),
+                                 redis_number(redis_at(details, 3)),
+                                 redis_number(redis_at(details, 4))}},
         .original = redis_text(redis_at(details, 5)),
         .original_size = redis_size(redis_at(details, 5)),
     };

@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "dispatcher/api/routes.h"
 #include "lib/base/id.h"
 #include "lib/digest/digest.h"
+#include "lib/metrics/scrape.h"
 
 /* A key is mf_PROJECT.NAME.RANDOM, and so says where its hash is. */
 #define KEY_PREFIX "mf_"
@@ -157,7 +159,9 @@ void access_check(struct call *call, enum scope needed, call_step *granted)
 {
     static const char scheme[] = "Bearer ";
     const char *header = http_request_header(call->request, "Authorization");
-    if (needed == SCOPE_OPEN) {
+    /* A scrape is in no project, so it needs nothing of Redis. */
+    if (needed == SCOPE_OPEN ||
+        (call->route->takes_metrics_key && scrape_is_allowed(call->services->settings, header))) {
         granted(call);
         return;
     }

@@ -3,9 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "dispatcher/api/routes.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "lib/loop/alarm.h"
+#include "lib/metrics/metrics.h"
+#include "schemas/trace.h"
 
 #define MAX_RESERVED_BYTES (512 * MIB)
 
@@ -13,14 +16,32 @@ struct call *call_new(struct services *services, struct http_request *request,
                       const struct dialect *dialect)
 {
     struct call *call = g_new(struct call, 1);
-    *call =
-        (struct call){.services = services, .request = request, .dialect = dialect, .status = 200};
+    *call = (struct call){.services = services,
+                          .request = request,
+                          .dialect = dialect,
+                          .status = 200,
+                          .began_us = clock_boot_us()};
     services->open_calls++;
     return call;
 }
 
+/* A preview's server may answer with any status, so with no route only the class is kept. */
+static void account(const struct call *call)
+{
+    const struct route *route = call->route;
+    char code[12];
+    g_snprintf(code, sizeof code, route ? "%u" : "%uxx", route ? call->status : call->status / 100);
+    metrics_add(METRIC_REQUESTS, 1, route ? route->method : "other",
+                route ? route->pattern : "other", code);
+    if (route && call->deadline_ms == 0 && !call->is_streaming) {
+        metrics_add(METRIC_REQUEST_SECONDS, (double)(clock_boot_us() - call->began_us) / 1e6,
+                    route->method, route->pattern);
+    }
+}
+
 void call_free(struct call *call)
 {
+    account(call);
     if (call->clear_work) {
         call->clear_work(call->work);
     }
@@ -339,9 +360,24 @@ unsigned call_status_of(const struct error *err)
     return statuses[err->kind];
 }
 
+static const char *id_under(const struct call *call, const char *step)
+{
+    return call->route && strstr(call->route->pattern, step) ? call->id : NULL;
+}
+
 void call_fail(struct call *call, const struct error *err)
 {
-    log_write(level_of(call, err), "%s %s: %s", http_request_method(call->request),
+    g_autofree char *trace = trace_read(http_request_header(call->request, TRACEPARENT), NULL);
+    struct trace_parts parts = trace_split(trace);
+    struct log_fields fields = {
+        .project = call->project,
+        .job = id_under(call, "/jobs/batch") ? NULL : id_under(call, "/jobs"),
+        .pipeline = id_under(call, "/pipelines"),
+        .schedule = id_under(call, "/schedules"),
+        .sandbox = id_under(call, "/sandboxes"),
+        .trace_id = parts.id,
+    };
+    log_about(level_of(call, err), &fields, "%s %s: %s", http_request_method(call->request),
               http_request_path(call->request), err->message);
     if (call->is_streaming) {
         http_request_abort(call->request);

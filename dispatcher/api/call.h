@@ -56,7 +56,7 @@ struct call {
 
     /* Private. */
     void (*clear_work)(void *work);
-    int64_t reserved_bytes;
+    int64_t began_us, reserved_bytes;
     GSList *watches;
     struct alarm *alarm;
     json_t *answer; /* to give once the catalog has a change */

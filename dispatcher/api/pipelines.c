@@ -3,7 +3,7 @@
 
 #include "dispatcher/api/parameters.h"
 #include "dispatcher/api/routes.h"
-#include "dispatcher/delivery.h"
+#include "dispatcher/api/tracing.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/id.h"
 
@@ -68,8 +68,7 @@ static void on_delivered(void *context, const struct delivery_report *report)
 static void deliver(struct call *call)
 {
     call_watch(call, "job");
-    delivery_start(call->services, (struct submissions){call->project, NULL, call->work, 1},
-                   on_delivered, call);
+    call_deliver(call, NULL, call->work, 1, on_delivered);
 }
 
 void pipelines_submit(struct call *call)

@@ -16,6 +16,7 @@ struct route {
     bool body_is_optional;
     const struct field *streams; /* what it gives in place of that, with 200, if it follows */
     unsigned statuses[6];        /* its 2xx if not just 200, and its less usual errors */
+    bool takes_metrics_key;      /* beside the keys of its scope */
     enum catalog_kind kind;      /* for the handlers in entries.h */
 };
 
@@ -39,7 +40,7 @@ extern const struct table link_order_table, preview_order_table, webhook_secret_
 extern const struct table extension_table, resumption_table, network_change_table;
 extern const struct table snapshot_order_table, secret_order_table;
 
-call_step health_live, health_ready;
+call_step health_live, health_ready, health_metrics;
 call_step jobs_submit, jobs_show, jobs_list;
 call_step batches_change, batches_find;
 call_step jobs_attempts, jobs_cancel, jobs_retry;

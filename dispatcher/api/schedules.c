@@ -3,7 +3,7 @@
 
 #include "dispatcher/api/entries.h"
 #include "dispatcher/api/parameters.h"
-#include "dispatcher/delivery.h"
+#include "dispatcher/api/tracing.h"
 #include "dispatcher/scheduler.h"
 #include "lib/base/cleanup.h"
 
@@ -193,8 +193,7 @@ static void on_found_to_run(void *context, const struct catalog_entry *entry,
         g_free(call->id);
         call->id = g_strdup(work->run.id);
         call_watch(call, "job");
-        delivery_start(call->services, (struct submissions){call->project, NULL, &work->run, 1},
-                       on_delivered, call);
+        call_deliver(call, NULL, &work->run, 1, on_delivered);
     }
 }
 

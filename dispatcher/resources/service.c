@@ -6,6 +6,8 @@ static const struct field parameters[] = {
     {0},
 };
 
+static const struct field metrics = {MEDIA("text/plain")};
+
 static const struct field health_fields[] = {
     {ALWAYS("status", text), .help = "`ok`."},
     {0},
@@ -17,6 +19,9 @@ static const struct route routes[] = {
      .gives = &health},
     {"GET", "/readyz", SCOPE_OPEN, health_ready, "checkReadiness", "Check that it can take jobs",
      .parameters = {"ignore"}, .gives = &health},
+    {"GET", "/metrics", SCOPE_OPERATOR, health_metrics, "getMetrics",
+     "Give metrics to Prometheus; also takes `metrics_key`", .gives = &metrics,
+     .takes_metrics_key = true},
     {0},
 };
 

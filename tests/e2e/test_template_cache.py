@@ -122,8 +122,10 @@ def test_an_outage_in_a_fetch_or_an_export_costs_no_attempt_and_no_second_run(ri
     with hooking(rig, upload, hang_up):
         with hooking(rig, f"cut {tag}", hang_up):
             job = api.submit("cp /end copy", template=template, save_layer=True)
-            wait_until(lambda: f"job {job} goes back to the queue" in log(), "the fetch to fail")
-        wait_until(lambda: f"job {job}: store its layer" in log(), "the export to fail")
+            wait_until(
+                lambda: f"job={job} attempt=1 outcome=unstarted" in log(), "the fetch to fail"
+            )
+        wait_until(lambda: "store the job's layer" in log(), "the export to fail")
     result = api.wait(job)
     assert (result["state"], result["attempt"]) == ("succeeded", 1)
     inputs = {"saved": {"blob": result["layer"], "unpack": True}}
