@@ -53,6 +53,8 @@ $(OUT)/obj/static/%.o: %.c build.mk
 # The assembler embeds these files, so the compiler's dependency lists miss them.
 $(OUT)/obj/state/scripts.o: $(wildcard state/lua/*.lua)
 $(OUT)/obj/static/sandbox/gvisor/main.o: sandbox/gvisor/config.json
+$(OUT)/obj/static/sandbox/init/interpreter.o: sandbox/preload/standby.py $(OUT)/obj/getenv.so
+$(OUT)/obj/static/sandbox/init/interpreter.o: private COMPILE += -Wa,-I$(OUT)/obj
 $(OUT)/obj/worker/base_template.o: $(wildcard worker/*.sh)
 $(OUT)/obj/worker/live/setup.o: $(wildcard worker/live/*.sh)
 
@@ -95,10 +97,14 @@ $(addprefix $(OUT)/bin/,mayfly-init mayfly-gateway mayfly-guest mayfly-gvisor):
 	@echo "  LINK  $@"
 	@$(LINK) -static-pie -Wl,--gc-sections $^ $(STATIC_LIBS) -o $@
 
+# These are loaded into a template's programs, whichever libc those have.
 $(OUT)/bin/mayfly-stat.so: sandbox/preload/stat.c build.mk
+$(OUT)/obj/getenv.so: sandbox/preload/getenv.c sandbox/preload/getenv.h build.mk
+$(OUT)/bin/mayfly-stat.so $(OUT)/obj/getenv.so:
 	@mkdir -p $(@D)
 	@echo "  LINK  $@"
-	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -shared -nostdlib -Wl,-z,lazy,-z,noseparate-code $< -o $@
+	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -U_FORTIFY_SOURCE -fPIC -shared -nostdlib \
+		-Wl,-z,lazy,-z,noseparate-code $(filter %.c,$^) -o $@
 
 $(OUT)/bin/make-%: scripts/make-%
 	@install -D $< $@

@@ -31,6 +31,20 @@ static const struct field quota_fields[] = {
 };
 static const struct table quota_table = {quota_fields, sizeof(struct quotas), NULL};
 
+static const struct text_rule module_rule = {200, "A-Za-z_", "A-Za-z0-9_.",
+                                             .shape = "a module's name, such as PIL.Image"};
+static const struct field module_item = {.type = &field_text, .rule = &module_rule};
+
+static bool check_pool(const void *object, struct error *err)
+{
+    const struct warm_pool *pool = object;
+    if (json_array_size(pool->preload) > 0 && (pool->live || pool->runtime == RUNTIME_E2B)) {
+        error_record(err, ERROR_INVALID, "is only for jobs, and not for the runtime e2b");
+        return error_in_field(err, "preload");
+    }
+    return true;
+}
+
 static const struct field warm_fields[] = {
     {FIELD(text, warm_pool, template), .rule = &entry_name_rule, .fallback_text = BASE_TEMPLATE,
      .help = "The sandboxes' template."},
@@ -41,9 +55,11 @@ static const struct field warm_fields[] = {
     {FIELD(flag, warm_pool, live), .help = "They are for live sandboxes, and not for jobs."},
     {FIELD(choice, warm_pool, runtime), .choices = runtime_names,
      .help = "Their kind, if the project's is weaker."},
+    {FIELD(list, warm_pool, preload), .item = &module_item, .max = 64, .sparse = true,
+     .help = "Modules that a python3 in each imports ahead of its job."},
     {0},
 };
-static const struct table warm_table = {warm_fields, sizeof(struct warm_pool), NULL};
+static const struct table warm_table = {warm_fields, sizeof(struct warm_pool), check_pool};
 
 static const struct field warm_item = {.type = &field_object, .table = &warm_table};
 static const struct field bucket_item = {.type = &field_object, .table = &bucket_table};

@@ -23,6 +23,7 @@ struct warm_pool {
     struct limits limits; /* 0 where it is the project's default */
     bool network;         /* for jobs that have one */
     bool live;            /* for live sandboxes, and not for jobs */
+    json_t *preload;      /* NULL, or a list of Python's modules */
 };
 
 struct project {

@@ -20,6 +20,7 @@ struct worker_services {
     const struct host *host;
     struct sandbox_pool *sandboxes;
     struct roots *roots;
+    struct warm *warm;
     struct surroundings *surroundings;
     struct gateways *gateways;
     struct savings *savings;

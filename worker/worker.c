@@ -24,7 +24,6 @@ struct worker {
     struct host *host;
     struct id fleet;
     struct digest_hex base_template;
-    struct warm *warm;
     struct claims *claims;
     struct lives *lives;
     struct spools spools;
@@ -50,7 +49,7 @@ static void on_notice(void *context, const char *subject)
     struct worker *worker = context;
     catalog_hear(worker->services.catalog, subject);
     if (!subject || g_str_equal(subject, "catalog")) {
-        warm_review(worker->warm);
+        warm_review(worker->services.warm);
     }
     if (!subject || g_str_equal(subject, "ready")) {
         claims_wake(worker->claims);
@@ -276,7 +275,7 @@ static bool start(struct worker *worker, struct error *err)
         return false;
     }
     state_insist_on_fleet(services->state, worker->fleet.text);
-    worker->warm = warm_new(services, worker->base_template.text);
+    services->warm = warm_new(services, worker->base_template.text);
     worker->claims = claims_new(services);
     worker->lives = lives_new(services, worker->claims, err);
     if (!worker->lives) {
@@ -341,7 +340,7 @@ void worker_free(struct worker *worker)
     if (worker->is_announced && !worker->is_redis_down) {
         leave(worker);
     }
-    warm_stop(worker->warm);
+    warm_stop(worker->services.warm);
     savings_free(worker->services.savings);
     roots_free(worker->services.roots);
     catalog_stop(worker->services.catalog);
@@ -351,7 +350,7 @@ void worker_free(struct worker *worker)
     readiness_free(worker->monitor.readiness);
     lives_free(worker->lives);
     claims_free(worker->claims);
-    warm_free(worker->warm);
+    warm_free(worker->services.warm);
     sandbox_pool_free(worker->services.sandboxes);
     gateways_free(worker->services.gateways);
     surroundings_free(worker->services.surroundings);

@@ -5,3 +5,9 @@
     __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n.byte 0\n" \
             ".popsection");                                                     \
     extern const char name[] /* NOLINT(bugprone-macro-parentheses): a declarator */
+
+/* The same for any bytes, which end at `name`_end. */
+#define EMBED_BYTES(name, path)                                                        \
+    __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n" #name "_end:\n" \
+            ".popsection");                                                            \
+    extern const char name[], name##_end[] /* NOLINT(bugprone-macro-parentheses): declarators */

@@ -37,6 +37,7 @@ enum frame_type {
     FRAME_SIGNAL,    /* to init: send a spawn a signal */
     FRAME_RESIZE,    /* to init: resize a spawn's terminal */
     FRAME_USAGE,     /* from a hosted init, to its keeper: what the command has used */
+    FRAME_PRELOAD,   /* to init: start a Python that waits for the command */
     FRAME_TYPE_LIMIT,
 };
 

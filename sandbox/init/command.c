@@ -18,6 +18,7 @@
 #include "lib/wire/files.h"
 #include "sandbox/init/account.h"
 #include "sandbox/init/errand.h"
+#include "sandbox/init/interpreter.h"
 #include "sandbox/init/place.h"
 #include "sandbox/init/privilege.h"
 #include "sandbox/init/shepherd.h"
@@ -71,15 +72,16 @@ static bool settle(const struct work_cgroup *cgroup, struct error *err)
     return true;
 }
 
-static bool await_payload(struct buffer *payload, struct error *err)
+static bool await_frame(struct frame *frame, struct buffer *payload, struct error *err)
 {
-    size_t size = 0;
     size_t got;
-    if (!fd_read_full(CHILD_CONTROL_FD, &size, sizeof size, &got, err) ||
-        !fd_read_full(CHILD_CONTROL_FD, buffer_reserve(payload, size), size, &got, err)) {
+    if (!fd_read_full(CHILD_CONTROL_FD, frame, sizeof *frame, &got, err) ||
+        !fd_read_full(CHILD_CONTROL_FD, buffer_reserve(payload, frame->size), frame->size, &got,
+                      err)) {
         return false;
     }
     buffer_commit(payload, got);
+    frame->payload = buffer_bytes(payload);
     return true;
 }
 
@@ -140,7 +142,16 @@ static bool refuse(const char *action, const char *name, struct error *err)
     return false;
 }
 
-static bool execute(const struct exec_message *message, struct error *err)
+static void run_program(const char *const *argv)
+{
+    if (strcmp(argv[0], PLACE_COMMAND) == 0) {
+        run_built_in(argv);
+    }
+    execvp(argv[0], (char *const *)argv);
+}
+
+static bool execute(const struct exec_message *message, void (*run)(const char *const *argv),
+                    struct error *err)
 {
     struct account account;
     if (!account_assume(message->user, &account, err)) {
@@ -150,10 +161,7 @@ static bool execute(const struct exec_message *message, struct error *err)
         return error_from_errno(err, "set HOME");
     }
     if (enter_folder(message)) {
-        if (strcmp(message->argv[0], PLACE_COMMAND) == 0) {
-            run_built_in(message->argv);
-        }
-        execvp(message->argv[0], (char *const *)message->argv);
+        run(message->argv);
     }
     return refuse("execute", message->argv[0], err);
 }
@@ -162,15 +170,15 @@ static bool become_command(const void *cgroup, struct error *err)
 {
     CLEANUP(buffer_clear) struct buffer payload = {0};
     CLEANUP(exec_message_clear) struct exec_message message = {0};
-    if (!settle(cgroup, err) || !await_payload(&payload, err)) {
+    struct frame frame = {0};
+    if (!settle(cgroup, err) || !await_frame(&frame, &payload, err)) {
         return false;
     }
-    struct cursor in = {.next = buffer_bytes(&payload), .left = buffer_size(&payload)};
-    if (!exec_message_decode(in, &message, err)) {
+    if (!exec_message_decode(frame_cursor(&frame), &message, err)) {
         err->kind = ERROR_SYSTEM;
         return false;
     }
-    return execute(&message, err);
+    return execute(&message, frame.type == FRAME_PRELOAD ? interpreter_execute : run_program, err);
 }
 
 /* The shepherd stays in init's cgroup, where nothing that the lanes use up is missed. */
@@ -180,7 +188,7 @@ static bool become_lane(const void *context, struct error *err)
     return order->lane->walls->fence(order->lane, err) &&
            shepherd_fork(order->lane->id, order->lane->shepherd_id, err) &&
            settle(order->cgroup, err) && lane_enter(order->lane, err) &&
-           execute(&order->message, err);
+           execute(&order->message, run_program, err);
 }
 
 bool command_start_lane(struct child *shepherd, const struct work_cgroup *cgroup,
@@ -271,7 +279,7 @@ bool command_prepare(struct child *blank, const struct work_cgroup *cgroup, stru
 void command_start(const struct child *blank, const struct frame *frame)
 {
     CLEANUP(buffer_clear) struct buffer order = {0};
-    buffer_put(&order, &frame->size, sizeof frame->size);
+    buffer_put(&order, frame, sizeof *frame);
     buffer_put(&order, frame->payload, frame->size);
     /* This fails only if the blank has died, which its exit will tell. */
     struct error ignored;

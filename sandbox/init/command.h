@@ -18,7 +18,7 @@ struct work_cgroup {
 bool command_prepare(struct child *blank, const struct work_cgroup *cgroup, struct error *err);
 
 /*
- * Hands it the payload of a FRAME_EXEC. If the child then fails with ERROR_INVALID, the command
+ * Hands it a FRAME_EXEC or a FRAME_PRELOAD. If the child then fails with ERROR_INVALID, the command
  * could not be executed, and errnum says why. Any other failure is the sandbox's.
  */
 void command_start(const struct child *blank, const struct frame *frame);

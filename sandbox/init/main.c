@@ -30,6 +30,7 @@ enum watch {
     WATCH_CHANNEL,
     WATCH_CHILDREN,
     WATCH_QUESTIONS,
+    WATCH_INTERPRETER,
     WATCH_TASKS, /* TASK_WATCHES for each */
 };
 
@@ -94,6 +95,9 @@ static struct pollfd *await_events(struct supervisor *supervisor, int children_f
     watches[WATCH_CHANNEL] = (struct pollfd){supervisor->channel.fd, POLLIN | sending, 0};
     watches[WATCH_CHILDREN] = (struct pollfd){children_fd, POLLIN, 0};
     watches[WATCH_QUESTIONS] = (struct pollfd){INHERITED_QUESTIONS_FD, POLLIN, 0};
+    const struct task *blank = supervisor->blank;
+    watches[WATCH_INTERPRETER] =
+        (struct pollfd){blank && blank->awaited ? blank->child.control : -1, POLLIN, 0};
     struct pollfd *own = watches + WATCH_TASKS;
     for (const struct task *task = supervisor->tasks; task; task = task->next) {
         task_watch(task, &supervisor->channel, own);
@@ -140,6 +144,9 @@ static bool take_turn(struct supervisor *supervisor, int children_fd, struct err
     }
     if (watches[WATCH_QUESTIONS].revents & POLLIN) {
         oracle_answer();
+    }
+    if (watches[WATCH_INTERPRETER].revents) {
+        supervisor_greet_interpreter(supervisor);
     }
     struct signalfd_siginfo signal;
     if (watches[WATCH_CHILDREN].revents && read(children_fd, &signal, sizeof signal) > 0) {

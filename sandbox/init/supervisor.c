@@ -8,6 +8,7 @@
 #include "lib/wire/keeper.h"
 #include "sandbox/init/account.h"
 #include "sandbox/init/connection.h"
+#include "sandbox/init/interpreter.h"
 #include "sandbox/init/privilege.h"
 #include "sandbox/init/spawn.h"
 #include "sandbox/init/transfer.h"
@@ -42,6 +43,36 @@ bool supervisor_init(struct supervisor *supervisor, int channel_fd, struct work_
         .lanes.walls = setting.walls,
     };
     return setting.is_live || privilege_is_held() || prepare_blank(supervisor, err);
+}
+
+static void drop_blank(struct supervisor *supervisor)
+{
+    task_free(supervisor->blank);
+    supervisor->blank = NULL;
+    supervisor->is_preloaded = false;
+}
+
+static bool start_preload(struct supervisor *supervisor, const struct frame *frame,
+                          struct error *err)
+{
+    if (!supervisor->blank || supervisor->is_preloaded || supervisor->lodger) {
+        return error_set(err, ERROR_INVALID, "this sandbox cannot preload");
+    }
+    supervisor->is_preloaded = true;
+    supervisor->blank->id = frame->stream;
+    supervisor->blank->awaited = POLLIN;
+    command_start(&supervisor->blank->child, frame);
+    return true;
+}
+
+void supervisor_greet_interpreter(struct supervisor *supervisor)
+{
+    struct task *blank = supervisor->blank;
+    struct error failure;
+    blank->awaited = 0;
+    task_report_done(&(struct task){.id = blank->id},
+                     interpreter_is_ready(&blank->child, &failure) ? NULL : &failure,
+                     &supervisor->channel);
 }
 
 static bool run_unpack(const void *user, struct error *err)
@@ -106,6 +137,10 @@ static bool start_command(struct supervisor *supervisor, const struct frame *fra
     if (*message.lane) {
         return start_lane(supervisor, &message, err);
     }
+    if (supervisor->is_preloaded && !interpreter_takes(&supervisor->blank->child, &message)) {
+        interpreter_dismiss(&supervisor->blank->child);
+        drop_blank(supervisor);
+    }
     if ((!supervisor->blank && !prepare_blank(supervisor, err)) ||
         !add_task(supervisor, supervisor->blank, err)) {
         return false;
@@ -113,8 +148,11 @@ static bool start_command(struct supervisor *supervisor, const struct frame *fra
     if (supervisor->lodger) {
         *supervisor->lodger = lodger_take_reading();
     }
-    command_start(&supervisor->blank->child, frame);
+    if (!supervisor->is_preloaded) {
+        command_start(&supervisor->blank->child, frame);
+    }
     supervisor->blank = NULL;
+    supervisor->is_preloaded = false;
     return true;
 }
 
@@ -190,6 +228,7 @@ bool supervisor_obey(struct supervisor *supervisor, const struct frame *frame, s
         [FRAME_EXEC] = start_job_task,    [FRAME_UNPACK] = start_job_task,
         [FRAME_PACK] = start_job_task,    [FRAME_SPAWN] = start_live_task,
         [FRAME_ERRAND] = start_live_task, [FRAME_CONNECT] = start_live_task,
+        [FRAME_PRELOAD] = start_preload,
     };
     if (starters[frame->type]) {
         return frame->stream % TASK_STREAMS == 0
@@ -208,8 +247,10 @@ bool supervisor_obey(struct supervisor *supervisor, const struct frame *frame, s
 static void note_death(struct supervisor *supervisor, pid_t pid, int status)
 {
     if (supervisor->blank && pid == supervisor->blank->child.pid) {
-        task_free(supervisor->blank);
-        supervisor->blank = NULL;
+        if (supervisor->blank->awaited) {
+            supervisor_greet_interpreter(supervisor);
+        }
+        drop_blank(supervisor);
     }
     for (struct task *task = supervisor->tasks; task; task = task->next) {
         if (pid == task->child.pid && !task->exited && !WIFSTOPPED(status)) {

@@ -10,6 +10,7 @@ struct supervisor {
     struct work_cgroup cgroup;
     struct task *tasks;
     struct task *blank; /* or NULL */
+    bool is_preloaded;  /* the blank is an interpreter */
     struct lanes lanes;
     struct lodger *lodger; /* NULL for a PID 1 */
     bool reads_as_root;    /* the outputs, which another user than the usual one made */
@@ -28,6 +29,9 @@ bool supervisor_init(struct supervisor *supervisor, int channel_fd, struct work_
 /* A failure of any of these is the end of the sandbox. */
 bool supervisor_obey(struct supervisor *supervisor, const struct frame *frame, struct error *err);
 void supervisor_reap(struct supervisor *supervisor);
+
+/* The blank's `awaited` has come: answers the FRAME_PRELOAD. */
+void supervisor_greet_interpreter(struct supervisor *supervisor);
 
 /* Passes on each task's input and progress, and reports those that are done. */
 bool supervisor_advance(struct supervisor *supervisor, struct error *err);

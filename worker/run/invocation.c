@@ -57,18 +57,31 @@ struct invocation invocation_make(const json_t *command, json_t *variables)
     return (struct invocation){arguments_of(command), end_list(list)};
 }
 
-struct invocation invocation_of(const struct job *job, const struct manifest *template,
-                                int64_t attempt, const struct trace_parts *trace)
+/* Those that do not depend on which job it is. */
+static json_t *common_variables(const struct job *job, const struct manifest *template)
 {
-    json_auto_t *all = invocation_variables(template);
+    json_t *all = invocation_variables(template);
     /* For any other user, init looks these up. */
     if (*invocation_user(job, template) == '\0') {
         json_object_update_missing_new(all,
                                        json_pack("{ss ss}", "HOME", "/home/user", "USER", "user"));
     }
+    json_object_set_new(all, "MAYFLY_PROGRESS", json_string(PROGRESS_PATH));
+    return all;
+}
+
+struct invocation invocation_ahead_of(const struct job *job, const struct manifest *template)
+{
+    json_auto_t *all = common_variables(job, template);
+    return invocation_make(job->command, all);
+}
+
+struct invocation invocation_of(const struct job *job, const struct manifest *template,
+                                int64_t attempt, const struct trace_parts *trace)
+{
+    json_auto_t *all = common_variables(job, template);
     json_object_set_new(all, "MAYFLY_JOB_ID", json_string(job->id));
     json_object_set_new(all, "MAYFLY_ATTEMPT", json_sprintf("%" PRId64, attempt));
-    json_object_set_new(all, "MAYFLY_PROGRESS", json_string(PROGRESS_PATH));
     if (*trace->parent) {
         json_object_set_new(all, "TRACEPARENT", json_string(trace->parent));
     }

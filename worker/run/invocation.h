@@ -21,6 +21,9 @@ json_t *invocation_variables(const struct manifest *template);
 /* `command` is a string for the shell, or a list; `variables` is the whole environment. */
 struct invocation invocation_make(const json_t *command, json_t *variables);
 
+/* With only the variables that every such job has. */
+struct invocation invocation_ahead_of(const struct job *job, const struct manifest *template);
+
 /* A job's. */
 struct invocation invocation_of(const struct job *job, const struct manifest *template,
                                 int64_t attempt, const struct trace_parts *trace);

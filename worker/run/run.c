@@ -6,6 +6,7 @@
 #include "lib/loop/alarm.h"
 #include "worker/run/invocation.h"
 #include "worker/run/steps.h"
+#include "worker/templates/warm.h"
 
 static void on_alarm(void *context)
 {
@@ -187,8 +188,16 @@ void run_take_sandbox(struct run *run)
     /* A build's step may call sudo. Root has no need to, and keeps the use of warm pools. */
     layers.allows_set_id =
         run->job->save_layer && !layers.has_lanes && g_strcmp0(run->job->user, "root") != 0;
-    run->sandbox = sandbox_take(run->services->sandboxes, layers, &run->job->limits,
-                                run->deadline_ms, &events, run);
+    run->sandbox = layers.mount_count > 0
+                       ? NULL
+                       : warm_take_standby(run->services->warm, run->project->name,
+                                           run->claim.template, run->job);
+    if (run->sandbox) {
+        sandbox_hand_over(run->sandbox, run->deadline_ms, &events, run);
+    } else {
+        run->sandbox = sandbox_take(run->services->sandboxes, layers, &run->job->limits,
+                                    run->deadline_ms, &events, run);
+    }
     sandbox_set_user(run->sandbox, invocation_user(run->job, root_manifest(run->root)));
 }
 

@@ -177,11 +177,16 @@ static void announce(struct sandbox *sandbox)
     }
 }
 
-static void on_announcement(evutil_socket_t fd, short what, void *sandbox)
+static void on_announcement(evutil_socket_t fd, short what, void *context)
 {
     (void)fd;
     (void)what;
-    announce(sandbox);
+    struct sandbox *sandbox = context;
+    if (sandbox->phase == SANDBOX_READY) {
+        sandbox->events->ready(sandbox->context);
+    } else {
+        announce(sandbox);
+    }
 }
 
 /* The deadline is in the keeper's socket before any task can start, so only limits need a wait. */
@@ -348,6 +353,15 @@ struct sandbox *sandbox_take(struct sandbox_pool *pool, struct layer_list layers
     bool is_valid = pool_make_order(layers, limits, &order, &sandbox->failure);
     place(sandbox, is_valid ? pool_take(pool, &order, &sandbox->failure) : NULL, &order.limits);
     return sandbox;
+}
+
+void sandbox_hand_over(struct sandbox *sandbox, int64_t deadline_ms,
+                       const struct sandbox_events *events, void *context)
+{
+    sandbox->events = events;
+    sandbox->context = context;
+    sandbox_renew(sandbox, deadline_ms);
+    event_active(sandbox->announcement, EV_TIMEOUT, 0);
 }
 
 int sandbox_take_gateway(struct sandbox *sandbox)

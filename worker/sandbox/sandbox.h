@@ -41,6 +41,10 @@ struct sandbox *sandbox_take(struct sandbox_pool *pool, struct layer_list layers
                              const struct limits *limits, int64_t deadline_ms,
                              const struct sandbox_events *events, void *context);
 
+/* Gives one that is ready, and has no task, to another holder, for whom `ready` fires again. */
+void sandbox_hand_over(struct sandbox *sandbox, int64_t deadline_ms,
+                       const struct sandbox_events *events, void *context);
+
 /* Tasks run as this USER[:GROUP] of the template, which is borrowed. At first it is "": uid 1000.
  */
 void sandbox_set_user(struct sandbox *sandbox, const char *user);

@@ -192,6 +192,21 @@ struct task *sandbox_exec(struct sandbox *sandbox, const struct command *command
     return task_exec_reading(sandbox, command, -1, events, context, err);
 }
 
+bool sandbox_preload(struct sandbox *sandbox, const struct command *command, transfer_done *done,
+                     void *context, struct error *err)
+{
+    struct exec_message message = {sandbox->user, "/job", command->argv, .env = command->env};
+    CLEANUP(buffer_clear) struct buffer payload = {0};
+    struct task *task = exec_message_encode(&message, &payload, err)
+                            ? task_new(sandbox, FRAME_PRELOAD, true, context, err)
+                            : NULL;
+    if (task) {
+        task->done = done;
+        task_begin(task, &payload);
+    }
+    return task != NULL;
+}
+
 static int start_transfer(struct sandbox *sandbox, enum frame_type kind,
                           const struct buffer *payload, transfer_done *done, void *context,
                           struct error *err)

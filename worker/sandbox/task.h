@@ -92,6 +92,13 @@ void sandbox_kill(struct sandbox *sandbox);
 typedef void transfer_done(void *context, const struct error *err);
 
 /*
+ * Starts the Python at argv[0], which imports the modules that the other words name. After `done`
+ * it runs the next command, if it can do so as a cold start would. Only argv and env count.
+ */
+bool sandbox_preload(struct sandbox *sandbox, const struct command *command, transfer_done *done,
+                     void *context, struct error *err);
+
+/*
  * Returns a descriptor to write an entry stream to, or -1. Its files, directories and symbolic
  * links are made below /job, as the user, with missing parents; a later file replaces an earlier.
  */

@@ -4,6 +4,7 @@
 
 #include "lib/base/cleanup.h"
 #include "lib/loop/alarm.h"
+#include "worker/templates/standby.h"
 
 /* The catalog tends to change in bursts, and each review reads every project. */
 #define GATHER_MS 100
@@ -15,6 +16,7 @@ struct stock {
     struct warm_pool pool;
     struct digest_hex digest; /* empty while it is not known */
     struct root *root;
+    struct standbys *standbys; /* or NULL */
     bool is_kept;
     bool may_retry; /* it failed, but not for a fault of the template's */
 };
@@ -37,6 +39,12 @@ static void change_count(struct stock *stock, int64_t change)
     layers.is_live = stock->pool.live;
     sandbox_pool_keep_warm(stock->warm->services->sandboxes, layers, &stock->pool.limits, change);
     stock->is_kept = change > 0;
+    g_clear_pointer(&stock->standbys, standbys_free);
+    if (stock->is_kept && json_array_size(stock->pool.preload) > 0 &&
+        stock->pool.runtime != RUNTIME_E2B) {
+        stock->standbys = standbys_new(stock->warm->services, stock->project->name, &stock->pool,
+                                       root_manifest(stock->root), layers);
+    }
 }
 
 static void stock_free(void *element)
@@ -106,6 +114,8 @@ static gboolean can_stand_for(const void *present, const void *coming)
            g_str_equal(one->digest.text, other->digest.text) &&
            one->pool.size == other->pool.size && one->pool.network == other->pool.network &&
            one->pool.live == other->pool.live && one->pool.runtime == other->pool.runtime &&
+           (one->pool.preload == other->pool.preload ||
+            json_equal(one->pool.preload, other->pool.preload)) &&
            memcmp(&one->pool.limits, &other->pool.limits, sizeof one->pool.limits) == 0;
 }
 
@@ -238,6 +248,20 @@ struct warm *warm_new(const struct worker_services *services, const char *base_h
     begin_stocks(warm);
     adopt_stocks(warm);
     return warm;
+}
+
+struct sandbox *warm_take_standby(struct warm *warm, const char *project, const char *template_hex,
+                                  const struct job *job)
+{
+    struct sandbox *sandbox = NULL;
+    for (guint i = 0; !sandbox && !warm->is_stopped && i < warm->stocks->len; i++) {
+        const struct stock *stock = warm->stocks->pdata[i];
+        if (stock->standbys && g_str_equal(project_of(stock), project) &&
+            g_str_equal(stock->digest.text, template_hex)) {
+            sandbox = standbys_take(stock->standbys, job);
+        }
+    }
+    return sandbox;
 }
 
 void warm_stop(struct warm *warm)

@@ -11,6 +11,10 @@ struct warm *warm_new(const struct worker_services *services, const char *base_h
 /* Reads the projects and their templates' names again, soon. */
 void warm_review(struct warm *warm);
 
+/* For a job with no mounts: a sandbox whose Python waits for it, to hand over; or NULL. */
+struct sandbox *warm_take_standby(struct warm *warm, const char *project, const char *template_hex,
+                                  const struct job *job);
+
 /* Releases its roots. Both accept NULL. */
 void warm_stop(struct warm *warm);
 
