@@ -9,6 +9,14 @@ struct catalog_name entries_name(const struct call *call)
                                  call->id};
 }
 
+void entries_fill_name(const struct call *call, json_t *document)
+{
+    const json_t *name = json_object_get(document, "name");
+    if (call->id && (!name || json_is_null(name))) {
+        json_object_set_new(document, "name", json_string(call->id));
+    }
+}
+
 bool entries_take_name(struct call *call, const char *name, const struct text_rule *rule,
                        struct error *err)
 {

@@ -9,6 +9,9 @@
 /* Of the entry that call->id names. */
 struct catalog_name entries_name(const struct call *call);
 
+/* Gives a document that has no name the path's, if there is one. */
+void entries_fill_name(const struct call *call, json_t *document);
+
 /* Takes the name from the body if the path has none. They must agree if both have one. */
 bool entries_take_name(struct call *call, const char *name, const struct text_rule *rule,
                        struct error *err);

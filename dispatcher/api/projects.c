@@ -87,9 +87,7 @@ static void on_body(struct call *call, json_t *document)
     struct services *services = call->services;
     struct storing *storing = call_start_work(call, sizeof *storing, clear_storing);
     struct error err;
-    if (call->id && !json_object_get(document, "name")) {
-        json_object_set_new(document, "name", json_string(call->id));
-    }
+    entries_fill_name(call, document);
     storing->project = project_read(document, TYPING_STRICT, &err);
     if (!storing->project ||
         !entries_take_name(call, storing->project->name, &project_name_rule, &err)) {

@@ -109,9 +109,7 @@ static void on_body(struct call *call, json_t *document)
 {
     struct schedule *schedule = &start(call)->schedule;
     struct error err;
-    if (call->id && !json_object_get(document, "name")) {
-        json_object_set_new(document, "name", json_string(call->id));
-    }
+    entries_fill_name(call, document);
     if (schedule_read(schedule, document, TYPING_STRICT, &err) &&
         entries_take_name(call, schedule->name, &schedule_name_rule, &err) &&
         prepare_run(call, &err)) {
