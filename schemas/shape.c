@@ -100,7 +100,8 @@ static json_t *json_describe(const struct field *field)
 
 static json_t *media_describe(const struct field *field)
 {
-    return json_pack("{ss ss}", "type", "string", "contentMediaType", field->name);
+    bool is_text = field->item || g_str_has_prefix(field->name, "text/");
+    return json_pack("{ss ss*}", "type", "string", "format", is_text ? NULL : "binary");
 }
 
 const struct field_type field_shape = {.describe = shape_describe};

@@ -11,7 +11,7 @@ static bool is_label(const char *text)
 }
 
 static const struct text_rule label_rule = {
-    .longest = 64 * KIB, .accepts = is_label, .pattern = "=", .shape = "KEY=VALUE"};
+    .longest = 2 * KIB, .accepts = is_label, .pattern = "=", .shape = "KEY=VALUE"};
 static const struct field label = {.type = &field_text, .rule = &label_rule};
 
 static const struct field common[] = {

@@ -29,6 +29,7 @@ static const struct status {
     {413, "The body, or a part of it, is too large.", IF_BODY},
     {416, "The range is outside the file.", IF_LISTED},
     {429, "A quota is used up. See Retry-After.", IF_LISTED},
+    {431, "The URL and the headers are too large.", ANYWHERE},
     {500, "mayfly failed.", ANYWHERE},
     {503, "A service is down or the dispatcher is busy. See Retry-After.", ANYWHERE},
     {507, "The sandbox's disk is full.", IF_LISTED},

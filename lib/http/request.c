@@ -211,7 +211,9 @@ bool request_refuse(struct http_request *request)
     }
     /* Nothing that follows on this connection can be trusted to be a request. */
     head->length = HTTP_LENGTH_UNKNOWN;
-    http_request_reply(request, status, "text/plain", head->flaw, strlen(head->flaw));
+    g_autofree char *body = g_strdup_printf(
+        "{\"error\":{\"code\":\"invalid\",\"message\":\"%s\",\"field\":null}}\n", head->flaw);
+    http_request_reply(request, status, "application/json", body, strlen(body));
     return true;
 }
 

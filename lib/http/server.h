@@ -35,7 +35,7 @@ struct http_server_options {
 
 /*
  * Listens, and starts no thread. A request whose length is ambiguous (Transfer-Encoding together
- * with Content-Length, for one) gets a 400 and never reaches the handler.
+ * with Content-Length, for one) gets a 400, in the API's shape, and never reaches the handler.
  */
 struct http_server *http_server_new(struct event_base *base,
                                     const struct http_server_options *options, struct error *err);
