@@ -264,7 +264,10 @@ export class Session {
     let cursor: string | undefined;
     do {
       const query = { ...request.query, cursor };
-      const page: Record<string, T[]> & { cursor: string | null } = await this.call({ ...request, query });
+      const page: Record<string, T[]> & { cursor: string | null } = await this.call({
+        ...request,
+        query,
+      });
       yield page;
       cursor = page.cursor ?? undefined;
     } while (cursor !== undefined);
