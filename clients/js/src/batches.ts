@@ -2,7 +2,7 @@
 
 import { MayflyError } from "./errors.js";
 import { Finite, newId, PAGE, type SubmitOptions, traceHeaders } from "./runs.js";
-import type { CallOptions, Query } from "./session.js";
+import type { CallOptions, Query } from "./exchange.js";
 import type { Batch, Job, JobSummary } from "./types.js";
 import type { WaitOptions } from "./waiting.js";
 

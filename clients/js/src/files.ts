@@ -6,7 +6,7 @@ import { lstat, mkdir, open, rename, rm, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 
 import { MayflyError } from "./errors.js";
-import type { Request } from "./session.js";
+import type { Request } from "./exchange.js";
 import type { Output } from "./types.js";
 
 const CHUNK_BYTES = 256 << 10;

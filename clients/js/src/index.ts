@@ -5,7 +5,8 @@ import { type Event, listen } from "./events.js";
 import { contentOf } from "./files.js";
 import { Jobs, Pipelines } from "./jobs.js";
 import { Schedules } from "./schedules.js";
-import { type CallOptions, type ClientOptions, Session } from "./session.js";
+import type { CallOptions } from "./exchange.js";
+import { type ClientOptions, Session } from "./session.js";
 import { Waits } from "./waiting.js";
 
 export { MayflyError } from "./errors.js";

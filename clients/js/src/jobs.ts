@@ -8,7 +8,7 @@ import { buffer } from "node:stream/consumers";
 import { MayflyError } from "./errors.js";
 import { checkOutput, Folder, unpack } from "./files.js";
 import { type ListOptions, PAGE, Runs } from "./runs.js";
-import type { CallOptions } from "./session.js";
+import type { CallOptions } from "./exchange.js";
 import type * as types from "./types.js";
 import { isFinal } from "./waiting.js";
 

@@ -3,8 +3,8 @@
 import { randomUUID } from "node:crypto";
 
 import { MayflyError } from "./errors.js";
-import { type CallOptions, headersOf, type Query, type Request, route } from "./session.js";
-import type { Session } from "./session.js";
+import type { CallOptions, Query, Request } from "./exchange.js";
+import { headersOf, route, type Session } from "./session.js";
 import type { JobState } from "./types.js";
 import type { WaitOptions, Waits } from "./waiting.js";
 

@@ -2,7 +2,7 @@
 
 import { MayflyError } from "./errors.js";
 import { Collection, type SubmitOptions, traceHeaders } from "./runs.js";
-import type { CallOptions } from "./session.js";
+import type { CallOptions } from "./exchange.js";
 import type {
   PipelineResult,
   JobResult,

@@ -340,6 +340,10 @@ export interface JobResult {
   due_at: string | null;
   /** What it last said of how far it has come, while it runs. */
   progress: Progress | null;
+  /** Its submitter's, if that sent one. */
+  traceparent?: string;
+  /** What came with that. */
+  tracestate?: string;
   /** What went wrong, in words. */
   message: string | null;
   /** The signal that ended the command. */
@@ -387,6 +391,10 @@ export interface JobSummary {
   due_at: string | null;
   /** What it last said of how far it has come, while it runs. */
   progress: Progress | null;
+  /** Its submitter's, if that sent one. */
+  traceparent?: string;
+  /** What came with that. */
+  tracestate?: string;
 }
 
 export interface Counts {
@@ -431,6 +439,10 @@ export interface PipelineResult {
   started_at: string | null;
   /** When it became final. */
   finished_at: string | null;
+  /** Its submitter's, if that sent one. */
+  traceparent?: string;
+  /** What came with that. */
+  tracestate?: string;
   /** Its first failure, in words. */
   message: string | null;
   /** By name, in an order in which they can run. */
@@ -452,6 +464,10 @@ export interface PipelineSummary {
   started_at: string | null;
   /** When it became final. */
   finished_at: string | null;
+  /** Its submitter's, if that sent one. */
+  traceparent?: string;
+  /** What came with that. */
+  tracestate?: string;
 }
 
 export interface Batch {

@@ -2,7 +2,8 @@
 
 import { MayflyError } from "./errors.js";
 import { jitter, sleep } from "./pacing.js";
-import type { CallOptions, Request, Session } from "./session.js";
+import type { CallOptions, Request } from "./exchange.js";
+import type { Session } from "./session.js";
 import type { JobState } from "./types.js";
 
 const MOST_HELD = 128;

@@ -22,7 +22,7 @@ MOST_CALLS = 32
 MOST_TRANSFERS = 16
 MOST_IDLE = 128
 CONNECT_S = 10.0
-GRACE_S = 5.0  # for the answer to a request that is under way at its deadline
+GRACE_S = 10.0  # for the answer to a request that is under way at its deadline
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.1, 5.0
 STEADY_S = 5.0
 
@@ -166,7 +166,7 @@ class Session:
     def _build(self, request: Request) -> httpx.Request:
         left_s = max(request.deadline - time.monotonic(), 0) + GRACE_S
         silence_s = min(request.hold_s + self._read_timeout, left_s)
-        timeout = {"connect": min(CONNECT_S, left_s), "read": silence_s, "write": silence_s}
+        timeout = {"connect": CONNECT_S, "read": silence_s, "write": silence_s}
         built = httpx.Request(
             request.method,
             self.url + request.target,

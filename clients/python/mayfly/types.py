@@ -352,6 +352,10 @@ class JobResult(TypedDict):
     """When it may start, while it is delayed."""
     progress: Progress | None
     """What it last said of how far it has come, while it runs."""
+    traceparent: NotRequired[str]
+    """Its submitter's, if that sent one."""
+    tracestate: NotRequired[str]
+    """What came with that."""
     message: str | None
     """What went wrong, in words."""
     signal: int | None
@@ -399,6 +403,10 @@ class JobSummary(TypedDict):
     """When it may start, while it is delayed."""
     progress: Progress | None
     """What it last said of how far it has come, while it runs."""
+    traceparent: NotRequired[str]
+    """Its submitter's, if that sent one."""
+    tracestate: NotRequired[str]
+    """What came with that."""
 
 
 class Counts(TypedDict):
@@ -443,6 +451,10 @@ class PipelineResult(TypedDict):
     """When it started."""
     finished_at: str | None
     """When it became final."""
+    traceparent: NotRequired[str]
+    """Its submitter's, if that sent one."""
+    tracestate: NotRequired[str]
+    """What came with that."""
     message: str | None
     """Its first failure, in words."""
     steps: dict[str, StepResult]
@@ -464,6 +476,10 @@ class PipelineSummary(TypedDict):
     """When it started."""
     finished_at: str | None
     """When it became final."""
+    traceparent: NotRequired[str]
+    """Its submitter's, if that sent one."""
+    tracestate: NotRequired[str]
+    """What came with that."""
 
 
 class Batch(TypedDict):
