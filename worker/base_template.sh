@@ -4,6 +4,8 @@
 set -eu
 
 archive=$1
+# Before the lock is made, since the folder may be read-only.
+[ ! -e "$archive" ] || exit 0
 # In an image, its folder may be read-only.
 [ ! -e "$archive" ] || exit 0
 mkdir -p "$(dirname "$archive")"
