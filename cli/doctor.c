@@ -202,7 +202,6 @@ static const struct examination {
 
 int command_doctor(int argc, char **argv)
 {
-    scope_enter();
     g_autofree char *config = NULL;
     gboolean as_json = false;
     const GOptionEntry options[] = {OPTION_CONFIG(&config), OPTION_JSON(&as_json), {0}};
@@ -212,6 +211,7 @@ int command_doctor(int argc, char **argv)
     if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }
+    scope_enter();
     CLEANUP(daemon_clear) struct daemon daemon = {0};
     struct error err;
     if (!daemon_init(&daemon, config, &err)) {

@@ -36,6 +36,9 @@ static int play(const char *role, const char *summary,
                    &argc, argv)) {
         return EXIT_USAGE;
     }
+    if (start == start_worker) {
+        scope_enter();
+    }
     CLEANUP(daemon_clear) struct daemon daemon = {0};
     struct error err;
     if (!daemon_init(&daemon, config, &err) || !daemon_require_fleet(&daemon, &err)) {
@@ -53,7 +56,6 @@ int command_dispatcher(int argc, char **argv)
 
 int command_worker(int argc, char **argv)
 {
-    scope_enter();
     return play("worker",
                 "Run a fleet's jobs on this machine. Starts as root, unless its runtime is e2b.",
                 start_worker, argc, argv);

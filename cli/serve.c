@@ -114,7 +114,6 @@ static bool start(struct server *server, struct error *err)
 
 int command_serve(int argc, char **argv)
 {
-    scope_enter();
     g_autofree char *config = NULL;
     g_autofree char *data = NULL;
     g_autofree char *listen = NULL;
@@ -130,6 +129,7 @@ int command_serve(int argc, char **argv)
     if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }
+    scope_enter();
     CLEANUP(server_clear) struct server server = {0};
     struct error err;
     if (!daemon_init(&server.daemon, config, &err)) {
