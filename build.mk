@@ -55,6 +55,7 @@ $(OUT)/obj/state/scripts.o: $(wildcard state/lua/*.lua)
 $(OUT)/obj/static/sandbox/gvisor/main.o: sandbox/gvisor/config.json
 $(OUT)/obj/static/sandbox/init/interpreter.o: sandbox/preload/standby.py $(OUT)/obj/getenv.so
 $(OUT)/obj/static/sandbox/init/interpreter.o: private COMPILE += -Wa,-I$(OUT)/obj
+$(OUT)/obj/cli/manual/manual.o: cli/manual/frame.roff
 $(OUT)/obj/worker/base_template.o: $(wildcard worker/*.sh)
 $(OUT)/obj/worker/live/setup.o: $(wildcard worker/live/*.sh)
 
