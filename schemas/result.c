@@ -96,10 +96,11 @@ static const struct field lane_item = {.type = &field_object, .table = &stored_l
 static const struct field output_item = {SHAPE_OF("Output", output_table)};
 static const struct field offset_item = {.type = &field_count};
 
-/* The first three are only stored: clients see the rest. */
-#define STORED_ONLY 3
+/* The first four are only stored: clients see the rest. */
+#define STORED_ONLY 4
 static const struct field outcome_fields[] = {
     {FIELD(text, outcome, value)},
+    {FIELD(text, outcome, outline)},
     {FIELD(list, outcome, offsets), .item = &offset_item, .max = OUTPUTS_MAX_FILES},
     {FIELD(map, outcome, lanes), .rule = &lane_name_rule, .item = &lane_item, .max = LANES_MAX},
     {FIELD(text, outcome, message), .nullable = true, .help = "What went wrong, in words."},

@@ -81,10 +81,11 @@ struct outcome {
     struct logs logs;
     json_t *outputs; /* NULL, or a list of output_table, sorted by the bytes of their paths */
     struct usage usage;
-    const char *value; /* the text of result.json, or NULL */
-    json_t *offsets;   /* where each output's bytes start in the attempt's archive */
-    const char *layer; /* the blob that `save_layer` made, or NULL */
-    json_t *lanes;     /* NULL, or an object of what lane_result_write() makes */
+    const char *value;   /* the text of result.json, or NULL */
+    json_t *offsets;     /* where each output's bytes start in the attempt's archive */
+    const char *layer;   /* the blob that `save_layer` made, or NULL */
+    const char *outline; /* what outline_pack() made of a job that succeeded, or NULL */
+    json_t *lanes;       /* NULL, or an object of what lane_result_write() makes */
 };
 
 /* A job as it stands. Members borrow from whatever it was read from. */

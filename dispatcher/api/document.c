@@ -41,7 +41,7 @@ static void on_document(void *context, const struct redis_reply *reply, const st
     }
     CLEANUP(job_drop) struct job *job = read_job(call->id, papers.document);
     g_autofree char *outline = job ? outline_pack(job) : NULL;
-    json_t *answer = outline_write(outline);
+    json_t *answer = outline_write(outline ?: stored.result.outcome.outline);
     json_t *batches = json_array();
     for (size_t i = 0; i < redis_count(papers.batches); i++) {
         json_array_append_new(batches, json_string(redis_text(redis_at(papers.batches, i))));

@@ -136,3 +136,24 @@ def test_a_listing_filters_and_pages(api, name):
     assert listed(batch=batch["id"], queue="other") == []
     newest = api.submit("true")
     assert api.get("/v1/jobs", limit=1).json()["jobs"][0]["id"] == newest
+
+
+def test_a_jobs_document_is_shown_until_it_succeeds_and_its_outline_for_good(api, tag):
+    owner = api.apply_project(f"p{tag}")
+    owner.set_secret("TOKEN", "the-secrets-value")
+    job = {"secrets": ["TOKEN"], "env": {"A": "b"}, "limits": {"cpu": 0.5, "memory": "64MiB"}}
+    command = ["sh", "-c", 'test "$MAYFLY_ATTEMPT" = 2', "é" * 200]
+    owner.wait_batch(owner.submit_batch([{"id": "j", "command": command, **job}], id="b")["id"])
+    outline = {
+        "command": f"sh -c 'test \"$MAYFLY_ATTEMPT\" = 2' {'é' * 82}…",
+        "template": "base",
+        "limits": {"cpu": 0.5, "memory_bytes": 64 << 20, "timeout_ms": 600_000},
+        "lanes": [],
+        "batches": ["b"],
+        "document": None,
+    }
+    whole = owner.get("/v1/jobs/j/document").expect(200)
+    assert whole.json()["document"]["env"] == {"A": "b"} and b"secrets-value" not in whole.body
+    assert owner.with_new_key("read").get("/v1/jobs/j/document").json() == outline
+    assert owner.retry("j", wait="60s")["state"] == "succeeded"
+    assert owner.get("/v1/jobs/j/document").json() == outline

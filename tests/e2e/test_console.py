@@ -6,6 +6,8 @@ import re
 import pytest
 from playwright.sync_api import Error, expect
 
+from harness.console import served_api  # noqa: F401
+
 
 def test_the_files_are_served_without_a_key_under_a_strict_policy(api):
     anyone = dataclasses.replace(api, key=None)
@@ -34,6 +36,19 @@ def test_a_wrong_key_is_refused_and_a_right_one_leads_to_the_deep_link(console):
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("API key")).to_be_visible()
     assert console.api.key not in page.evaluate("JSON.stringify(sessionStorage)")
+
+
+def test_a_key_outlives_its_tab_only_if_asked_to(console):
+    console.page.goto(console.url("/jobs"))
+    console.page.get_by_label("Stay signed in").check()
+    console.sign_in(console.api.key)
+    expect(console.page.get_by_role("heading", level=1)).to_have_text("Jobs")
+    later = console.page.context.new_page()
+    console.page.close()
+    later.goto(console.url("/jobs"))
+    later.get_by_role("button", name="Sign out").click()
+    expect(later.get_by_label("API key")).to_be_visible()
+    assert later.evaluate("localStorage.length") == 0
 
 
 def test_a_revoked_key_is_signed_out_with_the_reason(console, make_console):

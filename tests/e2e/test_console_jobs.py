@@ -1,9 +1,12 @@
 """The console's pages of jobs and pipelines."""
 
 import base64
+import random
 import re
 
 from playwright.sync_api import expect
+
+from harness.console import served_api  # noqa: F401
 
 HOSTILE = "<img src=x onerror=window.pwned=1><script>window.pwned=1</script>"
 SCRIPTED_SVG = """<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9">
@@ -24,7 +27,6 @@ RECORD_VIDEO = """async () => {
     const {data} = await new Promise((resolve) => (recorder.ondataavailable = resolve));
     return btoa(String.fromCharCode(...new Uint8Array(await data.arrayBuffer())));
 }"""
-WAIT_FOR_CANCEL = "trap 'echo stopping; exit' TERM; sleep 600 & wait"
 
 
 def ids(page):
@@ -78,8 +80,9 @@ def test_all_that_a_filter_finds_is_cancelled_and_retried(console):
 
 
 def test_a_job_is_followed_cancelled_and_retried(console):
-    command = f"""echo attempt $MAYFLY_ATTEMPT; test $MAYFLY_ATTEMPT = 2 && exit
-        echo '0.4 scene two' > $MAYFLY_PROGRESS; {WAIT_FOR_CANCEL}"""
+    command = """trap 'echo stopping; exit' TERM
+        echo attempt $MAYFLY_ATTEMPT; test $MAYFLY_ATTEMPT = 2 && exit
+        echo '0.4 scene two' > $MAYFLY_PROGRESS; sleep 600 & wait"""
     page = console.visit(f"/jobs/{console.api.submit(command, limits={'memory': '96MiB'})}")
     log = page.get_by_role("log")
     expect(log).to_have_text("attempt 1")
@@ -112,24 +115,56 @@ def test_a_log_shows_colours_and_the_last_of_a_progress_bar(console):
     expect(log).to_have_text("other")
 
 
+def test_a_log_reads_the_same_in_whatever_pieces_it_comes(console):
+    words = [
+        "a",
+        "é€😀",
+        "\n",
+        "\r",
+        "\r\n",
+        "\x1b",
+        "\x1b[3",
+        "1m",
+        "\x1b[38;5;99m",
+        "\x1b]0;t",
+        "\x07",
+        "x" * 9000,
+    ]
+    look = """async ([text, step]) => {
+        const view = (await import("./console/lib/log-view.js")).logView("test");
+        const bytes = new TextEncoder().encode(text);
+        for (let at = 0; at < bytes.length; at += step) view.append(bytes.subarray(at, at + step));
+        const red = [...view.element.querySelectorAll("span[style*=ansi-1]")];
+        return [view.size, view.element.textContent, red.map((span) => span.textContent).join("")];
+    }"""
+    page = console.visit("/jobs")
+    for seed in range(10):
+        chance = random.Random(seed)
+        text = "".join(chance.choices(words, [9] * (len(words) - 1) + [seed], k=200))
+        whole = page.evaluate(look, [text, 1 << 30])
+        assert whole[0] == len(text.encode()) and not re.search("[\x1b\r\x07\ufffd]", whole[1])
+        assert page.evaluate(look, [text, chance.randint(1, 1 + 200 * seed)]) == whole
+
+
 def test_a_long_log_shows_its_end_and_earlier_parts_on_demand(console):
     last = 3_000_000
-    job_id = console.api.submit(f"seq {last}; {WAIT_FOR_CANCEL}")
+    job_id = console.api.submit(f"seq {last}; sleep 600")
     page = console.visit(f"/jobs/{job_id}")
     log = page.get_by_role("log")
 
-    def lines():
-        return [int(line) for line in log.locator(".blocks").text_content().split()]
-
-    # First as it is written, and then from the start.
-    for _ in range(2):
+    def first_line():
         expect(log).to_contain_text(str(last))
-        shown = lines()
-        assert shown == list(range(shown[0], last + 1)) and len(shown) < 200_000
-        page.reload()
+        shown = [int(line) for line in log.locator(".blocks").text_content().split()]
+        assert shown == list(range(shown[0], last + 1))
+        return shown[0]
+
+    assert first_line() > last - 200_000
+    page.reload()
+    first = first_line()
+    assert first > last - 40_000
     page.get_by_role("button", name="Load earlier").dispatch_event("click")
-    expect(log).to_contain_text(str(shown[0] - 1))
-    assert lines() == list(range(lines()[0], last + 1))
+    expect(log).to_contain_text(str(first - 1))
+    assert first_line() < first - 30_000
     console.api.cancel(job_id)
 
 

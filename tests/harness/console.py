@@ -10,6 +10,7 @@ from playwright.sync_api import Browser, ConsoleMessage, Locator, Page, expect
 
 from harness.api import Api
 from harness.browser import TIMEOUT_MS, open_browser
+from harness.deployments import Site
 
 # Chromium logs each 4xx and 5xx, though the page expects it and shows it.
 _ANSWERED = "Failed to load resource"
@@ -89,5 +90,14 @@ def make_console(browser: Browser) -> Iterator[Callable[..., Console]]:
 
 @pytest.fixture
 def console(make_console: Callable[..., Console], api: Api, tag: str) -> Console:
-    """As the operator, in a new project of the shared fleet. `console.api` is a client for it."""
+    """As the operator, in a new project. `console.api` is a client for it."""
     return make_console(api.apply_project(f"p{tag[:16]}"))
+
+
+@pytest.fixture(scope="module", name="api")
+def served_api(site: Site) -> Iterator[Api]:
+    """A file that imports this runs on a `mayfly serve`, where a new project costs no topics."""
+    serve = site.serve(worker_drain="1s")
+    serve.start()
+    yield serve.api
+    serve.stop()

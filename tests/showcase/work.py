@@ -76,7 +76,7 @@ def fill(api: Api) -> None:
     api.post("/v1/pipelines", _pipeline("winter-campaign", 3, 0), wait="5m").expect(201)
     api.post("/v1/pipelines", _pipeline(PIPELINE, 48, 900)).expect(201)
 
-    def has_come_far() -> bool:
+    def has_come_far() -> object:
         steps = api.get(f"/v1/pipelines/{PIPELINE}").json()["steps"]
         return (
             steps["encode"]["counts"]["succeeded"] >= 32

@@ -4,6 +4,7 @@
 
 #include "lib/base/cleanup.h"
 #include "lib/loop/alarm.h"
+#include "schemas/outline.h"
 #include "worker/run/invocation.h"
 #include "worker/run/steps.h"
 #include "worker/templates/warm.h"
@@ -97,7 +98,10 @@ void run_finish(struct run *run)
 {
     const struct sandbox_usage *usage = &run->seen.usage;
     json_auto_t *lanes = lanes_describe(run);
+    g_autofree char *outline =
+        run->job && run->judgement.reason == REASON_NONE ? outline_pack(run->job) : NULL;
     struct outcome outcome = {
+        .outline = outline,
         .lanes = lanes,
         .message = run->judgement.message,
         .signal = run->judgement.signal,

@@ -47,6 +47,7 @@ class LogView {
   #blocks = h("div", { class: "blocks" });
   #last = h("div");
   #scroller;
+  #place = 0;
   #toEnd = button("Go to the end", () => this.#scrollToEnd(), { look: "small" });
   /** For what goes above the first line. */
   top = h("div", { class: "log-top" });
@@ -63,13 +64,7 @@ class LogView {
     this.#scroller = h("div", props, this.top, this.#blocks, this.#last);
     this.element = h("div", { class: "log flush" }, this.#scroller, this.#toEnd);
     this.#toEnd.hidden = true;
-    let previous = 0;
-    this.#scroller.onscroll = () => {
-      const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
-      if (scrollHeight - scrollTop - clientHeight < 24) this.#toEnd.hidden = true;
-      else if (scrollTop < previous) this.#toEnd.hidden = false;
-      previous = scrollTop;
-    };
+    this.#scroller.onscroll = () => this.#notePlace();
     // A block only gets its true height once it has been seen.
     const observer = new ResizeObserver(() => this.isFollowing && this.#scrollToEnd());
     observer.observe(this.#blocks);
@@ -85,13 +80,22 @@ class LogView {
     return this.size > MOST_BYTES - FOLLOWED_BYTES;
   }
 
+  #notePlace() {
+    const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
+    if (scrollHeight - scrollTop - clientHeight < 24) this.#toEnd.hidden = true;
+    else if (scrollTop < this.#place) this.#toEnd.hidden = false;
+    this.#place = scrollTop;
+  }
+
   #scrollToEnd() {
     this.#toEnd.hidden = true;
     this.#scroller.scrollTop = this.#scroller.scrollHeight;
+    this.#place = this.#scroller.scrollTop;
   }
 
   /** @param {Uint8Array | string} more */
   append(more) {
+    this.#notePlace();
     const added = typeof more === "string" ? new TextEncoder().encode(more) : more;
     const bytes = new Uint8Array(this.#rest.length + added.length);
     bytes.set(this.#rest);
@@ -101,13 +105,16 @@ class LogView {
     for (const block of blocks) this.#addBlock(block);
     this.#last.replaceChildren(...draw(rest, style).block.childNodes);
     this.size += added.length;
-    const most = this.isFollowing ? FOLLOWED_BYTES : MOST_BYTES;
-    for (
-      let first;
-      this.size > most && (first = this.#blocks.querySelector("div"));
-      first.remove()
-    ) {
+    this.#trim(this.isFollowing ? FOLLOWED_BYTES : MOST_BYTES);
+    // At once, or the trimming would be taken for the reader scrolling up.
+    if (this.isFollowing) this.#scrollToEnd();
+  }
+
+  /** @param {number} most */
+  #trim(most) {
+    for (let first; this.size > most && (first = this.#blocks.querySelector("div"));) {
       this.size -= Number(first.dataset.bytes);
+      first.remove();
     }
   }
 

@@ -24,8 +24,8 @@ await stylesheet("pipeline");
 
 /** The step most worth a look. @param {Map<string, Step>} steps */
 function usualStep(steps) {
-  const first = (/** @type {string} */ name) =>
-    [...steps].find(([, { counts }]) => counts[name] > 0);
+  const tried = [...steps].filter(([, { reason }]) => reason !== "dependency_failed");
+  const first = (/** @type {string} */ name) => tried.find(([, { counts }]) => counts[name] > 0);
   return (first("failed") ?? first("running") ?? [...steps][0])[0];
 }
 

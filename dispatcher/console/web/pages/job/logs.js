@@ -64,7 +64,7 @@ class Reader {
     this.#end = offset;
     this.#explain();
     const chunks = /** @type {ReadableStream<Uint8Array>} */ (response.body).getReader();
-    while (this.#end - offset < BURST_BYTES && !this.view.isFull) {
+    while (this.#end - offset < BURST_BYTES && (this.view.isFollowing || !this.view.isFull)) {
       const { value } = await chunks.read();
       if (!value) return true;
       this.view.append(hasSkipped ? fromLineStart(value) : value);

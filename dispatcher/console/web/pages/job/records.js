@@ -2,8 +2,8 @@
 import { href } from "../../lib/address.js";
 import { api, path, request } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { bytes, dateTime } from "../../lib/format.js";
-import { card, code, empty } from "../../lib/parts.js";
+import { bytes } from "../../lib/format.js";
+import { card, code, empty, time } from "../../lib/parts.js";
 import { may } from "../../lib/session.js";
 import { table } from "../../lib/table.js";
 import { standing, took } from "../../lib/work.js";
@@ -64,7 +64,7 @@ export async function attemptsTab({ job, signal }) {
     { title: "Duration", cell: took, class: "number" },
     {
       title: "Started",
-      cell: ({ started_at }) => dateTime(started_at),
+      cell: ({ started_at }) => time(started_at),
       class: "number optional muted",
     },
   ];
