@@ -18,10 +18,11 @@ def _take_picture(api: Api) -> None:
     with (
         open_browser() as browser,
         open_console(
-            browser, api, viewport={"width": 1400, "height": 800}, device_scale_factor=1.5
+            browser, api, viewport={"width": 1400, "height": 744}, device_scale_factor=1.5
         ) as console,
     ):
         page = console.visit(f"/pipelines/{work.PIPELINE}?step=encode")
+        page.mouse.move(0, 0)
         page.screenshot(path=ROOT / "docs/console.png", animations="disabled")
 
 
