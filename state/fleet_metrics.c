@@ -1,5 +1,6 @@
 #include "state/fleet_metrics.h"
 
+#include "lib/base/clock.h"
 #include "lib/loop/alarm.h"
 #include "state/scripts.h"
 #include "state/steering.h"
@@ -9,6 +10,14 @@
 /* Half of what Prometheus allows by default, so that it still gets the process's own figures. */
 #define PATIENCE_MS (5 * SECOND_MS)
 
+/* Schedules come last and stop here, so that no crowd of them can cost a scrape its queues. */
+#define SCHEDULES_PATIENCE_MS (3 * SECOND_MS)
+
+struct tenant {
+    char *name;
+    int64_t schedules, shown;
+};
+
 /* It always has one call out, so it outlives a `done` that the deadline has brought. */
 struct reading {
     struct state *state;
@@ -17,8 +26,9 @@ struct reading {
     void *context;
     struct alarm *deadline;
     struct metrics_page *page;
-    GPtrArray *projects; /* those still to read; the last is at hand */
-    int64_t schedules;   /* of that one, so far */
+    int64_t schedules_end_ms;
+    GArray *tenants;
+    guint position; /* of the one at hand */
 };
 
 static void answer(struct reading *reading, bool is_whole)
@@ -42,7 +52,7 @@ static void end(struct reading *reading, bool is_whole)
     }
     alarm_free(reading->deadline);
     metrics_page_free(reading->page);
-    g_ptr_array_unref(reading->projects);
+    g_array_unref(reading->tenants);
     g_free(reading);
 }
 
@@ -61,10 +71,12 @@ static int64_t number_at(const struct redis_reply *list, size_t index)
     return redis_number(redis_at(list, index));
 }
 
-static const char *project_at_hand(const struct reading *reading)
+static struct tenant *tenant_at_hand(const struct reading *reading)
 {
-    return reading->projects->pdata[reading->projects->len - 1];
+    return &g_array_index(reading->tenants, struct tenant, reading->position);
 }
+
+/* Schedules. */
 
 static void put_schedule(struct metrics_page *page, const char *project,
                          const struct redis_reply *row)
@@ -79,49 +91,62 @@ static void put_schedule(struct metrics_page *page, const char *project,
     }
 }
 
-static void put_endings(struct metrics_page *page, const char *project,
-                        const struct redis_reply *endings)
-{
-    for (size_t i = 0; i < redis_count(endings); i++) {
-        const struct redis_reply *row = redis_at(endings, i);
-        metrics_put(page, METRIC_FINISHED, number_at(row, 2), project, redis_text(redis_at(row, 0)),
-                    redis_text(redis_at(row, 1)));
-    }
-}
-
-static void read_project(struct reading *reading);
 static void read_schedules(struct reading *reading, const char *after);
 
-static void on_schedules(void *context, const struct redis_reply *reply, const struct error *err)
+static void on_schedules(void *context, const struct redis_reply *rows, const struct error *err)
 {
     struct reading *reading = context;
     if (!take_reply(reading, err)) {
         return;
     }
-    const char *project = project_at_hand(reading);
-    const struct redis_reply *rows = redis_at(reply, 0);
-    for (size_t i = 0; i < redis_count(rows); i++, reading->schedules++) {
-        put_schedule(reading->page, project, redis_at(rows, i));
+    struct tenant *tenant = tenant_at_hand(reading);
+    size_t count = redis_count(rows);
+    for (size_t i = 0; i < count; i++, tenant->shown++) {
+        put_schedule(reading->page, tenant->name, redis_at(rows, i));
     }
-    if (redis_count(rows) == SCHEDULES_PER_CALL) {
-        read_schedules(reading, redis_text(redis_at(redis_at(rows, SCHEDULES_PER_CALL - 1), 0)));
-        return;
-    }
-    int64_t total = number_at(reply, 1);
-    metrics_put(reading->page, METRIC_SCHEDULES, total, project);
-    metrics_put(reading->page, METRIC_SCHEDULES_OMITTED, MAX(total - reading->most_schedules, 0),
-                project);
-    metrics_put(reading->page, METRIC_WEBHOOK_BYTES, number_at(reply, 2), project);
-    put_endings(reading->page, project, redis_at(reply, 3));
-    g_ptr_array_remove_index(reading->projects, reading->projects->len - 1);
-    read_project(reading);
+    /* The rest were deleted meanwhile. */
+    tenant->schedules = count == 0 ? tenant->shown : tenant->schedules;
+    read_schedules(reading, redis_text(redis_at(redis_at(rows, count - 1), 0)));
 }
 
 static void read_schedules(struct reading *reading, const char *after)
 {
-    GPtrArray *words = state_words_about(reading->state, project_at_hand(reading), after);
-    redis_add_number(words, MIN(SCHEDULES_PER_CALL, reading->most_schedules - reading->schedules));
-    state_run(reading->state, SCRIPT_METRICS_PROJECT, words, on_schedules, reading);
+    for (; reading->position < reading->tenants->len; reading->position++, after = "") {
+        const struct tenant *tenant = tenant_at_hand(reading);
+        int64_t wanted = MIN(tenant->schedules, reading->most_schedules) - tenant->shown;
+        if (wanted > 0 && clock_boot_ms() < reading->schedules_end_ms) {
+            GPtrArray *words = state_words_about(reading->state, tenant->name, after);
+            redis_add_number(words, MIN(wanted, SCHEDULES_PER_CALL));
+            state_run(reading->state, SCRIPT_METRICS_SCHEDULES, words, on_schedules, reading);
+            return;
+        }
+        metrics_put(reading->page, METRIC_SCHEDULES, tenant->schedules, tenant->name);
+        metrics_put(reading->page, METRIC_SCHEDULES_OMITTED, tenant->schedules - tenant->shown,
+                    tenant->name);
+    }
+    end(reading, true);
+}
+
+/* Projects. */
+
+static void read_project(struct reading *reading);
+
+static void on_project(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    struct reading *reading = context;
+    if (!take_reply(reading, err)) {
+        return;
+    }
+    struct tenant *tenant = tenant_at_hand(reading);
+    tenant->schedules = number_at(reply, 0);
+    metrics_put(reading->page, METRIC_WEBHOOK_BYTES, number_at(reply, 1), tenant->name);
+    for (size_t i = 0; i < redis_count(redis_at(reply, 2)); i++) {
+        const struct redis_reply *row = redis_at(redis_at(reply, 2), i);
+        metrics_put(reading->page, METRIC_FINISHED, number_at(row, 2), tenant->name,
+                    redis_text(redis_at(row, 0)), redis_text(redis_at(row, 1)));
+    }
+    reading->position++;
+    read_project(reading);
 }
 
 static void put_queue(struct metrics_page *page, const char *project, const json_t *queue)
@@ -150,20 +175,30 @@ static void on_queues(void *context, const struct redis_reply *reply, const stru
     if (!take_reply(reading, err)) {
         return;
     }
+    const char *project = tenant_at_hand(reading)->name;
     json_auto_t *queues = overview_queues(reply);
     for (size_t i = 0; i < json_array_size(queues); i++) {
-        put_queue(reading->page, project_at_hand(reading), json_array_get(queues, i));
+        put_queue(reading->page, project, json_array_get(queues, i));
     }
-    reading->schedules = 0;
-    read_schedules(reading, "");
+    GPtrArray *words = state_words(reading->state);
+    redis_add_text(words, project);
+    state_run(reading->state, SCRIPT_METRICS_PROJECT, words, on_project, reading);
+}
+
+static int by_fewest_schedules(const void *one, const void *other)
+{
+    return (int)(((const struct tenant *)one)->schedules -
+                 ((const struct tenant *)other)->schedules);
 }
 
 static void read_project(struct reading *reading)
 {
-    if (reading->projects->len > 0) {
-        state_overview(reading->state, project_at_hand(reading), on_queues, reading);
+    if (reading->position < reading->tenants->len) {
+        state_overview(reading->state, tenant_at_hand(reading)->name, on_queues, reading);
     } else {
-        end(reading, true);
+        g_array_sort(reading->tenants, by_fewest_schedules);
+        reading->position = 0;
+        read_schedules(reading, "");
     }
 }
 
@@ -176,13 +211,19 @@ static void on_fleet(void *context, const struct redis_reply *reply, const struc
         return;
     }
     const struct redis_reply *names = redis_at(reply, 0);
-    for (size_t i = redis_count(names); i-- > 0;) {
-        g_ptr_array_add(reading->projects, g_strdup(redis_text(redis_at(names, i))));
+    for (size_t i = 0; i < redis_count(names); i++) {
+        struct tenant tenant = {.name = g_strdup(redis_text(redis_at(names, i)))};
+        g_array_append_val(reading->tenants, tenant);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
         metrics_put(reading->page, figures[i], number_at(reply, i + 1));
     }
     read_project(reading);
+}
+
+static void clear_tenant(void *tenant)
+{
+    g_free(((struct tenant *)tenant)->name);
 }
 
 void fleet_metrics_read(struct event_base *base, struct state *state, int64_t most_schedules,
@@ -195,7 +236,9 @@ void fleet_metrics_read(struct event_base *base, struct state *state, int64_t mo
                                 context,
                                 .deadline = alarm_new(base, on_deadline, reading),
                                 .page = metrics_page_new(),
-                                .projects = g_ptr_array_new_with_free_func(g_free)};
+                                .schedules_end_ms = clock_boot_ms() + SCHEDULES_PATIENCE_MS,
+                                .tenants = g_array_new(false, false, sizeof(struct tenant))};
+    g_array_set_clear_func(reading->tenants, clear_tenant);
     alarm_set(reading->deadline, PATIENCE_MS);
     state_run(state, SCRIPT_METRICS_FLEET, state_words(state), on_fleet, reading);
 }

@@ -117,6 +117,7 @@ groups:
 
       - alert: MayflySchedulesOmitted
         expr: max by (project) (mayfly_schedules_omitted) > 0
+        for: 10m
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} schedules of {{ $labels.project }} are not watched. Raise metrics_schedules."
+          summary: "{{ $value }} schedules of {{ $labels.project }} are not watched: see metrics_schedules."

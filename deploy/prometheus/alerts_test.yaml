@@ -172,8 +172,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, project: p, schedule: late}
             exp_annotations: {summary: "A tick of p/late is overdue."}
-      - eval_time: 1m
+      - eval_time: 11m
         alertname: MayflySchedulesOmitted
         exp_alerts:
           - exp_labels: {severity: info, project: p}
-            exp_annotations: {summary: "7 schedules of p are not watched. Raise metrics_schedules."}
+            exp_annotations: {summary: "7 schedules of p are not watched: see metrics_schedules."}

@@ -53,7 +53,7 @@ METRIC(WEBHOOK_TRIES, COUNTER, "mayfly_webhook_tries_total",
 
 /* The fleet, as each dispatcher reads it from Redis for a scrape. */
 METRIC(FLEET_READ, GAUGE, "mayfly_fleet_read",
-       "1 if Redis gave all of the fleet's figures in time. With 0, this scrape has none.")
+       "1 if Redis gave the fleet's figures in time. With 0, this scrape has none.")
 METRIC(FINISHED, COUNTER, "mayfly_jobs_finished_total",
        "Jobs that became final, those too that never ran.", "project", "state", "reason")
 METRIC(QUEUE_WAITING, GAUGE, "mayfly_queue_waiting_jobs",
@@ -74,7 +74,7 @@ METRIC(REDIS_USED, GAUGE, "mayfly_redis_used_bytes", "Redis's memory in use.")
 METRIC(REDIS_MAX, GAUGE, "mayfly_redis_max_bytes", "Its maxmemory, or 0. At 85%, submits fail.")
 METRIC(SCHEDULES, GAUGE, "mayfly_schedules", "A project's schedules.", "project")
 METRIC(SCHEDULES_OMITTED, GAUGE, "mayfly_schedules_omitted",
-       "Those past metrics_schedules, which have no series.", "project")
+       "Those that have no series, for metrics_schedules or for lack of time.", "project")
 METRIC(SCHEDULE_SUCCESS, GAUGE, "mayfly_schedule_last_success_timestamp_seconds",
        "When a run of it last succeeded, or 0.", "project", "schedule")
 METRIC(SCHEDULE_FAILURE, GAUGE, "mayfly_schedule_last_failure_timestamp_seconds",

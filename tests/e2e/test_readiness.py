@@ -109,6 +109,8 @@ def test_an_outage_is_named_and_then_forgotten(rig, cut):
             assert scrape("process_cpu_seconds_total") > 0
             if service == "redis" and role is rig.fleet.api:
                 assert (scrape("mayfly_fleet_read"), scrape.values("mayfly_workers")) == (0, [])
+        if service == "s3":
+            assert rig.fleet.api.run("echo short")["stdout"] == "short\n"
     for role in rig.roles:
         wait_for_cause(role, None)
     assert rig.fleet.api.run("true")["state"] == "succeeded"
