@@ -5,6 +5,7 @@
 #include "lib/loop/alarm.h"
 #include "lib/metrics/scrape.h"
 #include "state/objects.h"
+#include "state/topics.h"
 
 /* A check that has been out for this long counts as failed until it is back. */
 #define PATIENCE_MS (5 * SECOND_MS)
@@ -119,7 +120,10 @@ static void ask(void *context)
     struct readiness *readiness = check->readiness;
     bool has_passed;
     if (check->service == KAFKA) {
-        has_passed = kafka_admin_brokers(readiness->kafka, pass_broker, NULL, &check->failure);
+        g_autofree char *topic =
+            topic_of_events(readiness->settings->kafka.prefix, DEFAULT_PROJECT);
+        has_passed =
+            kafka_admin_brokers(readiness->kafka, topic, pass_broker, NULL, &check->failure);
     } else {
         g_autofree char *fleet = fleet_id_get(readiness->store, &check->failure);
         has_passed = fleet || check->failure.kind == ERROR_NOT_FOUND;

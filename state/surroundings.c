@@ -10,6 +10,8 @@
 #include "lib/loop/alarm.h"
 #include "lib/pool/pool.h"
 #include "lib/redis/address.h"
+#include "schemas/project.h"
+#include "state/topics.h"
 
 #define HOST_LOOK_MS (3 * SECOND_MS)
 #define SERVICES_LOOK_MS MINUTE_MS
@@ -141,7 +143,8 @@ static void find_kafka(struct surroundings *self, const struct kafka_settings *k
     struct error err;
     CLEANUP(kafka_admin_drop)
     struct kafka_admin *admin = kafka_admin_new(kafka, &self->is_stopping, &err);
-    self->has_gaps |= !admin || !kafka_admin_brokers(admin, find_broker, self, &err);
+    g_autofree char *topic = topic_of_events(kafka->prefix, DEFAULT_PROJECT);
+    self->has_gaps |= !admin || !kafka_admin_brokers(admin, topic, find_broker, self, &err);
 }
 
 static void find_services(struct surroundings *self, const struct settings *settings)

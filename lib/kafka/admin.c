@@ -71,11 +71,13 @@ static bool check(const struct kafka_admin *admin, rd_kafka_resp_err_t code, con
                               admin->settings->brokers, action, subject, rd_kafka_err2str(code));
 }
 
-bool kafka_admin_brokers(struct kafka_admin *admin, kafka_broker_visit *visit, void *context,
-                         struct error *err)
+bool kafka_admin_brokers(struct kafka_admin *admin, const char *topic, kafka_broker_visit *visit,
+                         void *context, struct error *err)
 {
     const rd_kafka_metadata_t *metadata;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(admin->client, false, NULL, &metadata, LOOK_UP_MS);
+    rd_kafka_topic_t *one = rd_kafka_topic_new(admin->client, topic, NULL);
+    rd_kafka_resp_err_t code = rd_kafka_metadata(admin->client, false, one, &metadata, LOOK_UP_MS);
+    g_clear_pointer(&one, rd_kafka_topic_destroy);
     if (!check(admin, code, "list", "brokers", err)) {
         return false;
     }

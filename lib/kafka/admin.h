@@ -20,9 +20,12 @@ void kafka_admin_drop(struct kafka_admin **admin);
 
 typedef void kafka_broker_visit(void *context, const char *host, int port);
 
-/* Visits each broker that is up, by the address that it advertises. Waits two seconds at most. */
-bool kafka_admin_brokers(struct kafka_admin *admin, kafka_broker_visit *visit, void *context,
-                         struct error *err);
+/*
+ * Visits each broker that is up, by the address that it advertises. Waits two seconds at most.
+ * `topic` need not exist: asked about none, the library has the brokers describe every topic.
+ */
+bool kafka_admin_brokers(struct kafka_admin *admin, const char *topic, kafka_broker_visit *visit,
+                         void *context, struct error *err);
 
 /* The offsets of a partition from `start` up to, and without, `end`. */
 struct kafka_span {
