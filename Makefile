@@ -5,7 +5,7 @@ WORKERS ?= 2
 MAKEFLAGS += --no-print-directory
 SUBMAKE = $(MAKE) -j$(shell nproc)
 
-.PHONY: all run install uninstall deb test-packages fleet fleet-stop test fuzz chaos bench lint format schemas clean
+.PHONY: all run install uninstall deb test-packages test-containers fleet fleet-stop test fuzz chaos bench lint format schemas clean
 
 all:
 	@scripts/install-packages build
@@ -43,6 +43,11 @@ test: all fuzz
 test-packages: all
 	@scripts/install-packages run fleet microvm test
 	@MAYFLY_TEST_BIN=$(CURDIR)/build/bin scripts/test tests/packages
+
+test-containers: all
+	@scripts/install-packages run fleet microvm test containers
+	@$(SUBMAKE) -f build.mk probe
+	@MAYFLY_TEST_BIN=$(CURDIR)/build/bin scripts/test tests/containers
 
 fuzz:
 	@scripts/install-packages build fuzz

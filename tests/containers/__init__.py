@@ -1,0 +1,1 @@
+"""The images, the Compose file and the chart: building them, and running what they describe."""
