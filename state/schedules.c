@@ -90,12 +90,12 @@ static const char *text_or_null(const struct redis_reply *array, size_t index)
 static json_t *describe_entry(const struct redis_reply *entry)
 {
     int64_t count = number_at(entry, 3);
-    return json_pack("{ss so so so ss? ss? ss? ss?}", "outcome", text_at(entry, 0), "scheduled_at",
-                     time_or_null(number_at(entry, 1)), "last_scheduled_at",
-                     time_or_null(number_at(entry, 2)), "count",
-                     count > 0 ? json_integer(count) : json_null(), "message",
-                     text_or_null(entry, 4), "id", text_or_null(entry, 5), "state",
-                     text_or_null(entry, 6), "reason", text_or_null(entry, 7));
+    return json_pack(
+        "{ss so so so ss? ss? ss? ss? ss?}", "outcome", text_at(entry, 0), "scheduled_at",
+        time_or_null(number_at(entry, 1)), "last_scheduled_at", time_or_null(number_at(entry, 2)),
+        "count", count > 0 ? json_integer(count) : json_null(), "message", text_or_null(entry, 4),
+        "id", text_or_null(entry, 5), "state", text_or_null(entry, 6), "reason",
+        text_or_null(entry, 7), "kind", text_or_null(entry, 8));
 }
 
 static json_t *coming_ticks(const struct redis_reply *view, GHashTable *zones, size_t count)

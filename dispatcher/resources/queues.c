@@ -43,7 +43,8 @@ static const struct field worker_fields[] = {
     {ALWAYS("draining", flag), .help = "It takes no more jobs."},
     {ALWAYS("running", count), .help = "Jobs that it runs."},
     {ALWAYS("size", shape), .item = &room, .help = "What it has."},
-    {ALWAYS("free", shape), .item = &room, .help = "What is left, with the overcommit of CPU."},
+    {ALWAYS("room", shape), .item = &room, .help = "What it gives out, with CPU overcommitted."},
+    {ALWAYS("free", shape), .item = &room, .help = "What is left of that."},
     {0},
 };
 static const struct field worker = {SHAPE("Worker", worker_fields)};

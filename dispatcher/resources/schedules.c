@@ -22,6 +22,7 @@ static const struct field tick_fields[] = {
     {NULLABLE("id", text), .help = "The job or pipeline that it made."},
     {NULLABLE("state", choice), JOB_STATE, .help = "That run's, until it expires."},
     {NULLABLE("reason", choice), FAILURE_REASON, .help = "Why that run failed."},
+    {NULLABLE("kind", text), .help = "What that run is, until it expires: job or pipeline."},
     {0},
 };
 const struct field tick_shape = {SHAPE("Tick", tick_fields)};

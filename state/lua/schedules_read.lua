@@ -2,8 +2,9 @@
 -- ARGV: project; a name, or "" and the name to start after.
 -- Reply: {"ok", the name to go on after or "", views}, where a view is {name, cron, timezone,
 --        overlap, catch_up, 1 if paused, the tick that is overdue or 0, its problem, history, JSON}
---        and its history {{outcome, first, last, count, message, id, state, reason}, ...}. A page's
---        views have one entry and no JSON. Or {error's kind, message}, or catalog.stale_reply()'s.
+--        and its history {{outcome, first, last, count, message, id, state, reason, kind}, ...}.
+--        A page's views have one entry and no JSON.
+--        Or {error's kind, message}, or catalog.stale_reply()'s.
 local MAX_NAMES = 200
 
 if not catalog.is_current() then
@@ -21,6 +22,7 @@ local function history(state, last_index)
             local run = schedules.run_of(state, entry[2])
             entry[6] = schedules.id_of(state, entry[2])
             entry[7], entry[8] = run and records.state(run) or '', run and run.reason or ''
+            entry[9] = run and (records.is_pipeline(run) and 'pipeline' or 'job') or ''
         end
         entries[index] = entry
     end

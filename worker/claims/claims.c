@@ -277,9 +277,9 @@ char *claims_report(const struct claims *claims)
         }
     }
     json_auto_t *report = json_pack(
-        "{ss ss so so sb si so so}", "id", claims_worker_id(claims), "host", g_get_host_name(),
+        "{ss ss so so sb si so so so}", "id", claims_worker_id(claims), "host", g_get_host_name(),
         "queues", queues, "runtimes", runtimes, "draining", claims->is_draining, "running",
-        (int)claims->running.length, "size", size_document(claims->request.whole), "free",
-        size_document(claims->request.room));
+        (int)claims->running.length, "size", size_document(claims->request.whole), "room",
+        size_document(claims->request.all_room), "free", size_document(claims->request.room));
     return json_dumps(report, JSON_COMPACT);
 }

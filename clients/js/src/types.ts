@@ -507,6 +507,8 @@ export interface Tick {
   state: JobState | null;
   /** Why that run failed. */
   reason: FailureReason | null;
+  /** What that run is, until it expires: job or pipeline. */
+  kind: string | null;
 }
 
 export interface ScheduleStatus {

@@ -519,6 +519,8 @@ class Tick(TypedDict):
     """That run's, until it expires."""
     reason: FailureReason | None
     """Why that run failed."""
+    kind: str | None
+    """What that run is, until it expires: job or pipeline."""
 
 
 class ScheduleStatus(TypedDict):

@@ -57,10 +57,10 @@ def _submit_rare_ones(rig: Rig) -> None:
 
 def _go_through(rig: Rig, request: str, query: dict[str, str]) -> tuple[int, int]:
     """How many jobs all the pages had, and how many pages there were."""
-    send = rig.api.get if request.startswith("GET") else rig.api.post
+    method, route = request.split()
     found, requests, cursor = 0, 0, ""
     while cursor is not None:
-        page = send(request.split()[1], cursor=cursor, **query).expect(200).json()
+        page = rig.api.request(method, route, None, None, cursor=cursor, **query).expect(200).json()
         found += page["count"] if "count" in page else len(page["jobs"])
         requests, cursor = requests + 1, page["cursor"]
     return found, requests
