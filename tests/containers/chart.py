@@ -19,7 +19,7 @@ CHART = ROOT / "deploy" / "helm" / "mayfly"
 
 
 def helm(*words: str | Path, values: Json) -> subprocess.CompletedProcess[str]:
-    command = [fetch_program("helm", "kubernetes-helm"), *words, "--values=-"]
+    command = [fetch_program("helm", "kubernetes-helm=4"), *words, "--values=-"]
     return subprocess.run(
         command, input=json.dumps(values), capture_output=True, text=True, check=False
     )

@@ -17,8 +17,8 @@ from services.conda import fetch_program
 from services.kafka import java_command
 from services.process import Process, start_all, stop_all
 
-# The image's own, where none is given.
-_KAFKA_CLUSTER = "5L6g3nShT-eMCtK--X86sw"
+# The image has a default for this.
+_KAFKA_CLUSTER = "bWF5Zmx5LXRlc3RzLTAwMA"
 
 
 class _Service(Process):
@@ -50,11 +50,16 @@ def _kafka(folder: Path, service: Json) -> Process:
     return kafka
 
 
+def _from_conda(folder: Path, service: Json) -> Process:
+    """The program that the command names, in the version of the image's tag."""
+    path, *words = service["command"]
+    name, version = Path(path).name, service["image"].rpartition(":")[2].removeprefix("v")
+    return _Service(folder, service, [fetch_program(name, f"{name}={version}"), *words])
+
+
 def _garage(folder: Path, service: Json) -> Process:
     settings, data = service["volumes"]
-    version = service["image"].rpartition(":v")[2]
-    program = fetch_program("garage", f"garage={version}")
-    garage = _Service(folder, service, [program, *service["command"][1:]])
+    garage = _from_conda(folder, service)
     assert garage.env["GARAGE_CONFIG_FILE"] == settings["target"]
     garage.env["GARAGE_CONFIG_FILE"] = "garage.toml"
     folder.mkdir()
@@ -77,10 +82,9 @@ class Stack:
         exits.enter_context(self.land.world.entered())
         key = self._services["dispatcher"]["environment"]["MAYFLY_API_KEY"]
         self.api = Api("http://127.0.0.1:7700", key)
-        redis = self._services["redis"]
         self.backends = [
             _kafka(folder / "kafka", self._services["kafka"]),
-            _Service(folder / "redis", redis, redis["command"]),
+            _from_conda(folder / "redis", self._services["redis"]),
             _garage(folder / "s3", self._services["s3"]),
         ]
         exits.callback(stop_all, self.backends)
