@@ -147,7 +147,7 @@ TEST(a_job_past_its_bounds_is_too_large)
 
 TEST(the_schema_gives_bounds_in_the_units_of_a_bare_number)
 {
-    json_auto_t *schema = job_describe();
+    json_auto_t *schema = field_describe(&job_shape);
     const char *required, *fallback;
     double longest_s, least_cores;
     assert_int_equal(json_unpack(schema, "{s[{s[s!]}] s{s{s{s{sF ss} s{sF}}}}}", "oneOf",

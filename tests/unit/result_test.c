@@ -163,7 +163,7 @@ TEST(a_finished_event_drops_its_outputs_only_when_they_are_too_many)
 
 TEST(a_rejected_event_reads_as_a_failure)
 {
-    struct rejection rejection = {NULL, "command: is required", {"topic", 0, 42}};
+    struct rejection rejection = {NULL, "command: is required", .origin = {"topic", 0, 42}};
     json_auto_t *event = parse(event_format_rejected(&rejection));
     assert_string_equal(text_at(event, "state"), "failed");
     assert_string_equal(text_at(event, "message"), "command: is required");
