@@ -86,6 +86,7 @@ schemas: all
 	$(OUT)/bin/mayfly schema project > schemas/project.schema.json
 	$(OUT)/bin/mayfly schema schedule > schemas/schedule.schema.json
 	$(OUT)/bin/mayfly schema settings > config/mayfly.example.yaml
+	python3 clients/make_types.py $(OUT)/bin/mayfly clients
 	$(OUT)/bin/mayfly schema metrics > docs/metrics.md
 
 clean:
