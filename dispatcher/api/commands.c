@@ -51,14 +51,9 @@ static void on_order(struct call *call, json_t *body)
     }
 }
 
-static void read_order(struct call *call)
-{
-    call_read_json(call, COMMAND_ORDER_MAX_BYTES, on_order);
-}
-
 void commands_start(struct call *call)
 {
-    sandbox_enter(call, read_order);
+    call_read_json(call, COMMAND_ORDER_MAX_BYTES, on_order);
 }
 
 /* Signals and sizes. */
@@ -91,14 +86,9 @@ static void on_signal(struct call *call, json_t *body)
     steer(call, "signal", &signal_order_table, body, &(struct signal_order){0});
 }
 
-static void read_signal(struct call *call)
-{
-    call_read_json(call, STEERING_MAX_BYTES, on_signal);
-}
-
 void commands_send_signal(struct call *call)
 {
-    sandbox_enter(call, read_signal);
+    call_read_json(call, STEERING_MAX_BYTES, on_signal);
 }
 
 static void on_size(struct call *call, json_t *body)
@@ -106,14 +96,9 @@ static void on_size(struct call *call, json_t *body)
     steer(call, "resize", &terminal_table, body, &(struct terminal){0});
 }
 
-static void read_size(struct call *call)
-{
-    call_read_json(call, STEERING_MAX_BYTES, on_size);
-}
-
 void commands_set_size(struct call *call)
 {
-    sandbox_enter(call, read_size);
+    call_read_json(call, STEERING_MAX_BYTES, on_size);
 }
 
 /* Input, which goes on as it comes. */
@@ -171,7 +156,7 @@ static void on_feeder_gone(struct http_request *request, void *call)
     call_fail(call, &(struct error){ERROR_UNAVAILABLE, .message = "the client has gone"});
 }
 
-static void start_feeding(struct call *call)
+void commands_feed(struct call *call)
 {
     struct error err;
     int64_t id;
@@ -185,9 +170,4 @@ static void start_feeding(struct call *call)
     feeding->stream = reach_open(call->services, call->project, call->id, request);
     http_request_on_close(call->request, on_feeder_gone, call);
     stream_watch(feeding->stream, feed, call);
-}
-
-void commands_feed(struct call *call)
-{
-    sandbox_enter(call, start_feeding);
 }

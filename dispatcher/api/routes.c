@@ -4,6 +4,7 @@
 
 #include "dispatcher/api/access.h"
 #include "dispatcher/api/parameters.h"
+#include "dispatcher/api/sandboxes.h"
 #include "dispatcher/e2b/control.h"
 #include "dispatcher/e2b/routes.h"
 #include "dispatcher/previews/previews.h"
@@ -103,10 +104,12 @@ static bool check_request(struct call *call, struct error *err)
 static void on_authorized(struct call *call)
 {
     struct error err;
-    if (check_request(call, &err)) {
-        call->route->handler(call);
-    } else {
+    if (!check_request(call, &err)) {
         call_fail(call, &err);
+    } else if (call->route->enters_sandbox) {
+        sandbox_enter(call, call->route->handler);
+    } else {
+        call->route->handler(call);
     }
 }
 

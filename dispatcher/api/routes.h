@@ -16,6 +16,7 @@ struct route {
     bool body_is_optional;
     const struct field *streams; /* what it gives in place of that, with 200, if it follows */
     unsigned statuses[6];        /* its 2xx if not just 200, and its less usual errors */
+    bool enters_sandbox;         /* so the key must be one that may use all its secrets */
     bool takes_metrics_key;      /* beside the keys of its scope */
     enum catalog_kind kind;      /* for the handlers in entries.h */
 };

@@ -3,7 +3,6 @@
 
 #include "dispatcher/api/parameters.h"
 #include "dispatcher/api/routes.h"
-#include "dispatcher/api/sandboxes.h"
 #include "dispatcher/live/files_upload.h"
 
 /* JSON cannot hold a name that is not UTF-8, and this is how a query can give it again. */
@@ -87,12 +86,12 @@ static struct errand_request request_of(const struct call *call, const char *ver
                                    .order.path = http_request_parameter(call->request, "path")};
 }
 
-static void read_file(struct call *call)
+void sandbox_files_read(struct call *call)
 {
     files_download(call, request_of(call, NULL), "application/octet-stream");
 }
 
-static void write_file(struct call *call)
+void sandbox_files_write(struct call *call)
 {
     const char *text = http_request_parameter(call->request, "mode");
     guint64 mode = FILE_MODE_USUAL;
@@ -113,23 +112,23 @@ static void change_path(struct call *call, const char *verb)
     errand_start(call, &request, &entry_form);
 }
 
-static void remove_path(struct call *call)
+void sandbox_files_remove(struct call *call)
 {
     change_path(call, "mayfly:remove");
 }
 
-static void make_folder(struct call *call)
+void sandbox_files_make_folder(struct call *call)
 {
     call->status = 201;
     change_path(call, "mayfly:make-folder");
 }
 
-static void move(struct call *call)
+void sandbox_files_move(struct call *call)
 {
     change_path(call, "mayfly:move");
 }
 
-static void list(struct call *call)
+void sandbox_files_list(struct call *call)
 {
     int64_t depth = parameter_value(call, "depth");
     struct errand_request request = request_of(call, depth == 0 ? "mayfly:stat" : "mayfly:list");
@@ -137,64 +136,19 @@ static void list(struct call *call)
     errand_start(call, &request, &listing_form);
 }
 
-static void pack(struct call *call)
+void sandbox_files_pack(struct call *call)
 {
     files_download_tar(call, request_of(call, NULL));
 }
 
-static void unpack(struct call *call)
+void sandbox_files_unpack(struct call *call)
 {
     files_upload(call, request_of(call, NULL), &entry_form, UPLOAD_TAR, &(struct file_facts){0});
 }
 
-static void watch(struct call *call)
+void sandbox_files_watch(struct call *call)
 {
     struct errand_request request = request_of(call, "mayfly:watch");
     request.order.depth = parameter_value(call, "recursive") ? INT64_MAX : 1;
     errand_start(call, &request, &watch_form);
-}
-
-void sandbox_files_read(struct call *call)
-{
-    sandbox_enter(call, read_file);
-}
-
-void sandbox_files_write(struct call *call)
-{
-    sandbox_enter(call, write_file);
-}
-
-void sandbox_files_remove(struct call *call)
-{
-    sandbox_enter(call, remove_path);
-}
-
-void sandbox_files_make_folder(struct call *call)
-{
-    sandbox_enter(call, make_folder);
-}
-
-void sandbox_files_move(struct call *call)
-{
-    sandbox_enter(call, move);
-}
-
-void sandbox_files_list(struct call *call)
-{
-    sandbox_enter(call, list);
-}
-
-void sandbox_files_pack(struct call *call)
-{
-    sandbox_enter(call, pack);
-}
-
-void sandbox_files_unpack(struct call *call)
-{
-    sandbox_enter(call, unpack);
-}
-
-void sandbox_files_watch(struct call *call)
-{
-    sandbox_enter(call, watch);
 }

@@ -178,14 +178,9 @@ static void on_network(struct call *call, json_t *body)
     }
 }
 
-static void read_network(struct call *call)
-{
-    call_read_optional_json(call, SMALL_BODY_BYTES, on_network);
-}
-
 void sandboxes_set_network(struct call *call)
 {
-    sandbox_enter(call, read_network);
+    call_read_optional_json(call, SMALL_BODY_BYTES, on_network);
 }
 
 static void pass_on(void *call, json_t *document, const struct error *err)
@@ -219,14 +214,9 @@ static void on_snapshot_order(struct call *call, json_t *body)
     }
 }
 
-static void read_snapshot_order(struct call *call)
-{
-    call_read_optional_json(call, SMALL_BODY_BYTES, on_snapshot_order);
-}
-
 void sandboxes_snapshot(struct call *call)
 {
-    sandbox_enter(call, read_snapshot_order);
+    call_read_optional_json(call, SMALL_BODY_BYTES, on_snapshot_order);
 }
 
 void sandboxes_usage(struct call *call)

@@ -60,12 +60,7 @@ static void on_wish(struct call *call, json_t *document)
     }
 }
 
-static void read_wish(struct call *call)
-{
-    call_read_json(call, BODY_MAX_BYTES, on_wish);
-}
-
 void previews_link(struct call *call)
 {
-    sandbox_enter(call, read_wish);
+    call_read_json(call, BODY_MAX_BYTES, on_wish);
 }

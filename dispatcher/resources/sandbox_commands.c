@@ -68,7 +68,7 @@ static const struct field done = {SHAPE("Done", no_fields)};
 static const struct route routes[] = {
     {"POST", COMMANDS, SCOPE_SUBMIT, commands_start, "startCommand", "Start a command",
      .parameters = {"wait", "follow"}, .takes = &order, .gives = &command, .streams = &lines,
-     .statuses = {201, 409, 429}},
+     .statuses = {201, 409, 429}, .enters_sandbox = true},
     {"GET", COMMANDS, SCOPE_READ, commands_index, "listCommands", "List a sandbox's commands",
      .gives = &commands},
     {"GET", COMMANDS "/{part}", SCOPE_READ, commands_show, "getCommand", "Show a command",
@@ -78,11 +78,13 @@ static const struct route routes[] = {
      .statuses = {409, 429}},
     {"POST", COMMANDS "/{part}/input", SCOPE_SUBMIT, commands_feed, "sendCommandInput",
      "Write to a command's input", .parameters = {"close"}, .takes = &any_bytes, .gives = &done,
-     .statuses = {409, 429}},
+     .statuses = {409, 429}, .enters_sandbox = true},
     {"POST", COMMANDS "/{part}/signal", SCOPE_SUBMIT, commands_send_signal, "signalCommand",
-     "Send a command a signal", .takes = &signal_order, .gives = &done, .statuses = {409, 429}},
+     "Send a command a signal", .takes = &signal_order, .gives = &done, .statuses = {409, 429},
+     .enters_sandbox = true},
     {"POST", COMMANDS "/{part}/resize", SCOPE_SUBMIT, commands_set_size, "resizeCommand",
-     "Resize a command's terminal", .takes = &size, .gives = &done, .statuses = {409, 429}},
+     "Resize a command's terminal", .takes = &size, .gives = &done, .statuses = {409, 429},
+     .enters_sandbox = true},
     {0},
 };
 

@@ -93,14 +93,15 @@ static const struct route routes[] = {
      .gives = &sandbox, .statuses = {409, 429}},
     {"POST", "/v1/sandboxes/{id}/snapshots", SCOPE_SUBMIT, sandboxes_snapshot, "snapshotSandbox",
      "Make a template of a sandbox's files", .takes = &snapshot, .body_is_optional = true,
-     .gives = &template_summary_shape, .statuses = {201, 409, 429}},
+     .gives = &template_summary_shape, .statuses = {201, 409, 429}, .enters_sandbox = true},
     {"PUT", "/v1/sandboxes/{id}/network", SCOPE_SUBMIT, sandboxes_set_network, "setSandboxNetwork",
-     "Change what a sandbox can reach", .takes = &network, .gives = &sandbox, .statuses = {409}},
+     "Change what a sandbox can reach", .takes = &network, .gives = &sandbox, .statuses = {409},
+     .enters_sandbox = true},
     {"GET", "/v1/sandboxes/{id}/usage", SCOPE_READ, sandboxes_usage, "getSandboxUsage",
      "Show a sandbox's CPU, memory and disk", .gives = &usage, .statuses = {409}},
     {"POST", "/v1/sandboxes/{id}/previews", SCOPE_SUBMIT, previews_link, "createPreview",
      "Make a link to a sandbox's port", .takes = &preview_order, .gives = &preview,
-     .statuses = {201, 409}},
+     .statuses = {201, 409}, .enters_sandbox = true},
     {0},
 };
 
