@@ -68,8 +68,8 @@ function passKey(event) {
 async function obey({ data }) {
   if (data.isFocused) terminal.focus();
   if ("isReplay" in data) {
-    terminal.reset();
     isMuted = data.isReplay;
+    write("\x1bc"); // A reset, in its turn behind what is still being drawn.
   }
   if ("output" in data) {
     await write(data.output);

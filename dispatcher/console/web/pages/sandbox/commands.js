@@ -97,6 +97,7 @@ function output(route, id, signal) {
   followOutput(route + path`/commands/${id}`, reader, signal).catch((error) =>
     log.element.replaceWith(notice("idle", messageOf(error))),
   );
+  log.element.style.setProperty("--log-height", "40dvh");
   return card(`Output of command ${id}`, log.element);
 }
 

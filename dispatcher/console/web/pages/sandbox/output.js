@@ -5,7 +5,7 @@ import { pause, whenVisible, whileVisible } from "../../lib/live.js";
 /**
  * @typedef {object} Reader
  * @property {() => void} begin the last 1 MiB comes now, perhaps again: forget what came before
- * @property {(text: string) => unknown} write no more is read until what it returns has settled
+ * @property {(text: string) => unknown} write
  */
 
 /** The JSON Lines of a body, as many at a time as have come. @param {Response} response */
@@ -34,7 +34,7 @@ async function readOutput(response, reader) {
         text += decoder.decode(bytes, { stream: true });
       }
     }
-    if (text) await reader.write(text);
+    if (text) reader.write(text);
   }
   return record?.state === "ended" ? record : undefined;
 }

@@ -11,6 +11,7 @@ import { ending, followOutput } from "./output.js";
 /** @typedef {{cols: number, rows: number}} Size */
 
 const TAG = "console";
+const BEHIND_MAX = 1 << 20;
 
 /** No login shell, whose profile would replace the template's PATH. */
 const SHELL = 'exec "$(command -v bash || echo sh)"';
@@ -41,6 +42,8 @@ function inTurn(send, signal) {
 /** The frame. Each message from it is an event of its name. */
 class Screen extends EventTarget {
   #channel = new MessageChannel();
+  #undrawn = "";
+  #isDrawing = false;
   size = { cols: 80, rows: 24 };
   element = h("iframe", {
     title: "Terminal",
@@ -61,6 +64,25 @@ class Screen extends EventTarget {
   /** @param {object} message */
   tell(message) {
     this.#channel.port1.postMessage(message);
+  }
+
+  /** A screen that falls far behind skips ahead, so that a flood ends soon after Ctrl-C. */
+  async draw(/** @type {string} */ text) {
+    this.#undrawn = (this.#undrawn + text).slice(-BEHIND_MAX);
+    if (this.#isDrawing) return;
+    this.#isDrawing = true;
+    while (this.#undrawn) {
+      this.tell({ output: this.#undrawn });
+      this.#undrawn = "";
+      await this.next("isDrawn");
+    }
+    this.#isDrawing = false;
+  }
+
+  /** @param {boolean} isReplay whether what comes next has been shown before */
+  reset(isReplay) {
+    this.#undrawn = "";
+    this.tell({ isReplay });
   }
 
   /** @param {string} name */
@@ -91,16 +113,13 @@ async function attach(screen, route, isNew, leaving) {
   screen.on("size", resize, signal);
   let isReplay = !isNew;
   function begin() {
-    screen.tell({ isReplay });
+    screen.reset(isReplay);
     // Only a change of size makes a program draw its whole screen again.
     if (isReplay) resize({ ...screen.size, rows: screen.size.rows + 1 });
     resize(screen.size);
     isReplay = true;
   }
-  function write(/** @type {string} */ output) {
-    screen.tell({ output });
-    return screen.next("isDrawn");
-  }
+  const write = (/** @type {string} */ text) => screen.draw(text);
   screen.element.focus();
   screen.tell({ isFocused: true });
   return followOutput(route, { begin, write }, signal).finally(() => over.abort());
