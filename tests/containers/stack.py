@@ -78,15 +78,16 @@ class Stack:
         self._numbers = itertools.count(1)
         self._services = compose.services(FLEET_SLOTS="/run/mayfly", FLEET_WORKER_MEMORY="2g")
         self.images = {target: build(target) for target in ("dispatcher", "worker", "serve")}
-        self.land = Land(folder / "land", exits)
-        exits.enter_context(self.land.world.entered())
-        key = self._services["dispatcher"]["environment"]["MAYFLY_API_KEY"]
-        self.api = Api("http://127.0.0.1:7700", key)
         self.backends = [
             _kafka(folder / "kafka", self._services["kafka"]),
             _from_conda(folder / "redis", self._services["redis"]),
             _garage(folder / "s3", self._services["s3"]),
         ]
+        # Nothing can be fetched from here on.
+        self.land = Land(folder / "land", exits)
+        exits.enter_context(self.land.world.entered())
+        key = self._services["dispatcher"]["environment"]["MAYFLY_API_KEY"]
+        self.api = Api("http://127.0.0.1:7700", key)
         exits.callback(stop_all, self.backends)
         self.start_backends()
         self.dispatcher = self.container("dispatcher", self.land.world)
