@@ -21,11 +21,13 @@ ANSWERS = ["JobResult", "JobSummary", "PipelineResult", "PipelineSummary", "Batc
 ANSWERS += ["ScheduleStatus", "ScheduleSummary"]
 # Of objects that the description leaves unnamed, by their key, where that would not do.
 NAMES = {"outputs": "Output", "for_each": "FanOut", "stdout": "Log", "stderr": "Log"}
+BASES = {"Job": "Work", "Step": "Work", "JobResult": "JobSummary"}
+BASES |= {"PipelineResult": "PipelineSummary", "ScheduleStatus": "ScheduleSummary"}
 NOTICE = "Documents and answers. `make schemas` writes this file, from the API's description."
 
 
 def _python_record(name: str, fields: list[Field]) -> str:
-    lines = [f"\nclass {name}(TypedDict):"]
+    lines = [f"\nclass {name}({BASES.get(name, 'TypedDict')}):"]
     for key, kind, is_required, text in fields:
         lines.append(f"    {key}: {kind if is_required else f'NotRequired[{kind}]'}")
         lines += [textwrap.fill(f'    """{text}"""', 100, subsequent_indent="    ")] if text else []
@@ -33,7 +35,7 @@ def _python_record(name: str, fields: list[Field]) -> str:
 
 
 def _typescript_record(name: str, fields: list[Field]) -> str:
-    lines = [f"export interface {name} {{"]
+    lines = [f"export interface {name} {f'extends {BASES[name]} ' if name in BASES else ''}{{"]
     for key, kind, is_required, text in fields:
         lines += [f"  /** {text.replace('*/', '* /')} */"] if text else []
         lines.append(f"  {key}{'' if is_required else '?'}: {kind};")
@@ -94,8 +96,12 @@ class Writer:
         return name
 
     def record(self, schema: Schema, name: str) -> str:
+        base = self.components[self.component(BASES[name])]["properties"] if name in BASES else {}
+        assert base.items() <= schema["properties"].items(), f"{name} differs from its base"
         fields = []
         for key, field in schema["properties"].items():
+            if key in base:
+                continue
             inner = NAMES.get(key) or key.title().replace("_", "")
             inner += "Object" if inner in self.components else ""
             is_required = key in schema.get("required", [])
@@ -131,10 +137,13 @@ class Writer:
 
 def main(program: str, folder: str) -> None:
     description = json.loads(subprocess.check_output([program, "schema", "openapi"]))
+    components = description["components"]["schemas"]
+    shared = {key: field for key, field in components["Job"]["properties"].items() if key != "id"}
+    components["Work"] = {"properties": shared}
     for language in LANGUAGES:
         path = Path(folder, language.path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(Writer(language, description["components"]["schemas"]).text())
+        path.write_text(Writer(language, components).text())
 
 
 if __name__ == "__main__":

@@ -79,9 +79,7 @@ export interface Concurrency {
   rate?: string | null;
 }
 
-export interface Job {
-  /** The same id and document is the same job. Made up if left out. */
-  id?: string | null;
+export interface Work {
   /** A list is executed as it is; text goes to /bin/sh -c. */
   command?: string | ReadonlyArray<string> | null;
   /** In place of `command`: several, by name, that run side by side. */
@@ -130,6 +128,11 @@ export interface Job {
   labels?: Record<string, string> | null;
   /** Where to POST its result, in place of the project's webhook. */
   webhook?: string | null;
+}
+
+export interface Job extends Work {
+  /** The same id and document is the same job. Made up if left out. */
+  id?: string | null;
 }
 
 export interface FanOutItem {
@@ -154,55 +157,7 @@ export interface FanOut {
   count?: number | null;
 }
 
-export interface Step {
-  /** A list is executed as it is; text goes to /bin/sh -c. */
-  command?: string | ReadonlyArray<string> | null;
-  /** In place of `command`: several, by name, that run side by side. */
-  lanes?: Record<string, Lane> | null;
-  /** The sandbox's root filesystem. Default: "base". */
-  template?: string | null;
-  /** `user`, or `root` of the sandbox only. By default, the template's. */
-  user?: string | null;
-  /** Where the command starts, if not in /job. */
-  workdir?: string | null;
-  /** If the command succeeds, store what it changed as a layer for a template. */
-  save_layer?: boolean | null;
-  /** Environment variables. */
-  env?: Record<string, string> | null;
-  /** The project's secrets to set as variables. */
-  secrets?: ReadonlyArray<string> | null;
-  /** What the command reads. */
-  stdin?: string | Stdin | null;
-  /** Files and folders, by their path below /job. */
-  inputs?: Record<string, Input> | null;
-  /** An s3:// folder in one of the project's buckets, for a copy of the outputs. */
-  deliver_to?: string | null;
-  /** What the job may use. */
-  limits?: Limits | null;
-  /** What the job can reach besides its own loopback. Default: "none". */
-  network?: Network | null;
-  /** The kind of sandbox. By default, the weakest that its project allows. */
-  runtime?: "namespace" | "gvisor" | "microvm" | "e2b" | null;
-  /** Queues are served in turn, so that one backlog does not hold up another. Default: "default". */
-  queue?: string | null;
-  /** The job's rank among those that wait. Default: "normal". */
-  priority?: "normal" | "high" | "low" | null;
-  /** How long to wait before it may start. */
-  delay?: string | number | null;
-  /** When it may start. */
-  run_at?: string | null;
-  /** It is not started later than this after it was due. */
-  expires?: string | number | null;
-  /** When to try again. */
-  retry?: Retry | null;
-  /** Fail as worker_lost rather than ever start again. */
-  at_most_once?: boolean | null;
-  /** Bounds that it shares with every job that has the same key. */
-  concurrency?: Concurrency | null;
-  /** Text to find the job by. */
-  labels?: Record<string, string> | null;
-  /** Where to POST its result, in place of the project's webhook. */
-  webhook?: string | null;
+export interface Step extends Work {
   /** The steps that must end first. Their outputs are in /job/in/STEP. */
   needs?: ReadonlyArray<string> | string | null;
   /** Run one job for each item. */
@@ -260,6 +215,37 @@ export interface Progress {
   message: string;
 }
 
+export interface JobSummary {
+  /** The job's id. */
+  id: string;
+  /** The last three are final. */
+  state: JobState;
+  /** Why it failed. */
+  reason: FailureReason | null;
+  /** The command's exit status, if it exited. */
+  exit_code: number | null;
+  /** How many times it has been started. */
+  attempt: number;
+  /** Its queue. */
+  queue: string;
+  /** Its labels. */
+  labels: Record<string, string>;
+  /** When it was accepted. */
+  created_at: string;
+  /** When a worker last claimed it. */
+  started_at: string | null;
+  /** When it became final. */
+  finished_at: string | null;
+  /** When it may start, while it is delayed. */
+  due_at: string | null;
+  /** What it last said of how far it has come, while it runs. */
+  progress: Progress | null;
+  /** Its submitter's, if that sent one. */
+  traceparent?: string;
+  /** What came with that. */
+  tracestate?: string;
+}
+
 export interface Output {
   /** Below /job/out. */
   path: string;
@@ -315,35 +301,7 @@ export interface LaneResult {
   stderr: string;
 }
 
-export interface JobResult {
-  /** The job's id. */
-  id: string;
-  /** The last three are final. */
-  state: JobState;
-  /** Why it failed. */
-  reason: FailureReason | null;
-  /** The command's exit status, if it exited. */
-  exit_code: number | null;
-  /** How many times it has been started. */
-  attempt: number;
-  /** Its queue. */
-  queue: string;
-  /** Its labels. */
-  labels: Record<string, string>;
-  /** When it was accepted. */
-  created_at: string;
-  /** When a worker last claimed it. */
-  started_at: string | null;
-  /** When it became final. */
-  finished_at: string | null;
-  /** When it may start, while it is delayed. */
-  due_at: string | null;
-  /** What it last said of how far it has come, while it runs. */
-  progress: Progress | null;
-  /** Its submitter's, if that sent one. */
-  traceparent?: string;
-  /** What came with that. */
-  tracestate?: string;
+export interface JobResult extends JobSummary {
   /** What went wrong, in words. */
   message: string | null;
   /** The signal that ended the command. */
@@ -366,31 +324,21 @@ export interface JobResult {
   result: unknown;
 }
 
-export interface JobSummary {
-  /** The job's id. */
+export interface PipelineSummary {
+  /** The pipeline's id. */
   id: string;
   /** The last three are final. */
   state: JobState;
   /** Why it failed. */
   reason: FailureReason | null;
-  /** The command's exit status, if it exited. */
-  exit_code: number | null;
-  /** How many times it has been started. */
-  attempt: number;
-  /** Its queue. */
-  queue: string;
   /** Its labels. */
   labels: Record<string, string>;
   /** When it was accepted. */
   created_at: string;
-  /** When a worker last claimed it. */
+  /** When it started. */
   started_at: string | null;
   /** When it became final. */
   finished_at: string | null;
-  /** When it may start, while it is delayed. */
-  due_at: string | null;
-  /** What it last said of how far it has come, while it runs. */
-  progress: Progress | null;
   /** Its submitter's, if that sent one. */
   traceparent?: string;
   /** What came with that. */
@@ -424,50 +372,11 @@ export interface StepResult {
   jobs?: Array<string>;
 }
 
-export interface PipelineResult {
-  /** The pipeline's id. */
-  id: string;
-  /** The last three are final. */
-  state: JobState;
-  /** Why it failed. */
-  reason: FailureReason | null;
-  /** Its labels. */
-  labels: Record<string, string>;
-  /** When it was accepted. */
-  created_at: string;
-  /** When it started. */
-  started_at: string | null;
-  /** When it became final. */
-  finished_at: string | null;
-  /** Its submitter's, if that sent one. */
-  traceparent?: string;
-  /** What came with that. */
-  tracestate?: string;
+export interface PipelineResult extends PipelineSummary {
   /** Its first failure, in words. */
   message: string | null;
   /** By name, in an order in which they can run. */
   steps: Record<string, StepResult>;
-}
-
-export interface PipelineSummary {
-  /** The pipeline's id. */
-  id: string;
-  /** The last three are final. */
-  state: JobState;
-  /** Why it failed. */
-  reason: FailureReason | null;
-  /** Its labels. */
-  labels: Record<string, string>;
-  /** When it was accepted. */
-  created_at: string;
-  /** When it started. */
-  started_at: string | null;
-  /** When it became final. */
-  finished_at: string | null;
-  /** Its submitter's, if that sent one. */
-  traceparent?: string;
-  /** What came with that. */
-  tracestate?: string;
 }
 
 export interface Batch {
@@ -511,39 +420,6 @@ export interface Tick {
   kind: string | null;
 }
 
-export interface ScheduleStatus {
-  /** Starts the id of each of its runs. */
-  name: string;
-  /** Five fields as in a crontab, a word such as @daily, or "@every 30s". */
-  cron: string;
-  /** The IANA time zone whose clocks it follows. */
-  timezone: string;
-  /** What a tick does while an earlier run is unfinished. */
-  overlap: "skip" | "allow" | "queue" | "replace";
-  /** Which of the ticks that could not fire in time still do. */
-  catch_up: "latest" | "all" | "none";
-  /** It fires nothing. */
-  paused: boolean;
-  /** Its next tick. */
-  next_at: string | null;
-  /** The tick that waits for an earlier run. */
-  waiting_since: string | null;
-  /** What keeps it from firing. */
-  problem: string | null;
-  /** The newest entry of its history. */
-  last: Tick | null;
-  /** Its next five ticks. */
-  next: Array<string>;
-  /** The last 100 entries, newest first. */
-  history: Array<Tick>;
-  /** Not shown to a `read` key. */
-  job?: Job;
-  /** Nor is this. */
-  pipeline?: Pipeline;
-  /** What this request did to it. */
-  change?: "created" | "updated" | "unchanged";
-}
-
 export interface ScheduleSummary {
   /** Starts the id of each of its runs. */
   name: string;
@@ -565,4 +441,17 @@ export interface ScheduleSummary {
   problem: string | null;
   /** The newest entry of its history. */
   last: Tick | null;
+}
+
+export interface ScheduleStatus extends ScheduleSummary {
+  /** Its next five ticks. */
+  next: Array<string>;
+  /** The last 100 entries, newest first. */
+  history: Array<Tick>;
+  /** Not shown to a `read` key. */
+  job?: Job;
+  /** Nor is this. */
+  pipeline?: Pipeline;
+  /** What this request did to it. */
+  change?: "created" | "updated" | "unchanged";
 }

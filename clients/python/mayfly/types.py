@@ -88,9 +88,7 @@ class Concurrency(TypedDict):
     """How many may start in any one period, as "10/s"."""
 
 
-class Job(TypedDict):
-    id: NotRequired[str | None]
-    """The same id and document is the same job. Made up if left out."""
+class Work(TypedDict):
     command: NotRequired[str | Sequence[str] | None]
     """A list is executed as it is; text goes to /bin/sh -c."""
     lanes: NotRequired[Mapping[str, Lane] | None]
@@ -140,6 +138,11 @@ class Job(TypedDict):
     """Text to find the job by."""
     webhook: NotRequired[str | None]
     """Where to POST its result, in place of the project's webhook."""
+
+
+class Job(Work):
+    id: NotRequired[str | None]
+    """The same id and document is the same job. Made up if left out."""
 
 
 class FanOutItem(TypedDict):
@@ -164,56 +167,7 @@ class FanOut(TypedDict):
     """How many the pages have in all."""
 
 
-class Step(TypedDict):
-    command: NotRequired[str | Sequence[str] | None]
-    """A list is executed as it is; text goes to /bin/sh -c."""
-    lanes: NotRequired[Mapping[str, Lane] | None]
-    """In place of `command`: several, by name, that run side by side."""
-    template: NotRequired[str | None]
-    """The sandbox's root filesystem. Default: "base"."""
-    user: NotRequired[str | None]
-    """`user`, or `root` of the sandbox only. By default, the template's."""
-    workdir: NotRequired[str | None]
-    """Where the command starts, if not in /job."""
-    save_layer: NotRequired[bool | None]
-    """If the command succeeds, store what it changed as a layer for a template."""
-    env: NotRequired[Mapping[str, str] | None]
-    """Environment variables."""
-    secrets: NotRequired[Sequence[str] | None]
-    """The project's secrets to set as variables."""
-    stdin: NotRequired[str | Stdin | None]
-    """What the command reads."""
-    inputs: NotRequired[Mapping[str, Input] | None]
-    """Files and folders, by their path below /job."""
-    deliver_to: NotRequired[str | None]
-    """An s3:// folder in one of the project's buckets, for a copy of the outputs."""
-    limits: NotRequired[Limits | None]
-    """What the job may use."""
-    network: NotRequired[Network | None]
-    """What the job can reach besides its own loopback. Default: "none"."""
-    runtime: NotRequired[Literal["namespace", "gvisor", "microvm", "e2b"] | None]
-    """The kind of sandbox. By default, the weakest that its project allows."""
-    queue: NotRequired[str | None]
-    """Queues are served in turn, so that one backlog does not hold up another. Default:
-    "default"."""
-    priority: NotRequired[Literal["normal", "high", "low"] | None]
-    """The job's rank among those that wait. Default: "normal"."""
-    delay: NotRequired[str | float | None]
-    """How long to wait before it may start."""
-    run_at: NotRequired[str | None]
-    """When it may start."""
-    expires: NotRequired[str | float | None]
-    """It is not started later than this after it was due."""
-    retry: NotRequired[Retry | None]
-    """When to try again."""
-    at_most_once: NotRequired[bool | None]
-    """Fail as worker_lost rather than ever start again."""
-    concurrency: NotRequired[Concurrency | None]
-    """Bounds that it shares with every job that has the same key."""
-    labels: NotRequired[Mapping[str, str] | None]
-    """Text to find the job by."""
-    webhook: NotRequired[str | None]
-    """Where to POST its result, in place of the project's webhook."""
+class Step(Work):
     needs: NotRequired[Sequence[str] | str | None]
     """The steps that must end first. Their outputs are in /job/in/STEP."""
     for_each: NotRequired[Sequence[str | int | FanOutItem] | FanOut | None]
@@ -272,6 +226,37 @@ class Progress(TypedDict):
     message: str
 
 
+class JobSummary(TypedDict):
+    id: str
+    """The job's id."""
+    state: JobState
+    """The last three are final."""
+    reason: FailureReason | None
+    """Why it failed."""
+    exit_code: int | None
+    """The command's exit status, if it exited."""
+    attempt: int
+    """How many times it has been started."""
+    queue: str
+    """Its queue."""
+    labels: dict[str, str]
+    """Its labels."""
+    created_at: str
+    """When it was accepted."""
+    started_at: str | None
+    """When a worker last claimed it."""
+    finished_at: str | None
+    """When it became final."""
+    due_at: str | None
+    """When it may start, while it is delayed."""
+    progress: Progress | None
+    """What it last said of how far it has come, while it runs."""
+    traceparent: NotRequired[str]
+    """Its submitter's, if that sent one."""
+    tracestate: NotRequired[str]
+    """What came with that."""
+
+
 class Output(TypedDict):
     path: str
     """Below /job/out."""
@@ -327,35 +312,7 @@ class LaneResult(TypedDict):
     """The last 4 KiB, as text."""
 
 
-class JobResult(TypedDict):
-    id: str
-    """The job's id."""
-    state: JobState
-    """The last three are final."""
-    reason: FailureReason | None
-    """Why it failed."""
-    exit_code: int | None
-    """The command's exit status, if it exited."""
-    attempt: int
-    """How many times it has been started."""
-    queue: str
-    """Its queue."""
-    labels: dict[str, str]
-    """Its labels."""
-    created_at: str
-    """When it was accepted."""
-    started_at: str | None
-    """When a worker last claimed it."""
-    finished_at: str | None
-    """When it became final."""
-    due_at: str | None
-    """When it may start, while it is delayed."""
-    progress: Progress | None
-    """What it last said of how far it has come, while it runs."""
-    traceparent: NotRequired[str]
-    """Its submitter's, if that sent one."""
-    tracestate: NotRequired[str]
-    """What came with that."""
+class JobResult(JobSummary):
     message: str | None
     """What went wrong, in words."""
     signal: int | None
@@ -378,31 +335,21 @@ class JobResult(TypedDict):
     """The JSON in /job/result.json, or null. With lanes, an object of theirs."""
 
 
-class JobSummary(TypedDict):
+class PipelineSummary(TypedDict):
     id: str
-    """The job's id."""
+    """The pipeline's id."""
     state: JobState
     """The last three are final."""
     reason: FailureReason | None
     """Why it failed."""
-    exit_code: int | None
-    """The command's exit status, if it exited."""
-    attempt: int
-    """How many times it has been started."""
-    queue: str
-    """Its queue."""
     labels: dict[str, str]
     """Its labels."""
     created_at: str
     """When it was accepted."""
     started_at: str | None
-    """When a worker last claimed it."""
+    """When it started."""
     finished_at: str | None
     """When it became final."""
-    due_at: str | None
-    """When it may start, while it is delayed."""
-    progress: Progress | None
-    """What it last said of how far it has come, while it runs."""
     traceparent: NotRequired[str]
     """Its submitter's, if that sent one."""
     tracestate: NotRequired[str]
@@ -436,50 +383,11 @@ class StepResult(TypedDict):
     """Their ids, up to the last one made."""
 
 
-class PipelineResult(TypedDict):
-    id: str
-    """The pipeline's id."""
-    state: JobState
-    """The last three are final."""
-    reason: FailureReason | None
-    """Why it failed."""
-    labels: dict[str, str]
-    """Its labels."""
-    created_at: str
-    """When it was accepted."""
-    started_at: str | None
-    """When it started."""
-    finished_at: str | None
-    """When it became final."""
-    traceparent: NotRequired[str]
-    """Its submitter's, if that sent one."""
-    tracestate: NotRequired[str]
-    """What came with that."""
+class PipelineResult(PipelineSummary):
     message: str | None
     """Its first failure, in words."""
     steps: dict[str, StepResult]
     """By name, in an order in which they can run."""
-
-
-class PipelineSummary(TypedDict):
-    id: str
-    """The pipeline's id."""
-    state: JobState
-    """The last three are final."""
-    reason: FailureReason | None
-    """Why it failed."""
-    labels: dict[str, str]
-    """Its labels."""
-    created_at: str
-    """When it was accepted."""
-    started_at: str | None
-    """When it started."""
-    finished_at: str | None
-    """When it became final."""
-    traceparent: NotRequired[str]
-    """Its submitter's, if that sent one."""
-    tracestate: NotRequired[str]
-    """What came with that."""
 
 
 class Batch(TypedDict):
@@ -523,39 +431,6 @@ class Tick(TypedDict):
     """What that run is, until it expires: job or pipeline."""
 
 
-class ScheduleStatus(TypedDict):
-    name: str
-    """Starts the id of each of its runs."""
-    cron: str
-    """Five fields as in a crontab, a word such as @daily, or "@every 30s"."""
-    timezone: str
-    """The IANA time zone whose clocks it follows."""
-    overlap: Literal["skip", "allow", "queue", "replace"]
-    """What a tick does while an earlier run is unfinished."""
-    catch_up: Literal["latest", "all", "none"]
-    """Which of the ticks that could not fire in time still do."""
-    paused: bool
-    """It fires nothing."""
-    next_at: str | None
-    """Its next tick."""
-    waiting_since: str | None
-    """The tick that waits for an earlier run."""
-    problem: str | None
-    """What keeps it from firing."""
-    last: Tick | None
-    """The newest entry of its history."""
-    next: list[str]
-    """Its next five ticks."""
-    history: list[Tick]
-    """The last 100 entries, newest first."""
-    job: NotRequired[Job]
-    """Not shown to a `read` key."""
-    pipeline: NotRequired[Pipeline]
-    """Nor is this."""
-    change: NotRequired[Literal["created", "updated", "unchanged"]]
-    """What this request did to it."""
-
-
 class ScheduleSummary(TypedDict):
     name: str
     """Starts the id of each of its runs."""
@@ -577,3 +452,16 @@ class ScheduleSummary(TypedDict):
     """What keeps it from firing."""
     last: Tick | None
     """The newest entry of its history."""
+
+
+class ScheduleStatus(ScheduleSummary):
+    next: list[str]
+    """Its next five ticks."""
+    history: list[Tick]
+    """The last 100 entries, newest first."""
+    job: NotRequired[Job]
+    """Not shown to a `read` key."""
+    pipeline: NotRequired[Pipeline]
+    """Nor is this."""
+    change: NotRequired[Literal["created", "updated", "unchanged"]]
+    """What this request did to it."""
