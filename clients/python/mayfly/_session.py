@@ -157,6 +157,7 @@ class Session:
         # Each has one connection: a pool for all would look through them all at every request.
         self._idle: list[httpx.AsyncBaseTransport] = []
         self._most_idle = MOST_IDLE
+        self._pid = os.getpid()
 
     async def close(self) -> None:
         self._most_idle = 0
@@ -178,13 +179,19 @@ class Session:
             built.stream = Body(request.chunks())
         return built
 
+    def _take_transport(self) -> httpx.AsyncBaseTransport:
+        # On a connection from before a fork, one process would get another's answers.
+        if self._pid != os.getpid():
+            self._idle, self._pid = [], os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self.driver.transport(self._tls)
+
     @contextlib.asynccontextmanager
     async def _try(self, request: Request) -> AsyncIterator[httpx.Response]:
         """A bare transport follows no redirect, so the key goes nowhere else."""
-        try:
-            transport = self._idle.pop()
-        except IndexError:
-            transport = self.driver.transport(self._tls)
+        transport = self._take_transport()
         is_reusable = False
         try:
             response = await transport.handle_async_request(self._build(request))
