@@ -68,11 +68,12 @@ test("a batch is sent as it is made, and says where its source failed", async ()
 test("a large file goes up and comes down in bounded memory", async () => {
   const size = 128 << 20;
   let peak = 0;
-  setInterval(() => {
+  (function measure() {
     globalThis.gc();
     globalThis.gc(); // only now is the first one's sweep sure to be over
     peak = Math.max(peak, process.memoryUsage().arrayBuffers);
-  }, 100).unref();
+    setTimeout(measure, 250).unref();
+  })();
   await writeFile("large", "");
   await truncate("large", size);
   const inputs = { large: { blob: await client.upload("large") } };
