@@ -143,6 +143,21 @@ TEST(a_deadline_that_passes_before_the_start_runs_nothing)
     assert_false(box->ready);
 }
 
+TEST(one_that_is_handed_over_has_its_new_holders_deadline)
+{
+    static const struct sandbox_events events = {box_on_ready, box_on_out_of_memory, box_on_lost};
+    AUTO_BOX box = box_new(&usual_limits);
+    box->ready = false;
+    sandbox_hand_over(box->sandbox, clock_boot_ms() + HOUR_MS, &events, box);
+    box_await(box, &box->ready);
+
+    box->ready = false;
+    sandbox_hand_over(box->sandbox, clock_boot_ms() - 1, &events, box);
+    rig_await(&box->lost);
+    assert_true(box->lease_expired);
+    assert_false(box->ready);
+}
+
 TEST(a_release_kills_and_is_safe_at_any_moment)
 {
     struct box *box = box_new(&usual_limits);
@@ -277,6 +292,7 @@ int main(void)
         cmocka_unit_test(a_sandbox_that_cannot_be_made_is_lost_but_not_from_inside_the_call),
         cmocka_unit_test(a_sandbox_dies_at_its_deadline_though_the_worker_is_frozen),
         cmocka_unit_test(a_deadline_that_passes_before_the_start_runs_nothing),
+        cmocka_unit_test(one_that_is_handed_over_has_its_new_holders_deadline),
         cmocka_unit_test(a_release_kills_and_is_safe_at_any_moment),
         cmocka_unit_test(no_callback_follows_a_release_from_inside_one),
         cmocka_unit_test(the_pool_replaces_what_is_taken_and_keeps_to_its_bound),

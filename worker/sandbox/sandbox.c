@@ -182,10 +182,12 @@ static void on_announcement(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     struct sandbox *sandbox = context;
-    if (sandbox->phase == SANDBOX_READY) {
-        sandbox->events->ready(sandbox->context);
-    } else {
+    if (sandbox->phase != SANDBOX_READY) {
         announce(sandbox);
+    } else if (clock_boot_ms() >= sandbox->deadline_ms) {
+        lose_to_deadline(sandbox);
+    } else {
+        sandbox->events->ready(sandbox->context);
     }
 }
 
