@@ -13,7 +13,7 @@
 #include "lib/base/fd.h"
 #include "sandbox/preload/getenv.h"
 
-#define PATIENCE_S 1
+#define PATIENCE_S 5
 #define OWN_FD(number) "/proc/self/fd/" OWN_FD_TEXT(number)
 #define OWN_FD_TEXT(number) #number
 
@@ -98,6 +98,14 @@ static void put_list(struct buffer *out, const char *const *list)
     }
 }
 
+/* It starts the job as soon as it has answered, so a late answer must either count or fail. */
+static bool await_consent(int fd)
+{
+    char answer;
+    return recv(fd, &answer, 1, 0) == 1 ||
+           (shutdown(fd, SHUT_RD) == 0 && recv(fd, &answer, 1, MSG_DONTWAIT) == 1);
+}
+
 /* The offer is its size, and three lists of texts, each after its count as another text. */
 bool interpreter_takes(struct child *interpreter, const struct exec_message *message)
 {
@@ -111,12 +119,11 @@ bool interpreter_takes(struct child *interpreter, const struct exec_message *mes
 
     AUTO_CLOSE int fd = fd_steal(&interpreter->control);
     struct timeval patience = {.tv_sec = PATIENCE_S};
-    char answer;
     return setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
            setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
            send(fd, buffer_bytes(&offer), buffer_size(&offer), MSG_NOSIGNAL) ==
                (ssize_t)buffer_size(&offer) &&
-           recv(fd, &answer, 1, 0) == 1;
+           await_consent(fd);
 }
 
 /* The wait gives its memory back before the job needs it. */

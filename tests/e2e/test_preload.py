@@ -25,6 +25,10 @@ MODULES = {
         if __name__ == "__main__":
             print("heavy is main")
     """,
+    "stuck": """
+        import sys, time
+        sys.addaudithook(lambda _, of: of[1:] == ("<string>",) and time.sleep(600))
+    """,
     "loud": "print('a banner')",
     "nosy": "import os; os.environ.copy()",
     "eager": "import sys; sys.argv[1:]",
@@ -77,7 +81,7 @@ WARM = {
     "an interrupt": inline("raise KeyboardInterrupt"),
     "a signal": inline("import os; os.abort()"),
     "a timeout": inline(
-        "import time; print(1, flush=True); time.sleep(99)", limits={"timeout": "3s"}
+        "import time; print(1, flush=True); time.sleep(99)", limits={"timeout": "8s"}
     ),
     "kept arguments": inline("import heavy; print(heavy.arguments())", "x"),
     "a child's variables": inline(
@@ -211,6 +215,14 @@ def test_more_jobs_than_pythons_all_run(pool):
     pool.await_python()
     jobs = [inline(f"import heavy; print({n})", template=pool.name) for n in range(12)]
     assert [each["stdout"] for each in pool.api.run_all(jobs)] == [f"{n}\n" for n in range(12)]
+
+
+def test_a_python_that_is_stuck_gives_way_to_a_cold_start(fleet, tag):
+    pool = Pool(fleet, tag, ["marker", "stuck"], size=1)
+    pool.await_python()
+    was_warm, shown = pool.run(inline("print(1)"))
+    assert (pool.count("is taken"), was_warm, shown[3]) == (1, False, "1\n")
+    fleet.api.apply_project(tag)
 
 
 def test_a_python_waits_in_gvisor_too(fleet, tag):
