@@ -56,7 +56,8 @@ struct readiness {
 static void conclude(struct check *check, const char *cause, const struct error *details)
 {
     const struct terms *its = &terms[check->service];
-    if (details && !check->has_complained && !check->readiness->is_stopping) {
+    bool is_news = !check->has_complained || g_strcmp0(cause, check->cause.message) != 0;
+    if (details && is_news && !check->readiness->is_stopping) {
         log_warning("not ready: %s", details->message);
     } else if (!cause && check->has_complained) {
         log_info("%s passes its check again", its->title);

@@ -1,6 +1,7 @@
 """/readyz of both roles, while each service in turn is cut off."""
 
 import contextlib
+import re
 import signal
 import threading
 import types
@@ -147,15 +148,21 @@ def test_a_worker_answers_while_it_waits_to_start_and_while_it_drains(rig):
     rig.fleet.workers[0].start()
 
 
-def test_wrong_credentials_are_named_only_in_the_log(make_fleet):
+def test_wrong_credentials_are_named_only_in_the_log_even_after_an_outage(make_fleet):
     fleet = make_fleet()
-    fleet.dispatcher.stop()
-    fleet.dispatcher.env["MAYFLY_S3_SECRET_KEY"] = "not-the-secret-key"
-    fleet.dispatcher.spawn()
-    fleet.dispatcher.wait_listening()
-    wait_for_cause(Api(fleet.url, None), "S3 refuses; see the log")
-    assert "SignatureDoesNotMatch" in fleet.dispatcher.log()
-    assert "not-the-secret-key" not in fleet.dispatcher.log()
+    dispatcher, stranger = fleet.dispatcher, Api(fleet.url, None)
+    dispatcher.stop()
+    with Switchboard(urllib.parse.urlsplit(dispatcher.env["MAYFLY_S3_ENDPOINT"]).port) as board:
+        dispatcher.env["MAYFLY_S3_ENDPOINT"] = f"http://{HOST}:{board.port}"
+        dispatcher.env["MAYFLY_S3_SECRET_KEY"] = "not-the-secret-key"
+        with passing(board, hang_up):
+            dispatcher.spawn()
+            dispatcher.wait_listening()
+            wait_for_cause(stranger, "S3 does not answer")
+        wait_for_cause(stranger, "S3 refuses; see the log")
+        dispatcher.stop()
+    assert re.search("not ready: .*SignatureDoesNotMatch", dispatcher.log())
+    assert "not-the-secret-key" not in dispatcher.log()
 
 
 def test_serve_is_not_ready_while_its_last_jobs_end(make_serve):
