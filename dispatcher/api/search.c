@@ -49,23 +49,19 @@ void search_run(struct call *call, call_step *found)
     state_list(call->services->state, &search->query, on_stretch, call);
 }
 
-static bool read_labels(const struct call *call, GPtrArray *labels, struct error *err)
+static GPtrArray *read_labels(const struct call *call)
 {
+    GPtrArray *labels = g_ptr_array_new_with_free_func(g_free);
     size_t count = 0;
     const struct http_pair *pairs = http_request_parameters(call->request, &count);
     for (size_t i = 0; i < count; i++) {
-        if (!g_str_equal(pairs[i].name, "label")) {
-            continue;
+        if (g_str_equal(pairs[i].name, "label")) {
+            size_t key_length = strcspn(pairs[i].value, "="); /* parameters_check() found one */
+            g_ptr_array_add(labels, g_strndup(pairs[i].value, key_length));
+            g_ptr_array_add(labels, g_strdup(pairs[i].value + key_length + 1));
         }
-        const char *equals = strchr(pairs[i].value, '=');
-        if (!equals) {
-            error_record(err, ERROR_INVALID, "label: must be KEY=VALUE");
-            return error_in_field(err, "label");
-        }
-        g_ptr_array_add(labels, g_strndup(pairs[i].value, (size_t)(equals - pairs[i].value)));
-        g_ptr_array_add(labels, g_strdup(equals + 1));
     }
-    return true;
+    return labels;
 }
 
 static bool check_cursor(const char *cursor, struct error *err)
@@ -80,7 +76,7 @@ static bool check_cursor(const char *cursor, struct error *err)
 bool search_init(struct search *search, const struct call *call, int64_t most_jobs,
                  struct error *err)
 {
-    search->labels = g_ptr_array_new_with_free_func(g_free);
+    search->labels = read_labels(call);
     search->jobs = json_array();
     search->query = (struct job_query){
         .project = call->project,
@@ -91,8 +87,7 @@ bool search_init(struct search *search, const struct call *call, int64_t most_jo
         .cursor = http_request_parameter(call->request, "cursor"),
         .most_jobs = most_jobs,
     };
-    return call_choice(call, "state", job_state_names, &(int){0}, err) &&
-           read_labels(call, search->labels, err) && check_cursor(search->query.cursor, err);
+    return check_cursor(search->query.cursor, err);
 }
 
 static bool is_given(const char *filter)
