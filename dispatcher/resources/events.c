@@ -22,15 +22,23 @@ static const struct field progress_fields[] = {
 
 static const struct field unfired_fields[] = {
     {ALWAYS("id", text), .help = "The schedule's name."},
+    {NEVER("kind")},
     {NEVER("state")},
     {NEVER("reason")},
+    {0},
+};
+
+static const struct field ending_fields[] = {
+    {NEVER("created_at")},
+    {NEVER("started_at")},
+    {NEVER("steps")},
     {0},
 };
 
 static const struct field subjects[] = {
     {FORM(summary_shape)},
     {SHAPE("JobProgress", progress_fields)},
-    {FORM(pipeline_summary_shape)},
+    {SHAPE("PipelineEnding", ending_fields), .item = &pipeline_result_shape},
     {SHAPE("UnfiredTick", unfired_fields), .item = &tick_shape},
     {0},
 };

@@ -133,7 +133,7 @@ static json_t *describe_parameters(const struct resource *resource, const struct
     for (const char *const *name = route->headers; *name; name++) {
         json_array_append_new(list, describe_parameter(resource, *name, "header", false));
     }
-    if (route->scope != SCOPE_OPEN) {
+    if (route->scope != SCOPE_OPEN && !route->takes_metrics_key) {
         json_array_append_new(list, describe_parameter(resource, PROJECT_HEADER, "header", false));
     }
     return list;

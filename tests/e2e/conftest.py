@@ -13,6 +13,7 @@ from harness.api import Api
 from harness.cli import Cli
 from harness.clients import connect, npm_project  # noqa: F401
 from harness.console import browser, console, make_console  # noqa: F401
+from harness.contract import Contract
 from harness.deployments import Site, WatchedFleet, WatchedServe
 from harness.e2b_sdk import e2b, e2b_env, make_e2b  # noqa: F401
 from harness.sandboxes import LiveSandbox
@@ -35,6 +36,13 @@ def _fail_on_reports(site: Site) -> None:
 @pytest.fixture(scope="session")
 def bin_dir() -> Path:
     return _existing_path("MAYFLY_TEST_BIN")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def contract(bin_dir: Path) -> Contract:
+    """The API's description, to which every `Api` holds its answers."""
+    Api.contract = Contract(bin_dir)
+    return Api.contract
 
 
 @pytest.fixture(scope="session")

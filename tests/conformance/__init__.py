@@ -1,0 +1,1 @@
+"""What schemathesis needs to know of mayfly, beyond its OpenAPI document."""
