@@ -22,7 +22,7 @@ static void refuse(struct http_request *request, unsigned status, enum error_kin
 {
     g_autofree char *text = g_utf8_make_valid(message, -1);
     reply(request, status,
-          json_pack("{s{ss ss}}", "error", "code", error_code(kind), "message", text));
+          json_pack("{s{ss ss sn}}", "error", "code", error_code(kind), "message", text, "field"));
 }
 
 static void send_metrics(const struct monitor *monitor, struct http_request *request)
