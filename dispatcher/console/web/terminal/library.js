@@ -1,6 +1,9 @@
 /** The distribution's xterm.js, with versions 3.8 and 5 made alike. */
 /* global XTERM_MODULES */
 
+/** Both loop as often as a sequence tells them to, which could freeze the page. */
+const COUNT_MAX = 9999;
+
 /** @type {Map<string, {exports: any}>} */
 const loadedModules = new Map();
 
@@ -20,8 +23,9 @@ function requireModule(name) {
 /** Both have the widths of Unicode 6, and programs count two cells for an emoji. */
 function withWideEmoji(/** @type {(code: number) => number} */ widthOf) {
   const wide = /(?!\p{Regional_Indicator})\p{Emoji_Presentation}/u;
+  // For a repeated character, version 5 passes a number with flags in its high bits.
   return (/** @type {number} */ code) =>
-    code > 0x2000 && wide.test(String.fromCodePoint(code)) ? 2 : widthOf(code);
+    code > 0x2000 && code <= 0x10ffff && wide.test(String.fromCodePoint(code)) ? 2 : widthOf(code);
 }
 
 /** @typedef {(numbers: number[], prefix: string) => void} SequenceHandler */
@@ -31,13 +35,13 @@ function mendOutput() {
   const widths = requireModule("/lib/CharWidth");
   widths.wcwidth = withWideEmoji(widths.wcwidth);
 
-  // It takes the private forms of m, r, s and u for the plain ones, and loops as often as it is told.
+  // It takes the private forms of m, r, s and u for the plain ones.
   const parser = requireModule("/lib/EscapeSequenceParser").EscapeSequenceParser.prototype;
   const setHandler = parser.setCsiHandler;
   parser.setCsiHandler = function (/** @type {string} */ end, /** @type {SequenceHandler} */ run) {
     /** @type {SequenceHandler} */
     const careful = (numbers, prefix) => {
-      const bounded = numbers.map((number) => Math.min(number, 9999));
+      const bounded = numbers.map((number) => Math.min(number, COUNT_MAX));
       if (!prefix || !"mrsu".includes(end)) run(bounded, prefix);
     };
     setHandler.call(this, end, careful);
@@ -84,6 +88,8 @@ function makeTerminal(options, onInput) {
     const terminal = new library.Terminal(options);
     const { unicodeService } = terminal._core;
     unicodeService.wcwidth = withWideEmoji(unicodeService.wcwidth.bind(unicodeService));
+    const isDropped = (/** @type {number[]} */ [count]) => count > COUNT_MAX;
+    for (const final of "ILMSTZb") terminal.parser.registerCsiHandler({ final }, isDropped);
     terminal.onData(onInput);
     return { terminal, write: (text) => new Promise((done) => terminal.write(text, done)) };
   }
