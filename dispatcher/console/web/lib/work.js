@@ -4,7 +4,7 @@ import { api, path } from "./api.js";
 import { button, tabs } from "./controls.js";
 import { dialog } from "./dialogs.js";
 import { h, stylesheet } from "./dom.js";
-import { NOTHING, capital, count, duration, plural } from "./format.js";
+import { NOTHING, capital, count, duration, plural, sentence } from "./format.js";
 import { labels, meter, notice, state, time, toneOf } from "./parts.js";
 import { may } from "./session.js";
 import { pager, table } from "./table.js";
@@ -69,8 +69,9 @@ export function standing(work) {
 /** @param {Work & {message: string | null}} work */
 export function verdict(work) {
   if (!work.message) return null;
-  const title = work.reason && [h("strong", null, capital(cause(work)), ":"), " "];
-  return notice(work.state === "failed" ? "bad" : "idle", title, work.message);
+  // An exit's message has its code already.
+  const title = work.reason && work.reason !== "exit" && [h("strong", null, capital(cause(work)), ":"), " "];
+  return notice(work.state === "failed" ? "bad" : "idle", title, title ? work.message : sentence(work.message));
 }
 
 /** A bar with a stretch for each state. @param {Counts} counts */

@@ -7,9 +7,9 @@ import { card, facts, labels, meter } from "../../lib/parts.js";
 
 /** @param {string} title @param {string} used @param {string} limit @param {number} share */
 function gauge(title, used, limit, share) {
-  const figure = h("p", { class: "figure" }, used, h("small", null, ` of ${limit}`));
+  const figure = h("p", null, used, h("small", null, ` of ${limit}`));
   const bar = meter(title, share, share > 0.9 ? "bad" : undefined);
-  return card(null, h("div", { class: "gauge" }, h("h2", null, title), figure, bar));
+  return card(null, h("div", { class: "reading" }, h("h2", null, title), figure, bar));
 }
 
 /** @param {any} usage */
@@ -20,7 +20,7 @@ function gauges({ samples, limits }) {
     gauge(title, bytes(now[name]), bytes(limits[name]), now[name] / limits[name]);
   return h(
     "div",
-    { class: "grid gauges", "data-key": "usage" },
+    { class: "grid readings", "data-key": "usage" },
     gauge("CPU", `${Math.round(now.cpu_percent)}%`, cores, now.cpu_percent / 100),
     size("Memory", "memory_bytes"),
     size("Disk", "disk_bytes"),
