@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import Error, expect
 
-from harness.console import served_api  # noqa: F401
+from harness.console import press, served_api  # noqa: F401
 
 
 def test_the_files_are_served_without_a_key_under_a_strict_policy(api):
@@ -102,7 +102,7 @@ def test_the_keyboard_reaches_a_job(console):
     page.keyboard.press("Escape")
     expect(page.get_by_role("dialog")).to_have_count(0)
     page.keyboard.type("gj")
-    expect(page.get_by_role("link", name="first", exact=True)).to_be_visible()
+    expect(page.locator(".row-link")).to_have_text(["second", "first"])
     page.keyboard.type("jjk")
     # Its focus outlasts the list's updates.
     console.api.submit("true", id="third", delay="1h")
@@ -167,12 +167,34 @@ def test_a_hidden_tab_asks_for_nothing_and_catches_up(console):
 
 def test_an_outage_is_shown_and_the_page_recovers(console):
     page = console.visit("/jobs")
-    page.context.set_offline(True)
-    expect(page.get_by_text("The dispatcher does not answer")).to_be_visible()
+    page.route("**/v1/jobs?*", lambda route: route.abort())
+    expect(page.locator(".trouble")).to_contain_text("The dispatcher does not answer")
     console.api.submit("true", id="meanwhile", delay="1h")
-    page.context.set_offline(False)
+    page.unroute_all(behavior="ignoreErrors")
     expect(page.get_by_role("link", name="meanwhile")).to_be_visible()
-    expect(page.get_by_text("The dispatcher does not answer")).to_have_count(0)
+    expect(page.locator(".trouble")).to_be_empty()
+
+
+def test_an_old_filter_takes_no_action_while_the_new_one_loads(console):
+    console.api.submit("true", id="waiting", delay="1h")
+    page = console.visit("/jobs?queue=default")
+    page.route("**/v1/jobs?state=running*", lambda route: None)
+    page.get_by_role("link", name="Running").click()
+    expect(page.locator("main[inert] .row-link")).to_have_text(["waiting"])
+    page.go_back()
+    expect(page.locator("main:not([inert]) .row-link")).to_have_text(["waiting"])
+    expect(page.get_by_role("link", name="Running")).to_be_focused()
+
+
+def test_a_button_works_once_it_has_changed_though_its_last_press_is_unanswered(console):
+    schedule = {"cron": "0 3 29 2 *", "job": {"command": "true"}}
+    console.api.put("/v1/schedules/leap", schedule).expect(201)
+    page = console.visit("/schedules/leap")
+    page.route("**/pause", lambda route: None)
+    press(page, "Pause")
+    console.api.post("/v1/schedules/leap/pause").expect(200)
+    press(page, "Resume")
+    expect(page.locator(".heading .badge")).to_have_text("active")
 
 
 def test_no_string_can_become_markup(console):

@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from harness.console import press
+
 HOSTILE = "<img src=x onerror=alert(1)>"
 YEARLY = {"cron": "0 3 29 2 *", "timezone": "Europe/Berlin"}
 
@@ -20,10 +22,6 @@ def figure(page, title):
 
 def row(page, table, text):
     return page.get_by_role("table", name=table).get_by_role("row").filter(has_text=text)
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
 
 
 def test_the_overview_welcomes_a_new_project_and_then_follows_its_work(console):

@@ -39,34 +39,28 @@ function failure(error) {
   return empty("warning", "This page could not be shown", text, again);
 }
 
-/** Puts in a new page of the same path, with the focus on what stands where it was. */
-function swapKeepingFocus(/** @type {HTMLElement} */ main, /** @type {HTMLElement} */ root) {
-  const controls = () => /** @type {HTMLElement[]} */ ([...main.querySelectorAll(FOCUSABLE)]);
-  const place = controls().findIndex((control) => control === document.activeElement);
-  main.firstElementChild?.remove();
-  root.classList.remove("coming");
-  if (!root.contains(document.activeElement))
-    (controls()[place] ?? main).focus({ preventScroll: true });
-}
+/** @param {HTMLElement} main */
+const controlsOf = (main) => /** @type {HTMLElement[]} */ ([...main.querySelectorAll(FOCUSABLE)]);
 
 /** @param {HTMLElement} main */
 export function startRouter(main) {
   let leaving = new AbortController();
   /** @type {string | undefined} */
   let shownRoute;
+  let focusPlace = -1;
 
   async function show() {
     leaving.abort();
     leaving = new AbortController();
     const { signal } = leaving;
     for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-    // When only the query changes, the old page stays until the new one is whole.
     const isSamePage = shownRoute === here().route;
-    const root = h("div", { class: isSamePage ? "page coming" : "page" });
-    main.querySelector(".coming")?.remove();
-    if (isSamePage) {
-      main.append(root);
-    } else {
+    const root = h("div", { class: "page" });
+    if (!main.inert) focusPlace = controlsOf(main).findIndex((each) => each === document.activeElement);
+    // When only the query changes, the old page stays until the new one is whole. Its buttons would
+    // act on the old filter.
+    main.inert = isSamePage;
+    if (!isSamePage) {
       main.replaceChildren(root);
       if (shownRoute) main.focus({ preventScroll: true });
       scrollTo(0, 0);
@@ -77,7 +71,11 @@ export function startRouter(main) {
       if (!signal.aborted) root.replaceChildren(card(null, failure(error)));
     });
     if (signal.aborted) return;
-    if (isSamePage) swapKeepingFocus(main, root);
+    if (isSamePage) {
+      main.inert = false;
+      main.replaceChildren(root);
+      (controlsOf(main)[focusPlace] ?? main).focus({ preventScroll: true });
+    }
     main.ariaBusy = "false";
   }
 

@@ -32,6 +32,8 @@ function menuLinks() {
 function projectChooser() {
   const onchange = () => {
     location.href = `${location.pathname}${queryString({ project: chooser.value })}${href(section())}`;
+    // The back button may bring this page back as it is now.
+    chooser.value = session.project;
   };
   const chooser = select({ onchange }, [session.project]);
   listAll("/v1/projects", "projects").then(

@@ -21,6 +21,8 @@ function leave(reason = "") {
 
 /** @param {string} [reason] for the sign-in form to show */
 export function signOut(reason) {
+  // Until the page has reloaded, its requests have no key and are refused too.
+  if (!session.key) return;
   tabs.postMessage({ ended: session.key });
   leave(reason);
 }

@@ -7,8 +7,11 @@ import { refresh } from "./live.js";
 /** @import { Child, Props } from "./dom.js" */
 /** @import { IconName } from "./icons.js" */
 
-/** @type {WeakSet<Element>} */
-const busy = new WeakSet();
+/**
+ * The label that a button had when it was pressed: patch() may since have made Pause into Resume.
+ * @type {WeakMap<Element, string>}
+ */
+const busy = new WeakMap();
 
 /**
  * It takes no second press while `run` is under way. Then the page is refreshed, and what `run`
@@ -19,15 +22,15 @@ const busy = new WeakSet();
 export function button(label, run, { icon: name, look = "", disabled } = {}) {
   /** @param {{currentTarget: HTMLElement}} event */
   async function onclick({ currentTarget }) {
-    if (busy.has(currentTarget)) return;
-    busy.add(currentTarget);
+    if (busy.get(currentTarget) === label) return;
+    busy.set(currentTarget, label);
     try {
       const outcome = run();
       if (outcome instanceof Promise) await outcome.finally(refresh);
     } catch (error) {
       if (!(error instanceof Error && error.name === "AbortError")) toast(messageOf(error), "bad");
     }
-    busy.delete(currentTarget);
+    if (busy.get(currentTarget) === label) busy.delete(currentTarget);
   }
   const isBare = look.includes("bare");
   const words = isBare && { title: label, "aria-label": label };

@@ -75,6 +75,17 @@ async function stepCard(name, step, query, signal) {
   );
 }
 
+/** @param {HTMLElement} root */
+function centreChosenStep(root) {
+  const [frame, node] = [root.querySelector(".graph"), root.querySelector(".step[aria-current]")];
+  if (frame && node instanceof HTMLElement) {
+    frame.scrollTo(
+      node.offsetLeft + (node.offsetWidth - frame.clientWidth) / 2,
+      node.offsetTop + (node.offsetHeight - frame.clientHeight) / 2,
+    );
+  }
+}
+
 /** @param {import("../lib/address.js").Page} page */
 export default async function ({ root, id, query, signal }) {
   const route = path`/pipelines/${id}`;
@@ -102,11 +113,5 @@ export default async function ({ root, id, query, signal }) {
   }
 
   await live(signal, update, () => (hasEnded ? 30_000 : 1000));
-  const [frame, node] = [root.querySelector(".graph"), root.querySelector(".step[aria-current]")];
-  if (frame && node instanceof HTMLElement) {
-    frame.scrollTo(
-      node.offsetLeft + (node.offsetWidth - frame.clientWidth) / 2,
-      node.offsetTop + (node.offsetHeight - frame.clientHeight) / 2,
-    );
-  }
+  requestAnimationFrame(() => centreChosenStep(root));
 }
