@@ -83,6 +83,7 @@ static const struct errand_form watch_form = {"application/jsonl", .take = take_
 static struct errand_request request_of(const struct call *call, const char *verb)
 {
     return (struct errand_request){verb, http_request_parameter(call->request, "user"),
+                                   .peeks = !parameter_value(call, "wake"),
                                    .order.path = http_request_parameter(call->request, "path")};
 }
 

@@ -43,7 +43,8 @@ struct stream *errand_open(struct call *call, const struct errand_request *reque
     json_t *note = json_pack("{ss s[ss*] so*}", "op", "errand", "argv", request->verb,
                              request->is_mighty ? FILE_ERRAND_MIGHTY : NULL, "user",
                              request->user ? files_text(request->user) : NULL);
-    struct stream *stream = reach_open(call->services, call->project, call->id, note);
+    struct stream *stream =
+        (request->peeks ? reach_peek : reach_open)(call->services, call->project, call->id, note);
     put_frame(stream, &(struct file_frame){FILE_FRAME_ORDER, .order = request->order});
     return stream;
 }

@@ -14,6 +14,7 @@ struct errand_request {
     const char *user; /* NULL for the sandbox's own */
     bool is_mighty;   /* see FILE_ERRAND_MIGHTY */
     struct file_order order;
+    bool peeks; /* and so wakes no sandbox */
 };
 
 /* NULL if the order is past a limit. */

@@ -10,6 +10,8 @@ static const struct field parameters[] = {
     {PARAMETER("depth", count), .fallback = 1, .max = 2048,
      .help = "How many levels to list. With 0, the path need not be a folder."},
     {PARAMETER("recursive", flag), .help = "Watch the folders beneath it too."},
+    {PARAMETER("wake", flag), .fallback = true,
+     .help = "If false, a paused sandbox stays so, whatever its own `wake`."},
     {0},
 };
 
@@ -57,7 +59,7 @@ static const struct field lines = {MEDIA("application/jsonl"), .item = &line};
 
 static const struct route routes[] = {
     {"GET", SANDBOX "/files", SCOPE_SUBMIT, sandbox_files_read, "readFile", "Read a file",
-     .parameters = {"path", "user"}, .needs = 1, .headers = {"Range", "If-Range"},
+     .parameters = {"path", "user", "wake"}, .needs = 1, .headers = {"Range", "If-Range"},
      .gives = &any_bytes, .statuses = {200, 206, 409, 416, 429}, .enters_sandbox = true},
     {"PUT", SANDBOX "/files", SCOPE_SUBMIT, sandbox_files_write, "writeFile", "Write a file",
      .parameters = {"path", "user", "mode"}, .needs = 1, .takes = &any_bytes, .gives = &entry,
@@ -66,7 +68,7 @@ static const struct route routes[] = {
      "Remove a file, or a folder with all that it holds", .parameters = {"path", "user"},
      .needs = 1, .gives = &entry, .statuses = {409, 429, 507}, .enters_sandbox = true},
     {"GET", SANDBOX "/entries", SCOPE_SUBMIT, sandbox_files_list, "listFiles", "List a folder",
-     .parameters = {"path", "user", "depth"}, .gives = &listing, .statuses = {409, 429},
+     .parameters = {"path", "user", "depth", "wake"}, .gives = &listing, .statuses = {409, 429},
      .enters_sandbox = true},
     {"POST", SANDBOX "/folders", SCOPE_SUBMIT, sandbox_files_make_folder, "makeFolder",
      "Make a folder and its parents", .parameters = {"path", "user"}, .needs = 1, .gives = &entry,

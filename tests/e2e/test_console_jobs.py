@@ -15,17 +15,18 @@ RECORD_VIDEO = """async () => {
     const canvas = document.createElement("canvas"), pen = canvas.getContext("2d");
     const stream = canvas.captureStream(0);
     const recorder = new MediaRecorder(stream, {mimeType: "video/webm"});
-    let hasStarted = false;
-    recorder.onstart = () => (hasStarted = true);
-    recorder.start();
-    for (let frame = 0; frame < 10; frame += hasStarted) {
-        pen.fillRect(0, 0, 20 * frame + 1, 99);
+    const parts = [];
+    recorder.ondataavailable = ({data}) => data.size && parts.push(data);
+    recorder.start(100);
+    for (let frame = 0; parts.length < 3; frame++) {
+        pen.fillStyle = frame % 2 ? "red" : "blue";
+        pen.fillRect(0, 0, 99, 99);
         stream.getTracks()[0].requestFrame();
         await new Promise((resolve) => setTimeout(resolve, 100));
     }
     recorder.stop();
-    const {data} = await new Promise((resolve) => (recorder.ondataavailable = resolve));
-    return btoa(String.fromCharCode(...new Uint8Array(await data.arrayBuffer())));
+    await new Promise((resolve) => (recorder.onstop = resolve));
+    return btoa(String.fromCharCode(...new Uint8Array(await new Blob(parts).arrayBuffer())));
 }"""
 
 
@@ -75,8 +76,9 @@ def test_all_that_a_filter_finds_is_cancelled_and_retried(console):
     console.api.run('test "$MAYFLY_ATTEMPT" = 2', id="unlucky")
     console.visit("/jobs?state=failed").get_by_role("button", name="Retry all").click()
     page.get_by_role("button", name="Retry the jobs").click()
-    expect(page.get_by_text("Retried 1 job", exact=True)).to_be_visible()
+    expect(page.locator("dialog")).to_have_count(0)
     assert console.api.wait("unlucky")["state"] == "succeeded"
+    assert console.api.get("/v1/batches/many").json()["counts"]["cancelled"] == 1100
 
 
 def test_a_job_is_followed_cancelled_and_retried(console):
@@ -170,22 +172,23 @@ def test_a_long_log_shows_its_end_and_earlier_parts_on_demand(console):
 
 def test_outputs_are_shown_in_place(console):
     video = base64.b64decode(console.page.evaluate(RECORD_VIDEO))
-    files = {"clip.webm": video, "still #1.png": console.page.screenshot()}
+    files = {"clip.webm": video, "still #1.png": console.page.screenshot(), "z\u202egnp.exe": b"x"}
     inputs = {f"in/{name}": {"blob": console.api.put_blob(data)} for name, data in files.items()}
     sound = "w = wave.open('out/a.wav', 'w'); w.setparams((1, 1, 8000, 0, 'NONE', ''))"
     command = f"""cp in/* out; echo words > out/notes; echo '[9007199254740993]' > result.json
         python3 -c "import wave; {sound}; w.writeframes(bytes(16000))" """
     page = console.visit(f"/jobs/{console.api.run(command, inputs=inputs)['id']}?tab=outputs")
     expect(page.locator("audio")).to_have_js_property("duration", 2)
+    seek = """(player) => new Promise((resolve) => {
+        player.onseeked = () => resolve(player.currentTime);
+        player.currentTime = 1.5;
+    })"""
+    assert page.locator("audio").evaluate(seek) == 1.5
     page.get_by_role("link", name="clip.webm").click()
     expect(page.locator("video")).to_have_js_property("videoWidth", 300)
-    seek = """(video) => new Promise((resolve) => {
-        video.onseeked = () => resolve(video.currentTime);
-        video.currentTime = 0.5;
-    })"""
-    assert page.locator("video").evaluate(seek) == 0.5
     page.get_by_role("link", name="still #1.png").click()
     expect(page.get_by_alt_text("still #1.png")).to_have_js_property("naturalWidth", 1360)
+    expect(ids(page).last).to_have_text(r"z\u{202e}gnp.exe")
     page.get_by_role("link", name="notes").click()
     expect(page.locator("pre.text")).to_have_text("words")
     with page.expect_download() as download:

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from harness.api import seconds
 from harness.console import press, submit
+from harness.waiting import wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 GIF = b"GIF89a\2\0\1\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\2\0\1\0\0\2\2\x44\x0a\0;"
@@ -44,7 +45,7 @@ def test_a_sandbox_is_created_extended_saved_paused_resumed_and_discarded(consol
     assert seconds(console.api.get(route).json()["expires_at"]) > seconds(made["expires_at"])
     press(page, "Snapshot")
     submit(page, "Save", Name="saved")
-    expect(page.get_by_text("Saved as the template saved")).to_be_visible()
+    expect(page.locator("dialog")).to_have_count(0)
     assert console.api.get("/v1/templates/saved").json()["sandbox"] == made["id"]
 
     press(page, "Pause")
@@ -174,7 +175,7 @@ def test_an_upload_asks_before_it_replaces_and_a_folder_comes_as_an_archive(cons
     assert sandbox.sh("cat in*/a") == "old"
     upload(a=b"new")
     submit(page, "Replace")
-    expect(page.get_by_text("Uploaded 1 file")).to_be_visible()
+    wait_until(lambda: sandbox.sh("cat in*/a") == "new", "the new file", 120)
     page.get_by_label("Path").get_by_role("link", name="user").click()
     with page.expect_download() as download:
         press(page, "Download in 100%")
@@ -195,7 +196,16 @@ def test_an_open_tab_does_not_wake_a_sandbox_that_is_paused(console, make_sandbo
     sandbox = make_sandbox(console.api, wake=True)
     page = console.visit(f"/sandboxes/{sandbox.id}?tab=files")
     expect(page.get_by_role("link", name=".bashrc")).to_be_visible()
-    press(page, "Pause")
+    held = []
+
+    def hold(route):
+        held.append(route)
+
+    page.route("**/entries?*", hold)
+    # Playwright runs its handlers only during a call.
+    wait_until(lambda: page.title() and held, "a listing for the pause to overtake", 120)
+    sandbox.call("POST", "/pause")
+    held[0].continue_()
     expect(state_of(page)).to_have_text("paused")
     for tab in ("Terminal", "Previews"):
         page.get_by_role("link", name=tab).click()

@@ -52,3 +52,7 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** The API's messages start small, to be quoted. @param {string} text */
 export const sentence = (text) => text.replace(/^[a-z](?=[a-z]* )/, capital);
+
+/** Spells out what would hide a part of a name, or turn it round. @param {string} name */
+export const legible = (name) =>
+  name.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);

@@ -14,7 +14,7 @@ await stylesheet("sandbox");
 
 /**
  * A tab fills `root`, and may return what keeps it current. That is called just after the sandbox
- * has been read, and only while its state holds: a tab that asked by itself could wake it.
+ * has been read, and only while its state holds.
  * @callback View
  * @param {{root: HTMLElement, route: string, query: URLSearchParams, signal: AbortSignal}} tab
  * @returns {Promise<((sandbox: any) => Promise<void>) | void>}

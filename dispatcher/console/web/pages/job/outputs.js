@@ -3,7 +3,7 @@ import { go, hrefWith } from "../../lib/address.js";
 import { api, path, request } from "../../lib/api.js";
 import { button, download, searchBox } from "../../lib/controls.js";
 import { h } from "../../lib/dom.js";
-import { bytes, count, plural } from "../../lib/format.js";
+import { bytes, count, legible, plural } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { mediaOf } from "../../lib/media.js";
 import { card, empty } from "../../lib/parts.js";
@@ -70,7 +70,7 @@ async function preview(id, file, signal) {
     h("span", { class: "muted" }, bytes(file.size)),
     button("Download", save, { icon: "download", look: "quiet" }),
   ];
-  return card(h("span", { class: "mono" }, file.path), await content(id, file, signal), actions);
+  return card(h("span", { class: "mono" }, legible(file.path)), await content(id, file, signal), actions);
 }
 
 /** @param {string} id @param {Output[]} found @param {Output | undefined} chosen @param {URLSearchParams} query */
@@ -83,7 +83,7 @@ function listing(id, found, chosen, query) {
       "span",
       { "aria-current": file === chosen ? "true" : null },
       icon(kind === "other" ? "file" : kind),
-      file.path,
+      legible(file.path),
     );
   };
   /** @type {import("../../lib/table.js").Column<Output>[]} */

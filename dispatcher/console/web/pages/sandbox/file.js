@@ -5,7 +5,7 @@ import { bytes } from "../../lib/format.js";
 import { mediaOf } from "../../lib/media.js";
 import { empty } from "../../lib/parts.js";
 import { pager } from "../../lib/table.js";
-import { at, isFile, placeOf } from "./paths.js";
+import { isFile, peekAt, placeOf } from "./paths.js";
 
 const TEXT_BYTES = 256 * 1024;
 const MEDIA_BYTES = 128 * 1024 * 1024;
@@ -45,7 +45,7 @@ async function asText(url, signal) {
 /** @param {string} route the sandbox's @param {any} entry @param {AbortSignal} signal */
 export async function contents(route, entry, signal) {
   if (!isFile(entry)) return unshown("This is not a regular file.");
-  const url = at(`${route}/files`, placeOf(entry));
+  const url = peekAt(`${route}/files`, placeOf(entry));
   const { kind, type } = mediaOf(entry.name);
   if (kind === "other") return asText(url, signal);
   const read = entry.size <= MEDIA_BYTES && (await readStart(url, MEDIA_BYTES, signal));

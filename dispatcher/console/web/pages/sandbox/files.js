@@ -5,12 +5,12 @@ import { button, field, searchBox } from "../../lib/controls.js";
 import { dialog, messageOf, toast } from "../../lib/dialogs.js";
 import { h, patch } from "../../lib/dom.js";
 import { deleteButton, narrowedTable } from "../../lib/entries.js";
-import { bytes, plural } from "../../lib/format.js";
+import { bytes, legible, plural } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
 import { refresh } from "../../lib/live.js";
 import { card, empty, time } from "../../lib/parts.js";
 import { contents } from "./file.js";
-import { asPlace, at, download, isFile, isFolder, legible, placeOf, trail } from "./paths.js";
+import { asPlace, at, isFile, isFolder, peekAt, placeOf, save, trail } from "./paths.js";
 
 /** A folder with more is read again only after a change from here, or on request. */
 const WATCHED_ENTRIES_MAX = 1000;
@@ -30,7 +30,7 @@ function columns(route) {
     const outcome = `is gone for good${entry.type === "folder" ? ", with all that it holds" : ""}.`;
     return [
       (isFile(entry) || isFolder(entry)) &&
-        button(`Download ${name}`, () => download(route, entry), options),
+        button(`Download ${name}`, () => save(route, entry), options),
       deleteButton("Delete", name, at(`${route}/files`, placeOf(entry)), outcome),
     ];
   }
@@ -123,7 +123,7 @@ function showFolder({ root, route, signal }, folder) {
   return async () => {
     if (!isStale && entries.length > WATCHED_ENTRIES_MAX) return;
     isStale = false;
-    ({ entries } = await api.get(at(`${route}/entries`, place), { signal }));
+    ({ entries } = await api.get(peekAt(`${route}/entries`, place), { signal }));
     entries.sort((a, b) => Number(isFolder(b)) - Number(isFolder(a)));
     draw();
   };
@@ -132,13 +132,13 @@ function showFolder({ root, route, signal }, folder) {
 /** @type {import("../sandbox.js").View} */
 export default async function filesView(tab) {
   const { root, route, query, signal } = tab;
-  const asked = at(`${route}/entries`, query.get("path") ?? ".");
+  const asked = peekAt(`${route}/entries`, query.get("path") ?? ".");
   const { entry } = await api.get(`${asked}&depth=0`, { signal });
   if (isFolder(entry)) return showFolder(tab, entry);
   const actions = [
     h("small", null, entry.type === "file" && `${bytes(entry.size)} · `, time(entry.modified_at)),
     isFile(entry) &&
-      button("Download", () => download(route, entry), { icon: "download", look: "small" }),
+      button("Download", () => save(route, entry), { icon: "download", look: "small" }),
   ];
   root.append(card(trail(entry), await contents(route, entry, signal), actions));
 }

@@ -4,7 +4,9 @@
  */
 import { hrefWith } from "../../lib/address.js";
 import { request } from "../../lib/api.js";
+import { download } from "../../lib/controls.js";
 import { h } from "../../lib/dom.js";
+import { legible } from "../../lib/format.js";
 
 /** @param {string} path */
 export const asPlace = (path) => path.replaceAll("%", "%25");
@@ -15,15 +17,14 @@ export const placeOf = (entry) => entry.escaped_path ?? asPlace(entry.path);
 /** @param {string} route such as .../files @param {string} place */
 export const at = (route, place) => `${route}?path=${place.replace(/[^%]+/g, encodeURIComponent)}`;
 
+/** For what the page reads unasked, which a pause may overtake. @param {string} route @param {string} place */
+export const peekAt = (route, place) => `${at(route, place)}&wake=false`;
+
 /** @param {any} entry */
 export const isFolder = (entry) => (entry.target_type ?? entry.type) === "folder";
 
 /** @param {any} entry */
 export const isFile = (entry) => (entry.target_type ?? entry.type) === "file";
-
-/** Spells out what would hide a part of a name, or turn it round. @param {string} name */
-export const legible = (name) =>
-  name.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);
 
 /** A link to each folder on the way to it. @param {any} entry */
 export function trail(entry) {
@@ -36,10 +37,8 @@ export function trail(entry) {
 }
 
 /** A folder comes as a tar archive. @param {string} route the sandbox's @param {any} entry */
-export async function download(route, entry) {
+export async function save(route, entry) {
   const [kind, ending] = isFolder(entry) ? ["archive", ".tar"] : ["files", ""];
   const response = await request("GET", at(`${route}/${kind}`, placeOf(entry)));
-  const href = URL.createObjectURL(await response.blob());
-  h("a", { href, download: (entry.name || "root") + ending }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  download(await response.blob(), (entry.name || "root") + ending);
 }

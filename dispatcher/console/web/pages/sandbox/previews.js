@@ -6,6 +6,7 @@ import { h, patch } from "../../lib/dom.js";
 import { icon } from "../../lib/icons.js";
 import { card, code, empty, time } from "../../lib/parts.js";
 import { table } from "../../lib/table.js";
+import { peekAt } from "./paths.js";
 
 const PORTS_MAX = 50;
 const RENEW_MS = 10 * 60_000;
@@ -16,7 +17,7 @@ const LISTENER = /^ *\d+: \w+:([0-9A-F]{4}) \S+ 0A /gm;
 /** @param {string} route @param {AbortSignal} signal */
 async function listeningPorts(route, signal) {
   const read = async (/** @type {string} */ path) =>
-    (await request("GET", `${route}/files`, { query: { path }, signal })).text();
+    (await request("GET", peekAt(`${route}/files`, path), { signal })).text();
   // A kernel without IPv6 has no second table.
   const text = (await read("/proc/net/tcp")) + (await read("/proc/net/tcp6").catch(() => ""));
   const ports = [...text.matchAll(LISTENER)].map(([, port]) => parseInt(port, 16));
