@@ -40,10 +40,11 @@ end
 
 -- What this script is to write on the page of a position, and the position's slot there.
 local function changes_at(index, position)
-    local number = math.floor(position / PAGE)
-    local name = index .. ':' .. number
-    memo.pages[name] = memo.pages[name] or {number = number, states = {}, terms = {}, batches = {}}
-    return memo.pages[name], position % PAGE
+    local pages, slot = memo.pages[index] or {}, position % PAGE
+    local number = (position - slot) / PAGE
+    memo.pages[index] = pages
+    pages[number] = pages[number] or {states = {}, terms = {}, batches = {}}
+    return pages[number], slot
 end
 
 local function add_term(changes, slot, hash)
@@ -119,15 +120,22 @@ function listing.remove(index, positions)
     end
 end
 
+local function write_page(index, number, changes)
+    local name = index .. ':' .. number
+    write_states(keys.page_states(name), changes.states)
+    if changes.terms[1] then
+        redis.call('APPEND', keys.page_terms(name), table.concat(changes.terms))
+    end
+    for batch in pairs(changes.batches) do
+        redis.call('ZADD', keys.batch_index(batch), number, number)
+    end
+end
+
 -- Comes before tallies.flush(), which sets the expiry of a batch's pages.
 function listing.flush()
-    for name, changes in pairs(memo.pages) do
-        write_states(keys.page_states(name), changes.states)
-        if changes.terms[1] then
-            redis.call('APPEND', keys.page_terms(name), table.concat(changes.terms))
-        end
-        for batch in pairs(changes.batches) do
-            redis.call('ZADD', keys.batch_index(batch), changes.number, changes.number)
+    for index, pages in pairs(memo.pages) do
+        for number, changes in pairs(pages) do
+            write_page(index, number, changes)
         end
     end
 end

@@ -99,8 +99,8 @@ function records.unpack(name, packed)
 end
 
 function records.pack(record)
-    local values, last = {FORMAT}, #FIELDS
-    while record[FIELDS[last]] == WITH_DEFAULTS.__index[FIELDS[last]] do
+    local values, last, defaults = {FORMAT}, #FIELDS, WITH_DEFAULTS.__index
+    while record[FIELDS[last]] == defaults[FIELDS[last]] do
         last = last - 1
     end
     for position = 1, last do
@@ -219,9 +219,10 @@ function records.move(record, stage)
     tallies.count_in_queue(record.project, record.queue, KINDS[stage], 1)
     local state = records.state(record)
     record.stage = stage
-    if was == 'reserved' or records.state(record) ~= state then
-        listing.set_state(index_of(record), record.position, records.state(record))
+    if was ~= 'reserved' and records.state(record) == state then
+        return
     end
+    listing.set_state(index_of(record), record.position, records.state(record))
     for _, batch in ipairs(record.batches) do
         tallies.count_in_batch(record.project .. ':' .. batch, state, -1)
         tallies.count_in_batch(record.project .. ':' .. batch, records.state(record), 1)

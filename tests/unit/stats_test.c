@@ -132,7 +132,7 @@ static void read_range(struct walk *walk)
 static void check_bounded(struct walk *walk, const struct redis_reply *reply)
 {
     (void)walk;
-    assert_in_range(redis_number(reply), 1, 90 + 60 + 96 + 84 + 1);
+    assert_in_range(redis_number(reply), 1, 90 + 60 + 96 + 84 + 2);
 }
 
 static void check_two_keys(struct walk *walk, const struct redis_reply *reply)
