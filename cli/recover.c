@@ -28,6 +28,7 @@ struct recovery {
     GPtrArray *batch;    /* records that Redis does not have yet */
     size_t batch_bytes;
     int64_t events, records;
+    bool are_events_lost;
 };
 
 static void recovery_clear(struct recovery *recovery)
@@ -166,11 +167,13 @@ static bool restore_finished(struct recovery *recovery, struct error *err)
         }
     }
     /* To go on under a mistyped prefix would run every finished job again. */
-    return has_topic ? restore_batch(recovery, err)
-                     : error_set(err, ERROR_NOT_FOUND,
-                                 "Kafka has no topic %s; check kafka.prefix, or make that topic if "
-                                 "its events are lost too",
-                                 topic);
+    if (!has_topic && !recovery->are_events_lost) {
+        return error_set(err, ERROR_NOT_FOUND,
+                         "Kafka has no topic %s; check kafka.prefix, or pass --events-lost if "
+                         "its events are lost too",
+                         topic);
+    }
+    return restore_batch(recovery, err);
 }
 
 static bool restore_projects(struct recovery *recovery, struct error *err)
@@ -227,7 +230,14 @@ int command_recover(int argc, char **argv)
 {
     g_autofree char *config = NULL;
     gboolean as_json = false;
-    const GOptionEntry options[] = {OPTION_CONFIG(&config), OPTION_JSON(&as_json), {0}};
+    gboolean are_events_lost = false;
+    const GOptionEntry options[] = {
+        OPTION_FLAG("events-lost", 0, &are_events_lost,
+                    "Go on if a project has no events topic, and so no results"),
+        OPTION_CONFIG(&config),
+        OPTION_JSON(&as_json),
+        {0},
+    };
     struct syntax syntax = {
         .summary = "Refill a fleet's wiped or replaced Redis from Kafka and the object store.",
         .options = options,
@@ -235,7 +245,7 @@ int command_recover(int argc, char **argv)
     if (!cli_parse(&syntax, &argc, argv)) {
         return EXIT_USAGE;
     }
-    CLEANUP(recovery_clear) struct recovery recovery = {0};
+    CLEANUP(recovery_clear) struct recovery recovery = {.are_events_lost = are_events_lost};
     struct error err;
     if (!open_services(&recovery, config, &err) || !read_fleet(&recovery, &err) ||
         !check_redis_is_free(&recovery, &err) || !restore_catalog(&recovery, &err) ||

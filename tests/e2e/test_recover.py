@@ -2,6 +2,7 @@
 
 import json
 
+from harness.api import Api
 from harness.bucket import Bucket
 from harness.waiting import wait_until
 
@@ -61,6 +62,31 @@ def test_a_wiped_fleet_waits_and_then_runs_only_what_had_not_finished(make_fleet
     fleet.topics.wait_finished("held")
     ended = [event["id"] for event in fleet.topics.events]
     assert sorted(ended) == sorted([*finished, "delayed", "running", "direct", "held"])
+
+
+def test_a_copy_of_the_bucket_and_the_secrets_key_make_a_new_fleet(make_fleet, bare_cli):
+    old = make_fleet()
+    api = old.api.apply_project("shop").with_new_key()
+    api.set_secret("WORD", "kept")
+    api.put("/v1/schedules/yearly", {"cron": "@yearly", "job": {"command": "true"}}).expect(201)
+    blob, lost = api.put_blob(b"kept"), api.run("true")["id"]
+    old.stop()
+    new = make_fleet(start=False, secrets_key=old.env["MAYFLY_SECRETS_KEY"])
+    source, copy = Bucket(old.env), Bucket(new.env)
+    copy.put("")
+    for key in source.keys():  # noqa: SIM118
+        copy.put(key, source.get(key))
+
+    cli = bare_cli.with_env(**new.env)
+    assert "--events-lost" in cli("recover").expect(1).err
+    assert cli("recover", "--events-lost", "--json").expect(0).json()["restored"] == 0
+    new.start()
+    api = Api(new.url, api.key)
+    api.get(f"/v1/jobs/{lost}").error(404)
+    assert api.get("/v1/schedules/yearly").json()["cron"] == "@yearly"
+    job = api.run('[ "$WORD" = "$(cat f)" ]', secrets=["WORD"], inputs={"f": {"blob": blob}})
+    assert job["state"] == "succeeded"
+    new.topics_of("shop").wait_finished(job["id"])
 
 
 def test_recovery_refuses_what_is_not_its_fleet(make_fleet, bare_cli):

@@ -1,9 +1,11 @@
 """`mayfly serve`, `mayfly doctor`, and how the servers start."""
 
 import pwd
+import shutil
 import stat
 from pathlib import Path
 
+from harness.api import Api
 from services.ports import free_port
 
 
@@ -19,6 +21,28 @@ def test_serve_keeps_jobs_files_and_its_key_across_a_kill(make_serve):
     assert api.output(done["id"], "f") == b"kept"
     assert api.logs(done["id"]).startswith(b"1\n2\n")
     assert api.wait(cut_off)["attempt"] == 2
+
+
+def test_a_copy_of_the_private_folder_restores_serve(make_serve):
+    old, new = make_serve(worker_drain="1s"), make_serve(start=False)
+    api = old.api.apply_project("shop").with_new_key()
+    api.set_secret("WORD", "kept")
+    api.put("/v1/schedules/yearly", {"cron": "@yearly", "job": {"command": "true"}}).expect(201)
+    done = api.run("echo made > out/f")
+    api.post("/v1/queues/held/pause").expect(200)
+    waiting = api.submit('[ "$WORD" = kept ]', queue="held", secrets=["WORD"])
+    old.stop()
+    shutil.copytree(old.data / "private", new.data / "private")
+    shutil.rmtree(old.data)
+
+    new.start()
+    api = Api(new.url, api.key)
+    assert api.job(done["id"]) == done
+    assert api.output(done["id"], "f") == b"made\n"
+    assert api.get("/v1/schedules/yearly").json()["cron"] == "@yearly"
+    assert api.job(waiting)["state"] == "queued"
+    api.post("/v1/queues/held/resume").expect(200)
+    assert api.wait(waiting)["state"] == "succeeded"
 
 
 def test_serve_gives_up_root_and_guards_its_folder(make_serve, bare_cli):
