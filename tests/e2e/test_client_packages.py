@@ -17,16 +17,13 @@ import pytest
 import mayfly
 from harness.clients import run, serve_output
 from harness.lossy import Lossy
+from harness.manual import blocks
 from harness.web import Answer, Web
 from services.certificates import root_authority
 from services.paths import ROOT
 
 CLIENTS = ROOT / "clients"
 CASES = (ROOT / "tests/clients/client.test.mjs").read_text()
-
-
-def examples(readme, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", readme.read_text(), re.MULTILINE | re.DOTALL)
 
 
 @pytest.fixture
@@ -58,7 +55,7 @@ def test_the_types_are_those_of_the_api(bin_dir, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["wheel", "sdist"])
-def test_the_readmes_run_on_an_installed_python_package(env, tmp_path, kind):
+def test_the_readme_runs_on_an_installed_python_package(env, tmp_path, kind):
     shutil.copytree(CLIENTS / "python", tmp_path / "source")
     run(sys.executable, "-m", "build", "--no-isolation", f"--{kind}", "source", cwd=tmp_path)
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
@@ -68,12 +65,10 @@ def test_the_readmes_run_on_an_installed_python_package(env, tmp_path, kind):
     python, [built] = tmp_path / "venv/bin/python", tmp_path.glob("source/dist/*")
     run(python, "-m", "pip", "install", "--no-index", "--no-build-isolation", built, cwd=tmp_path)
     assert (packages / "mayfly/py.typed").exists()
-    codes = examples(CLIENTS / "python/README.md", "python")
-    codes += [code for code in examples(ROOT / "README.md", "python") if "from mayfly" in code]
+    codes = [block.code for block in blocks("clients/python/README.md", "python")]
     assert [run(python, "-c", code, cwd=tmp_path, env=env) for code in codes] == [
         "hello\nshouting\nresults/name EPHEMERA\n20\n",
         "b'1 2 3\\n'\n",
-        "42\n\n",
     ]
 
 
@@ -217,7 +212,7 @@ def test_a_large_file_goes_up_and_comes_down_in_bounded_memory(fleet, tmp_path):
 
 
 def test_the_readme_runs_on_the_installed_npm_package_and_its_types_hold(env, npm_project):
-    [code] = examples(CLIENTS / "js/README.md", "js")
+    [code] = [block.code for block in blocks("clients/js/README.md", "js")]
     (npm_project / "example.js").write_text(code)
     printed = run("node", "example.js", cwd=npm_project, env=env)
     assert printed == "hello\nshouting\n[ 'results/name' ]\n1 2 3\n"

@@ -1,46 +1,105 @@
-"""The examples do what examples/README.md says."""
+"""The commands of the README, the examples and the guides, run as they stand in those files.
 
-import json
+A block is known here by a piece of its text. One that is in neither table must just succeed.
+"""
+
 import os
-import subprocess
+import re
+import shutil
 import sys
+from pathlib import Path
 
+import pytest
+
+from harness.clients import run
+from harness.manual import blocks
+from services.fleet import client_env
 from services.paths import ROOT
 
-EXAMPLES = ROOT / "examples"
+PAGES = ["README.md", "examples/README.md"]
+PAGES += [f"docs/from-{other}.md" for other in ("celery", "bullmq", "cron")]
+INTERPRETERS = {
+    "sh": ["bash", "-euo", "pipefail", "-c"],
+    "python": ["python3", "-Bc"],
+    "js": ["node", "--input-type=module", "--eval"],
+}
+BLOCKS = [block for page in PAGES for block in blocks(page, *INTERPRETERS)]
+
+NOT_RUN = {
+    "make install": "installs system packages; test_install.py installs below a prefix",
+    "make fleet": "starts the services that these tests are given",
+    "template build media": "reaches Debian's mirror",
+    "examples/campaign.yaml": "needs that template; test_programs.py runs its steps",
+}
+
+# A pattern for what the block prints, followed by the files that it leaves below build/.
+SHOWS = {
+    "wc -w README.md": r"\A42\n\d+ README.md\n\Z",
+    "order-4711": r'"state": ?"succeeded".*"path": ?"name.txt", ?"size": ?8\b',
+    '"print(6 * 7)"]': r"\A42\n\n\Z",
+    "name: clock": r"succeeded +\S+, by hand",
+    "from e2b import": r"\A42\n\n\Z",
+    "/metrics": r"\A\w+\n.*# TYPE mayfly_jobs_finished_total",
+    "-o build/words": r"words.csv:\nword,count\nriver,4\nmayfly,3\n",
+    "examples/job.yaml": r"""(?=.*greetings.txt)(?=.*"greeted": ?3)""",
+    "examples/batch.jsonl": r"(succeeded.*){3}",
+    "examples/nightly-report.yaml": r"2027-03-13.txt.*12650.*succeeded +\S+, by hand",
+    "examples/sandbox.yaml": r"word,count\nriver,4\n",
+    "kafka_client.py": r'"stdout": "HELLO FROM KAFKA\\n"',
+    "TASK =": r"\AHELLO\n\Z",
+    'stdin: "hello"': r"\AHELLO\n\Z",
+    "my.crontab": r"NEXT.*cron-date.*Europe/Berlin",
+}
 
 
-def test_word_count_turns_a_text_into_a_table(cli, tmp_path):
-    folder = EXAMPLES / "word-count"
-    inputs = ["-i", folder / "count_words.py", "-i", folder / "mayflies.txt"]
-    command = ["python3", "count_words.py", "mayflies.txt", "out/words.csv"]
-    cli("run", *inputs, "-o", "words", "--", *command).expect(0)
-    assert (tmp_path / "words/words.csv").read_text().startswith("word,count\nriver,4\nmayfly,3\n")
+@pytest.fixture(scope="module")
+def own(make_module_fleet):
+    """The examples name their own ids and schedules."""
+    return make_module_fleet()
 
 
-def test_job_document_greets_each_name(cli, api):
-    cli("submit", "--wait", EXAMPLES / "job.yaml").expect(0)
-    [job] = api.get("/v1/jobs", label="example=greetings").json()["jobs"]
-    assert api.job(job["id"])["result"] == {"greeted": 3}
-    assert api.output(job["id"], "greetings.txt") == b"Hello, Ada\nHello, Edsger\nHello, Grace\n"
+@pytest.fixture
+def folder(own, tmp_path):
+    """As much of a checkout, after `make fleet`, as the blocks use."""
+    shutil.copy(ROOT / "README.md", tmp_path)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "build/fleet").mkdir(parents=True)
+    for name, variables in {
+        "client": client_env(own.url, own.api_key),
+        "services": own.env,
+    }.items():
+        lines = [f"{variable}={value}\n" for variable, value in variables.items()]
+        (tmp_path / f"build/fleet/{name}.env").write_text("".join(lines))
+    return tmp_path
 
 
-def test_batch_runs_each_line(cli, api):
-    cli("submit", "--wait", EXAMPLES / "batch.jsonl").expect(0)
-    jobs = api.get("/v1/jobs", label="example=factors").json()["jobs"]
-    assert len(jobs) == 3
-    assert b"600851475143: 71 839 1471 6857\n" in [api.logs(job["id"]) for job in jobs]
+@pytest.fixture
+def env(own, site):
+    return {
+        **site.sanitizers.env,
+        **client_env(own.url, own.api_key),
+        "E2B_DOMAIN": "localhost",
+        "MAYFLY_KAFKA_PREFIX": own.kafka_prefix,
+        "PATH": f"{site.bin_dir}:{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PYTHONPATH": str(ROOT / "clients/python"),
+    }
 
 
-def test_sandbox_counts_words_and_gives_the_table_back(cli):
-    box = cli("sandbox", "create", EXAMPLES / "sandbox.yaml").expect(0).out.strip()
-    cli("sandbox", "cp", f"{EXAMPLES}/word-count/.", f"{box}:").expect(0)
-    cli("sandbox", "exec", box, "python3", "count_words.py", "mayflies.txt", "words.csv").expect(0)
-    assert cli("sandbox", "cp", f"{box}:words.csv", "-").out.startswith("word,count\nriver,4\n")
-    cli("sandbox", "kill", box).expect(0)
+def test_each_piece_of_text_names_one_block():
+    for piece in [*NOT_RUN, *SHOWS]:
+        assert sum(piece in block.code for block in BLOCKS) == 1, piece
 
 
-def test_kafka_client_prints_its_jobs_result(fleet):
-    program = [sys.executable, EXAMPLES / "kafka_client.py"]
-    printed = subprocess.check_output(program, env=os.environ | fleet.env, timeout=90)
-    assert json.loads(printed)["stdout"] == "HELLO FROM KAFKA\n"
+@pytest.mark.parametrize(
+    "block", [each for each in BLOCKS if not any(piece in each.code for piece in NOT_RUN)], ids=str
+)
+def test_a_block_does_what_its_page_says(block, folder, env, request):
+    code = block.code.replace("/var/lib/mayfly/client.env", "build/fleet/client.env")
+    cwd = request.getfixturevalue("npm_project") if block.language == "js" else folder
+    shown = run(*INTERPRETERS[block.language], code, cwd=cwd, env=env)
+    for file in sorted(folder.glob("build/*/*")):
+        if file.parent.name != "fleet":
+            shown += f"{file.name}:\n{file.read_text()}"
+    for piece, pattern in SHOWS.items():
+        if piece in block.code:
+            assert re.search(pattern, shown, re.DOTALL), shown
