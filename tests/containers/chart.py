@@ -10,16 +10,16 @@ from pathlib import Path
 from chaos.commands import run, succeeds
 from harness.api import Json
 from services.certificates import root_authority
-from services.conda import fetch_program
 from services.paths import ROOT
 from services.ports import HOST, free_port
 from services.process import Process, start_all
+from services.tools import fetch_tool
 
 CHART = ROOT / "deploy" / "helm" / "mayfly"
 
 
 def helm(*words: str | Path, values: Json) -> subprocess.CompletedProcess[str]:
-    command = [fetch_program("helm", "kubernetes-helm=4"), *words, "--values=-"]
+    command = [fetch_tool("helm"), *words, "--values=-"]
     return subprocess.run(
         command, input=json.dumps(values), capture_output=True, text=True, check=False
     )
@@ -27,7 +27,7 @@ def helm(*words: str | Path, values: Json) -> subprocess.CompletedProcess[str]:
 
 class ApiServer(Process):
     def __init__(self, folder: Path, etcd_url: str) -> None:
-        program = fetch_program("kube-apiserver", "kubernetes-server")
+        program = fetch_tool("kube-apiserver")
         authority = root_authority(folder, "authority")
         identity = authority.issue("server", f"IP:{HOST}")
         self._ca, self._token, port = authority.cert, secrets.token_hex(16), free_port()
@@ -60,9 +60,9 @@ class ApiServer(Process):
 def api_server(folder: Path) -> Iterator[ApiServer]:
     url, peers = (f"http://{HOST}:{free_port()}" for _ in range(2))
     options = [f"--{kind}-client-urls={url}" for kind in ("listen", "advertise")]
-    etcd = Process(
-        folder / "etcd", [fetch_program("etcd", "etcd"), *options, f"--listen-peer-urls={peers}"]
-    )
+    # A busy disk would otherwise make the API server's requests time out.
+    options += [f"--listen-peer-urls={peers}", "--unsafe-no-fsync"]
+    etcd = Process(folder / "etcd", [fetch_tool("etcd"), *options])
     server = ApiServer(folder / "apiserver", url)
     with contextlib.ExitStack() as exits:
         exits.callback(etcd.kill)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from chaos.commands import run
 from harness.api import Json
-from services.conda import fetch_program
 from services.paths import ROOT
+from services.tools import fetch_tool
 
 # What docker/up would ask of an engine. The rest of Compose needs none.
 _DOCKER = """#!/bin/sh
@@ -25,7 +25,7 @@ class Compose:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder / "docker"
-        self.program = fetch_program("docker-compose", "docker-compose")
+        self.program = fetch_tool("docker-compose")
         shutil.copytree(ROOT / "docker", self.folder, ignore=shutil.ignore_patterns("*.env"))
 
     def make_secrets(self) -> None:

@@ -14,12 +14,11 @@ from services.backends import Backends, running_backends
 from services.fleet import Fleet, client_env, settings_from_env
 from services.kafka import fetch_kafka
 from services.minio import fetch_minio
-from services.node import fetch_node
 from services.paths import BASE_TAR, BUILD, RELEASE_BIN
 from services.ports import HOST, free_port, is_free
 from services.process import ServiceError, recorded_pid, start_all, stop_recorded
-from services.prometheus import fetch_prometheus
 from services.scratch import scratch_folder
+from services.tools import fetch_all_tools
 
 _USUAL_PORT = 7700
 _STOP_ORDER = ("dispatcher", "worker-*", "kafka", "minio", "redis")
@@ -81,8 +80,11 @@ def stop(args: argparse.Namespace) -> int:
 def fetch(_: argparse.Namespace) -> int:
     fetch_kafka()
     fetch_minio()
-    fetch_node()
-    fetch_prometheus()
+    return 0
+
+
+def tools(_: argparse.Namespace) -> int:
+    fetch_all_tools()
     return 0
 
 
@@ -103,7 +105,8 @@ def _parser() -> argparse.ArgumentParser:
     for action, purpose in (
         (start, "start a fleet in the background"),
         (stop, "stop what `start` started"),
-        (fetch, "download Kafka, MinIO, Node.js and Prometheus"),
+        (fetch, "download Kafka and MinIO"),
+        (tools, "download the programs that only the tests run"),
         (run, "run a command beside fresh services, named in its MAYFLY_TEST_* variables"),
     ):
         verbs.add_parser(action.__name__, help=purpose).set_defaults(action=action)
