@@ -56,7 +56,8 @@ def files_in(folder):
 # Jobs and errors.
 
 
-def test_a_run_is_one_request_and_a_failure_is_a_result(connect, proxy):
+def test_a_run_is_one_request_and_a_failure_is_a_result(connect, proxy, api):
+    api.run("true")  # A new fleet's first job may outlast one request.
     result = connect(proxy.url).jobs.run({"command": "echo héllo; exit 3"})
     assert (result["state"], result["exit_code"], result["stdout"]) == ("failed", 3, "héllo\n")
     assert len(proxy.requests) == 1

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from harness.api import seconds
+from harness.waiting import wait_until
 
 RANGES = {"15m": 15 * 60, "1h": 3600, "24h": 24 * 3600, "7d": 7 * 24 * 3600}
 NOTHING = {"p50": None, "p95": None, "p99": None}
@@ -23,6 +24,7 @@ def test_every_range_counts_what_the_projects_own_jobs_did(api, project):
     api.run("true")
     project.post("/v1/queues/held/pause").expect(200)
     held = [project.submit("true", queue="held") for _ in range(5)]
+    wait_until(lambda: total(project)["waiting"] == 5, "all five to be admitted")
     project.cancel(held[0])
     project.run("sleep 1")
     project.run("false", retry={"attempts": 3, "backoff": "1ms"})
