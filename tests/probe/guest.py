@@ -5,6 +5,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from probe import roots
@@ -12,7 +13,8 @@ from services.paths import RELEASE_BIN, ROOT
 from services.ports import HOST, free_port
 from services.process import Process
 
-_INIT = Path(__file__).with_name("guest_init.sh")
+OUTSIDE = "10.0.2.100"
+INIT = Path(__file__).with_name("guest_init.sh")
 _MKE2FS = Path("/usr/sbin/mke2fs")
 _MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "loop", "overlay")
 # These only cost an emulator time.
@@ -31,12 +33,13 @@ def _install(root: Path, program: Path, place: str) -> None:
             shutil.copy(f"/{library}", root / library)
 
 
-def _make_disk(folder: Path, files: list[Path]) -> None:
+def make_small_root(folder: Path, files: list[Path]) -> Path:
+    """busybox and mayfly, with `files` in /srv."""
     root = folder / "root"
     roots.lay_out(root)
     for name in ("dev", "proc", "sys", "run", "tmp", "srv"):
         (root / name).mkdir()
-    shutil.copy(_INIT, root / "init")
+    shutil.copy(INIT, root / "init")
     for file in files:
         shutil.copy(file, root / "srv")
     # Sanitizers would make an emulated worker crawl.
@@ -45,13 +48,13 @@ def _make_disk(folder: Path, files: list[Path]) -> None:
     for name in ("flock", "redis-check-rdb", "tar"):
         _install(root, Path(shutil.which(name) or name), "usr/bin")
     _install(root, _MKE2FS, "usr/sbin")
-    subprocess.run([_MKE2FS, "-qt", "ext4", "-d", root, folder / "disk", "4G"], check=True)
+    return root
 
 
 def _make_initramfs(folder: Path) -> None:
     early = folder / "early"
     (early / "dev").mkdir(parents=True)
-    shutil.copy(_INIT, early / "init")
+    shutil.copy(INIT, early / "init")
     (early / "bin").mkdir()
     shutil.copy(roots.BUSYBOX, early / "bin")
     command = [ROOT / "scripts" / "make-initramfs", roots.KERNEL, early, folder / "initramfs"]
@@ -59,24 +62,29 @@ def _make_initramfs(folder: Path) -> None:
 
 
 class Guest(Process):
-    """`files` are in its /srv. Its port 7700 is `address` here, and it can reach nothing."""
+    """Its port 7700 is `address` here. It reaches only `ports` of our loopback, at OUTSIDE."""
 
-    def __init__(self, folder: Path, files: list[Path]) -> None:
+    def __init__(
+        self, folder: Path, root: Path, ports: Sequence[int] = (), timeout_s: float = 60
+    ) -> None:
         self.address = f"{HOST}:{free_port()}"
-        _make_disk(folder, files)
+        subprocess.run([_MKE2FS, "-qt", "ext4", "-d", root, folder / "disk", "4G"], check=True)
         _make_initramfs(folder)
         (kernel,) = roots.KERNEL.glob("boot/vmlinuz-*")
+        network = f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:{self.address}-:7700"
+        for port in ports:
+            network += f",guestfwd=tcp:{OUTSIDE}:{port}-cmd:{roots.BUSYBOX} nc {HOST} {port}"
         options = f"""
             qemu-system-x86_64 -accel tcg -smp 2 -m 1G -nodefaults -display none -no-reboot
             -kernel {shlex.quote(str(kernel))} -initrd initramfs
             -append 'console=ttyS0 loglevel=4 panic=-1 no_timer_check {_HASTE}'
             -drive file=disk,format=raw,if=virtio,cache=unsafe
-            -nic user,model=virtio-net-pci,restrict=on,hostfwd=tcp:{self.address}-:7700
+            -nic {shlex.quote(network)}
             -serial stdio -serial unix:shell,server=on,wait=on
         """
         super().__init__(folder, shlex.split(options))
         self._shell = socket.socket(socket.AF_UNIX)
-        self._shell.settimeout(60)
+        self._shell.settimeout(timeout_s)
 
     def is_ready(self) -> bool:
         self._shell.connect(str(self.folder / "shell"))

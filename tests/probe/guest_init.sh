@@ -1,6 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=sh
-# PID 1 of the guest: first in its initramfs, and then on its disk, where it serves a shell.
+# PID 1 of the guest: first in its initramfs, and then on its disk, where it serves a shell. Where
+# systemd is PID 1, it is a service that serves that shell.
 set -e
 
 if [ -d /modules ]; then
@@ -14,11 +15,13 @@ if [ -d /modules ]; then
 fi
 
 export PATH=/usr/bin:/usr/sbin
-mount -t proc proc /proc
-mount -t devtmpfs dev /dev
-mount -t sysfs sys /sys
-mount -t cgroup2 -o nsdelegate,memory_recursiveprot cgroup /sys/fs/cgroup
-echo '+memory +cpu +pids' >/sys/fs/cgroup/cgroup.subtree_control
+if [ $$ = 1 ]; then
+    mount -t proc proc /proc
+    mount -t devtmpfs dev /dev
+    mount -t sysfs sys /sys
+    mount -t cgroup2 -o nsdelegate,memory_recursiveprot cgroup /sys/fs/cgroup
+    echo '+memory +cpu +pids' >/sys/fs/cgroup/cgroup.subtree_control
+fi
 ip link set lo up
 ip link set eth0 up
 ip address add 10.0.2.15/24 dev eth0

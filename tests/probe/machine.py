@@ -13,7 +13,7 @@ from harness.api import Api
 from harness.deployments import Site
 from harness.waiting import wait_until
 from probe import roots
-from probe.guest import Guest
+from probe.guest import Guest, make_small_root
 from services.fleet import settings_env
 from services.ports import HOST, free_port
 from services.probe import answers_ok
@@ -132,7 +132,8 @@ def this_machine(site: Site) -> Iterator[Machine]:
 @contextlib.contextmanager
 def guest_machine(site: Site) -> Iterator[Machine]:
     folder = site.new_folder("guest")
-    guest = Guest(folder, [roots.make_probe_tar(folder), *roots.KERNEL.rglob("tun.ko")])
+    files = [roots.make_probe_tar(folder), *roots.KERNEL.rglob("tun.ko")]
+    guest = Guest(folder, make_small_root(folder, files))
     # A new cgroup for each start, with a bound on its tasks, as systemd gives a service.
     own = "/sys/fs/cgroup/$$"
     preamble = f"mkdir {own}; echo 4915 >{own}/pids.max; echo 0 >{own}/cgroup.procs"
