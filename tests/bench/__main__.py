@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +23,7 @@ from bench.measure import (
 from bench.options import positive, run_in_scratch
 from bench.report import describe_machine, format_ratios, format_shapes, format_table, summarise
 from bench.system import System
+from bench.warm_python import MODULES, fetch_packages, format_python, measure_python
 
 R = TypeVar("R")
 
@@ -76,7 +78,18 @@ def _compare_pipelines(systems: Mapping[str, System], args: argparse.Namespace) 
     print(*format_shapes(rounds), sep="\n")
 
 
-_PARTS = {"jobs": _compare_jobs, "pipelines": _compare_pipelines}
+def _compare_python(systems: Mapping[str, System], args: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        tree = fetch_packages(Path(folder))
+        for system in systems.values():
+            system.add_python(tree, MODULES)
+    rounds = _take_turns(systems, args.rounds, measure_python)
+    print(f"\n{args.rounds} rounds of jobs that import {', '.join(MODULES)}\n")
+    print(*format_python(rounds), sep="\n")
+
+
+# In the order in which they run, since the last changes the systems' roots.
+_PARTS = {"jobs": _compare_jobs, "pipelines": _compare_pipelines, "python": _compare_python}
 
 
 def _run(folder: Path, args: argparse.Namespace) -> None:
@@ -88,8 +101,9 @@ def _run(folder: Path, args: argparse.Namespace) -> None:
             check_exit_code(name, systems[name])
         os.sync()  # Or the first round pays for writing out the unpacked roots.
         print(describe_machine())
-        for part in args.parts:
-            _PARTS[part](systems, args)
+        for part, compare in _PARTS.items():
+            if part in args.parts:
+                compare(systems, args)
 
 
 def main() -> int:

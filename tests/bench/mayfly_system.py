@@ -2,7 +2,9 @@
 
 import contextlib
 import http.client
+import io
 import json
+import tarfile
 import time
 from pathlib import Path
 from typing import Any
@@ -28,10 +30,23 @@ class MayflySystem(System):
         self._http = http.client.HTTPConnection(fleet.dispatcher.address, timeout=TIMEOUT_S + 10)
         stack.callback(self._http.close)
         self._batches: list[str] = []
+        self._fields: dict[str, str] = {}
+
+    def add_python(self, tree: Path, modules: list[str]) -> None:
+        self._reconnect()
+        layer = io.BytesIO()
+        with tarfile.open(fileobj=layer, mode="w:gz", compresslevel=1) as archive:
+            archive.add(tree / "usr", "usr")
+        blob = self._call("PUT", "/v1/blobs", layer.getvalue())["blob"]
+        self._call("POST", "/v1/templates", {"name": "python", "from": "base", "layers": [blob]})
+        self._fields = {"template": "python"}
+        pool = {**self._fields, "preload": modules}
+        self._call("PUT", "/v1/projects/default", {"warm": [pool]})
 
     def run_one(self, command: list[str]) -> tuple[float, int | None]:
+        job = {"command": command, **self._fields}
         start = time.perf_counter()
-        result = self._call("POST", f"/v1/jobs?wait={TIMEOUT_S}s", {"command": command})
+        result = self._call("POST", f"/v1/jobs?wait={TIMEOUT_S}s", job)
         return time.perf_counter() - start, result["exit_code"]
 
     def run_many(self, command: list[str], count: int) -> float:
@@ -75,7 +90,8 @@ class MayflySystem(System):
         self._http.connect()
 
     def _call(self, method: str, path: str, body: object = None) -> Any:
-        self._http.request(method, path, json.dumps(body).encode() if body else None, self._headers)
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        self._http.request(method, path, data, self._headers)
         response = self._http.getresponse()
         answer = response.read()
         if response.status not in (200, 201):

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from bench.measure import Round, Shapes
 
-_LEAST_THROUGHPUT_RATIO = 1.5
-_MOST_LATENCY_RATIO = 0.6
+_LEAST_THROUGHPUT_RATIO = 2
+_MOST_LATENCY_RATIO = 0.5
+_MOST_TAIL_RATIO = 0.7
 _MOST_SHAPE_RATIOS = {"chain": 0.5, "fan-out": 0.6}
 
 
@@ -68,11 +69,15 @@ def format_ratios(summaries: Mapping[str, Summary]) -> list[str]:
     quickest = min(peers, key=lambda name: peers[name].p50_ms)
     throughput = mayfly.jobs_per_s / peers[busiest].jobs_per_s
     latency = mayfly.p50_ms / peers[quickest].p50_ms
+    steadiest = min(peers, key=lambda name: peers[name].p99_ms)
+    tail = mayfly.p99_ms / peers[steadiest].p99_ms
     return [
         f"jobs/s: {throughput:.2f}x {busiest}'s; target at least {_LEAST_THROUGHPUT_RATIO}x: "
         + verdict(throughput >= _LEAST_THROUGHPUT_RATIO),
         f"p50:    {latency:.2f}x {quickest}'s; target at most {_MOST_LATENCY_RATIO}x: "
         + verdict(latency <= _MOST_LATENCY_RATIO),
+        f"p99:    {tail:.2f}x {steadiest}'s; target at most {_MOST_TAIL_RATIO}x: "
+        + verdict(tail <= _MOST_TAIL_RATIO),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import shutil
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,6 +28,10 @@ class System(abc.ABC):
         self.stack.callback(process.stop)
         process.start()
         return process
+
+    def add_python(self, tree: Path, modules: list[str]) -> None:
+        """From now on, run_one() has these files in its root. Its jobs import those modules."""
+        shutil.copytree(tree, self.folder / "root", dirs_exist_ok=True)
 
     @abc.abstractmethod
     def run_one(self, command: list[str]) -> tuple[float, int | None]:
