@@ -46,11 +46,15 @@ static void on_document(void *context, const struct redis_reply *reply, const st
     for (size_t i = 0; i < redis_count(papers.batches); i++) {
         json_array_append_new(batches, json_string(redis_text(redis_at(papers.batches, i))));
     }
-    /* Its variables, inputs and URLs may hold what whoever only watches should not have. */
-    bool is_shown = job && call->grant.scope >= SCOPE_SUBMIT;
+    /* Its command, variables, inputs and URLs may hold what whoever only watches should not have.
+     */
+    bool only_watches = call->grant.scope < SCOPE_SUBMIT;
+    if (only_watches) {
+        json_object_set_new(answer, "command", json_null());
+    }
     json_object_set_new(answer, "lanes", names_of(job ? job->lanes : stored.result.outcome.lanes));
     json_object_set_new(answer, "batches", batches);
-    json_object_set_new(answer, "document", is_shown ? job_write(job) : json_null());
+    json_object_set_new(answer, "document", job && !only_watches ? job_write(job) : json_null());
     call_reply(call, answer);
 }
 

@@ -154,6 +154,7 @@ def test_a_jobs_document_is_shown_until_it_succeeds_and_its_outline_for_good(api
     }
     whole = owner.get("/v1/jobs/j/document").expect(200)
     assert whole.json()["document"]["env"] == {"A": "b"} and b"secrets-value" not in whole.body
-    assert owner.with_new_key("read").get("/v1/jobs/j/document").json() == outline
+    watched = owner.with_new_key("read").get("/v1/jobs/j/document").json()
+    assert watched == outline | {"command": None}
     assert owner.retry("j", wait="60s")["state"] == "succeeded"
     assert owner.get("/v1/jobs/j/document").json() == outline
