@@ -70,7 +70,7 @@ TEST(only_names_open_a_zone)
                                           "europe/berlin",
                                           "AAA3BBB",
                                           ""};
-    static const char *const taken[] = {"UTC", "CET", "Etc/GMT+2", "America/Port-au-Prince",
+    static const char *const taken[] = {"UTC", "GMT", "Etc/GMT+2", "America/Port-au-Prince",
                                         "America/Argentina/Buenos_Aires"};
     struct error err;
     for (size_t i = 0; i < ARRAY_LENGTH(refused); i++) {

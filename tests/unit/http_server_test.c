@@ -1,8 +1,8 @@
 #include "tests/unit/http_rig.h"
 
-#define GET "GET / HTTP/1.1\r\n\r\n"
-#define PING "GET /ping HTTP/1.1\r\n\r\n"
-#define POST "POST / HTTP/1.1\r\n"
+#define GET "GET / HTTP/1.1\r\nHost: t\r\n\r\n"
+#define PING "GET /ping HTTP/1.1\r\nHost: t\r\n\r\n"
+#define POST "POST / HTTP/1.1\r\nHost: t\r\n"
 #define CHUNKED POST "Transfer-Encoding: chunked\r\n\r\n"
 
 static void reply(struct http_request *request, unsigned status, const char *text)
@@ -12,8 +12,8 @@ static void reply(struct http_request *request, unsigned status, const char *tex
 
 static void the_path_stays_escaped_and_the_query_is_decoded(void **state)
 {
-    struct http_request *request =
-        rig_ask(*state, "PUT /a%2Fb+c?x=1+%2B&bare&x=%2526 HTTP/1.1\r\nX-Key:  k \r\n\r\n");
+    struct http_request *request = rig_ask(
+        *state, "PUT /a%2Fb+c?x=1+%2B&bare&x=%2526 HTTP/1.1\r\nHost: t\r\nX-Key:  k \r\n\r\n");
     assert_string_equal(http_request_method(request), "PUT");
     assert_string_equal(http_request_path(request), "/a%2Fb+c");
     assert_string_equal(http_request_parameter(request, "x"), "1 +");
@@ -64,7 +64,7 @@ static void an_ambiguous_request_never_reaches_the_handler(void **state)
         POST "Transfer-Encoding: gzip\r\n\r\n" GET,
         POST "Content-Length : 18\r\n\r\n" GET,
         POST "Content-Length: -1\r\n\r\n" GET,
-        "GET /?name=a%00b HTTP/1.1\r\n\r\n",
+        "GET /?name=a%00b HTTP/1.1\r\nHost: t\r\n\r\n",
     };
     struct rig *rig = *state;
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {

@@ -2,7 +2,7 @@
 
 static struct http_request *start_stream(struct rig *rig, int64_t length)
 {
-    struct http_request *request = rig_ask(rig, "GET / HTTP/1.1\r\n\r\n");
+    struct http_request *request = rig_ask(rig, "GET / HTTP/1.1\r\nHost: t\r\n\r\n");
     http_request_on_close(request, rig_on_close, rig);
     http_request_stream(request, 200, "text/plain", length, rig_on_pull, rig);
     await_text(rig, "\r\n\r\n");
@@ -20,7 +20,7 @@ static void send_text(struct http_request *request, const char *text)
 static void assert_connection_is_kept(struct rig *rig)
 {
     g_string_truncate(rig->heard, 0);
-    rig_say(rig, "GET /ping HTTP/1.1\r\n\r\n");
+    rig_say(rig, "GET /ping HTTP/1.1\r\nHost: t\r\n\r\n");
     await_text(rig, "pong");
     assert_true(g_str_has_prefix(rig->heard->str, "HTTP/1.1 200"));
 }
@@ -123,7 +123,7 @@ static void head_gets_the_headers_alone_even_from_a_handler_that_aborts(void **s
     struct rig *rig = *state;
     for (size_t i = 0; i < G_N_ELEMENTS(lengths); i++) {
         rig_connect(rig);
-        struct http_request *request = rig_ask(rig, "HEAD / HTTP/1.1\r\n\r\n");
+        struct http_request *request = rig_ask(rig, "HEAD / HTTP/1.1\r\nHost: t\r\n\r\n");
         http_request_stream(request, 200, NULL, lengths[i], rig_on_pull, rig);
         await_calls(rig, i == 0 ? "P" : "PP");
         http_request_abort(request);
@@ -137,7 +137,7 @@ static void an_eager_read_takes_what_has_come(void **state)
 {
     struct rig *rig = *state;
     struct http_request *request =
-        rig_ask(rig, "PUT /a?b=%20+&c HTTP/1.1\r\nContent-Length: 6\r\n\r\none");
+        rig_ask(rig, "PUT /a?b=%20+&c HTTP/1.1\r\nHost: t\r\nContent-Length: 6\r\n\r\none");
     assert_string_equal(http_request_target(request), "/a?b=%20+&c");
     http_request_read_some(request, 100, rig_on_read, rig);
     await_calls(rig, "r");
@@ -154,7 +154,8 @@ static void an_eager_read_takes_what_has_come(void **state)
 
 static struct http_request *start_tunnel(struct rig *rig)
 {
-    struct http_request *request = rig_ask(rig, "GET / HTTP/1.1\r\nUpgrade: echo\r\n\r\n");
+    struct http_request *request =
+        rig_ask(rig, "GET / HTTP/1.1\r\nHost: t\r\nUpgrade: echo\r\n\r\n");
     http_request_on_close(request, rig_on_close, rig);
     http_request_upgrade(request, "echo", rig_on_pull, rig);
     await_calls(rig, "p");
