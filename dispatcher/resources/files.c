@@ -23,6 +23,8 @@ static const struct field link_fields[] = {
 };
 static const struct field signed_link = {SHAPE("Link", link_fields)};
 
+static const struct field shown_file = {MEDIA("*/*"), .help = "Typed by its name's ending."};
+
 #define DOWNLOAD .headers = {"Range", "If-Range"}, .statuses = {200, 206, 409, 416}
 
 static const struct route routes[] = {
@@ -38,7 +40,7 @@ static const struct route routes[] = {
     {"GET", "/v1/links/{id}", SCOPE_OPEN, links_send, "downloadSharedOutputs",
      "Download all outputs, by a link", .parameters = {"token"}, .gives = &any_tar, DOWNLOAD},
     {"GET", "/v1/links/{id}/{path}", SCOPE_OPEN, links_send, "downloadSharedOutput",
-     "Download one output, by a link", .parameters = {"token"}, .gives = &any_bytes, DOWNLOAD},
+     "Download one output, by a link", .parameters = {"token"}, .gives = &shown_file, DOWNLOAD},
     {0},
 };
 

@@ -60,6 +60,8 @@ class Contract:
         answer = operation["responses"].get(str(status), {})
         if "$ref" in answer:
             answer = self.closed["components"]["responses"][str(status)]
+        if "*/*" in answer.get("content", {}):
+            return
         content = answer.get("content", {}).get(media_type)
         assert content, f"{what}, which dispatcher/resources/ does not describe: {body[:500]!r}"
         faults = []
