@@ -3,7 +3,7 @@
 import argparse
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bench.system import BenchError
@@ -15,6 +15,19 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
     return int(text)
+
+
+def parse_measures(
+    program: str, measures: Sequence[str], sizes: Sequence[tuple[str, int, str]]
+) -> argparse.Namespace:
+    """Takes `--only`, and a number for each size: its option, its default and its meaning."""
+    parser = argparse.ArgumentParser(prog=program)
+    parser.add_argument(
+        "--only", nargs="+", choices=measures, default=measures, help="what to measure"
+    )
+    for name, default, meaning in sizes:
+        parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
+    return parser.parse_args()
 
 
 def run_in_scratch(name: str, run: Callable[[Path], None]) -> int:

@@ -32,9 +32,16 @@ class Runc:
         self._root = unpack_base(folder)
         self._runc = [*program, "--root", str(folder / "state")]
         self._echo = self._bundle("echo", "hello")
+        self._true = self._bundle("true")
 
     def run_s(self) -> float:
         return _first_line_s([*self._runc, "run", "--bundle", self._echo, _new_name()])
+
+    def run_true(self) -> None:
+        """Returns once runc has removed the container, and exited."""
+        argv = [*self._runc, "run", "--bundle", self._true, _new_name()]
+        if status := subprocess.call(argv, stdin=subprocess.DEVNULL):
+            raise BenchError(f"{argv[0]} exited with {status}")
 
     def exec_s(self, name: str) -> float:
         return _first_line_s([*self._runc, "exec", name, "echo", "hello"])

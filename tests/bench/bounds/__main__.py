@@ -14,7 +14,7 @@ from bench.bounds.listing import measure_listing
 from bench.bounds.promptness import measure_delay, measure_overtaking
 from bench.bounds.rig import Rig
 from bench.bounds.schedules import measure_schedules
-from bench.options import positive, run_in_scratch
+from bench.options import parse_measures, run_in_scratch
 from bench.report import describe_machine
 
 _MEASURES = (
@@ -28,26 +28,17 @@ _MEASURES = (
     "files",
     "listing",
 )
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="bench-bounds")
-    parser.add_argument(
-        "--only", nargs="+", choices=_MEASURES, default=_MEASURES, help="what to measure"
-    )
-    for name, default, meaning in (
-        ("--waiting", 1_000_000, f"the backlog that is compared with one of {SHALLOW}"),
-        ("--rounds", 5, "rounds of that comparison, after the warm-up"),
-        ("--batched", 1_000_000, "the batch that goes through the command line"),
-        ("--overtaken", 100_000, "the backlog that urgent jobs overtake"),
-        ("--schedules", 100_000, "the schedules that are idle"),
-        ("--crowd", 10_000, "the schedules that are due in one second"),
-        ("--flood", 100_000, "the jobs that one project submits while others run theirs"),
-        ("--listed", 1_000_000, "the jobs among which a few are searched for"),
-        ("--items", 100_000, "the fan-out's items"),
-    ):
-        parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
-    return parser
+_SIZES = (
+    ("--waiting", 1_000_000, f"the backlog that is compared with one of {SHALLOW}"),
+    ("--rounds", 5, "rounds of that comparison, after the warm-up"),
+    ("--batched", 1_000_000, "the batch that goes through the command line"),
+    ("--overtaken", 100_000, "the backlog that urgent jobs overtake"),
+    ("--schedules", 100_000, "the schedules that are idle"),
+    ("--crowd", 10_000, "the schedules that are due in one second"),
+    ("--flood", 100_000, "the jobs that one project submits while others run theirs"),
+    ("--listed", 1_000_000, "the jobs among which a few are searched for"),
+    ("--items", 100_000, "the fan-out's items"),
+)
 
 
 def _measure(folder: Path, args: argparse.Namespace) -> Iterator[str]:
@@ -92,7 +83,7 @@ def _run(folder: Path, args: argparse.Namespace) -> None:
 
 
 def main() -> int:
-    args = _parser().parse_args()
+    args = parse_measures("bench-bounds", _MEASURES, _SIZES)
     return run_in_scratch("bounds", lambda folder: _run(folder, args))
 
 

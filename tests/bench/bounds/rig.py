@@ -1,12 +1,12 @@
 """A fleet on services of its own, with a backlog of no-op jobs."""
 
 import contextlib
-import re
 import time
 from pathlib import Path
 
 import redis
 
+from bench.processes import memory_bytes
 from bench.system import TIMEOUT_S, BenchError
 from harness.api import Api, Json
 from harness.waiting import wait_until
@@ -25,9 +25,12 @@ _QUEUE = "/v1/queues/default"
 class Rig:
     """Starts when made, with its files beneath `folder`, and stops when `stack` closes."""
 
-    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
-        services = stack.enter_context(running_backends(folder)).services
-        self.fleet = Fleet(folder, RELEASE_BIN, services, _WORKERS, **settings_from_env())
+    def __init__(self, folder: Path, stack: contextlib.ExitStack, **settings: object) -> None:
+        self.backends = stack.enter_context(running_backends(folder))
+        services = self.backends.services
+        self.fleet = Fleet(
+            folder, RELEASE_BIN, services, _WORKERS, **settings_from_env() | settings
+        )
         stack.callback(self.fleet.stop)
         self.fleet.start()
         self.redis = stack.enter_context(redis.Redis.from_url(services.redis_url))
@@ -68,6 +71,17 @@ class Rig:
             raise BenchError(f"{counts['failed']} no-op jobs failed")
         return int(counts["succeeded"])
 
+    def drain(self, batch: str = _BATCH) -> int:
+        """Waits for the end of a batch, which must succeed, and returns how many jobs it has."""
+        ended = -1
+        while True:
+            answer = self.api.get(f"/v1/batches/{batch}", wait="60s").expect(200).json()
+            before, ended = ended, int(answer["counts"]["succeeded"])
+            if answer["state"] == "succeeded":
+                return ended
+            if ended == before:
+                raise BenchError(f"a batch has failed, or stands still: {answer}")
+
     def redis_bytes(self) -> int:
         """Once admission has had time to stop, and the append-only file is not being rewritten."""
         time.sleep(1)
@@ -80,5 +94,11 @@ class Rig:
 
     def worker_bytes(self) -> int:
         """The resident memory of the larger worker."""
-        texts = (Path(f"/proc/{each.pid}/status").read_text() for each in self.fleet.workers)
-        return max(int(kib) for text in texts for kib in re.findall(r"VmRSS:\s*(\d+)", text)) << 10
+        return max(memory_bytes([each.pid]) for each in self.fleet.workers)
+
+    def partitions(self) -> dict[str, list[Path]]:
+        """Kafka's folders for each of the fleet's topics."""
+        topics: dict[str, list[Path]] = {}
+        for folder in (self.backends.kafka.folder / "data").glob(f"{self.fleet.kafka_prefix}*"):
+            topics.setdefault(folder.name.rpartition("-")[0], []).append(folder)
+        return topics

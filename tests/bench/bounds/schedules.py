@@ -4,13 +4,12 @@ import concurrent.futures
 import contextlib
 import datetime
 import itertools
-import os
 import random
 import statistics
 import time
-from pathlib import Path
 
 from bench.bounds.rig import NO_OP, Rig
+from bench.processes import cpu_s
 from bench.report import verdict
 from bench.system import BenchError
 from harness.api import seconds
@@ -34,8 +33,7 @@ def _put_many(rig: Rig, prefix: str, count: int, cron: str, command: list[str]) 
 
 
 def _cpu_ms(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
+    return cpu_s([pid]) * 1000
 
 
 def _idle_cost(rig: Rig) -> str:

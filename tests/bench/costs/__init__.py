@@ -1,0 +1,1 @@
+"""Measures what mayfly adds to the work: memory, CPU, empty slots and time."""
