@@ -60,6 +60,7 @@ chaos: all
 
 bench: all
 	@scripts/install-packages run fleet gvisor microvm bench
+	@$(SUBMAKE) -f build.mk build/unit/sandbox_speed_test
 	@scripts/bench
 	@scripts/bench-bounds
 	@scripts/bench-network

@@ -16,5 +16,6 @@ def unpack_base(folder: Path) -> Path:
 def bubblewrap_prefix(folder: Path) -> list[str]:
     """Unpacks the root beneath `folder`, and returns what goes in front of a job's command."""
     root = unpack_base(folder)
+    (root / "job").mkdir()  # Where a job with files binds its folder.
     mounts = ["--ro-bind", str(root), "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
     return ["bwrap", "--unshare-all", "--die-with-parent", *mounts]

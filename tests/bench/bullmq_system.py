@@ -2,12 +2,15 @@
 
 import contextlib
 import json
+import secrets
 import subprocess
 from pathlib import Path
 from typing import Any
 
 from bench.bubblewrap import bubblewrap_prefix
-from bench.system import TIMEOUT_S, BenchError, System
+from bench.peer import Peer
+from bench.system import TIMEOUT_S, BenchError, Server
+from services.ports import HOST, free_port
 from services.process import Process
 from services.redis import Redis
 
@@ -16,10 +19,10 @@ _PROCESSES = 2
 _SLOTS = 4
 
 
-class BullmqSystem(System):
+class BullmqSystem(Peer, Server):
     def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
         super().__init__(folder, stack)
-        port = str(self.keep_running(Redis(folder / "redis")).port)
+        self._redis_port = port = str(self.keep_running(Redis(folder / "redis")).port)
         worker = ["node", f"{_PROGRAMS}/worker.js", port, str(_SLOTS), *bubblewrap_prefix(folder)]
         for number in range(1, _PROCESSES + 1):
             self.keep_running(Process(folder / f"worker-{number}", worker))
@@ -34,7 +37,10 @@ class BullmqSystem(System):
         return seconds, exit_code
 
     def run_many(self, command: list[str], count: int) -> float:
-        return float(self._call("runMany", command, count))
+        return float(self._call("runBurst", [{"command": command}] * count))
+
+    def run_transfers(self, jobs: list[dict[str, object]]) -> float:
+        return float(self._call("runBurst", jobs))
 
     def run_chain(self, command: list[str], length: int) -> float:
         return float(self._call("runChain", command, length))
@@ -44,6 +50,16 @@ class BullmqSystem(System):
 
     def count_succeeded(self) -> int:
         return int(self._call("countSucceeded"))
+
+    def only_take_submits(self) -> None:
+        self._call("pause")
+        port = str(free_port())
+        self.url, self.api_key = f"http://{HOST}:{port}", secrets.token_hex(16)
+        server = ["node", f"{_PROGRAMS}/server.js", self._redis_port, port, self.api_key]
+        self.keep_running(Process(self.folder / "server", server)).wait_for_log("listening")
+
+    def count_waiting(self) -> int:
+        return int(self._call("countWaiting"))
 
     def _call(self, method: str, *parameters: object) -> Any:
         assert self._client.stdin and self._client.stdout

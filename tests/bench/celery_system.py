@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import redis
@@ -11,7 +12,8 @@ from celery import Celery, chain, chord
 from celery.canvas import Signature
 
 from bench.bubblewrap import bubblewrap_prefix
-from bench.system import TIMEOUT_S, BenchError, System
+from bench.peer import Peer
+from bench.system import TIMEOUT_S, BenchError
 from services.process import Process
 from services.redis import Redis
 
@@ -19,7 +21,7 @@ _PROCESSES = 6
 _POLL_S = 0.01
 
 
-class CelerySystem(System):
+class CelerySystem(Peer):
     def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
         super().__init__(folder, stack)
         broker = self.keep_running(Redis(folder / "redis")).url
@@ -35,16 +37,30 @@ class CelerySystem(System):
         self._bulk_client = stack.enter_context(Celery(broker=broker))
 
     def run_one(self, command: list[str]) -> tuple[float, int | None]:
+        return self._run_task("run", command)
+
+    def run_bare(self, command: list[str]) -> tuple[float, int | None]:
+        """As run_one(), with no sandbox."""
+        return self._run_task("run_bare", command)
+
+    def _run_task(self, task: str, command: list[str]) -> tuple[float, int | None]:
         start = time.perf_counter()
-        exit_code = self._client.send_task("run", [command]).get(TIMEOUT_S)
+        exit_code = self._client.send_task(task, [command]).get(TIMEOUT_S)
         return time.perf_counter() - start, exit_code
 
     def run_many(self, command: list[str], count: int) -> float:
+        return self._run_burst("run", [command] * count)
+
+    def run_transfers(self, jobs: list[dict[str, object]]) -> float:
+        return self._run_burst("run_with_files", jobs)
+
+    def _run_burst(self, task: str, jobs: Sequence[object]) -> float:
+        count = len(jobs)
         self._results.flushdb()
         start = time.perf_counter()
         with self._bulk_client.producer_or_acquire() as producer:
-            for _ in range(count):
-                self._bulk_client.send_task("run", [command], producer=producer)
+            for job in jobs:
+                self._bulk_client.send_task(task, [job], producer=producer)
         while self._results.dbsize() < count:
             if time.perf_counter() - start > TIMEOUT_S:
                 raise BenchError(f"Celery did not finish {count} jobs in {TIMEOUT_S} s")

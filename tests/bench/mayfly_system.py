@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from bench.system import TIMEOUT_S, BenchError, System
+from bench.system import TIMEOUT_S, BenchError, Outputs, Server
 from services.backends import running_backends
 from services.fleet import Fleet, settings_from_env
 from services.paths import RELEASE_BIN
@@ -17,19 +17,22 @@ from services.paths import RELEASE_BIN
 _WORKERS = 2
 # Workers start on the first chunk while the next is being sent.
 _CHUNK = 500
+_QUEUE = "/v1/queues/default"
 
 
-class MayflySystem(System):
+class MayflySystem(Server):
     def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
         super().__init__(folder, stack)
         services = stack.enter_context(running_backends(folder)).services
         fleet = Fleet(folder, RELEASE_BIN, services, _WORKERS, **settings_from_env())
         stack.callback(fleet.stop)
         fleet.start()
+        self.url, self.api_key = fleet.url, fleet.api_key
         self._headers = {"Authorization": f"Bearer {fleet.api_key}"}
         self._http = http.client.HTTPConnection(fleet.dispatcher.address, timeout=TIMEOUT_S + 10)
         stack.callback(self._http.close)
         self._batches: list[str] = []
+        self._jobs: list[dict[str, str]] = []
         self._fields: dict[str, str] = {}
 
     def add_python(self, tree: Path, modules: list[str]) -> None:
@@ -50,12 +53,37 @@ class MayflySystem(System):
         return time.perf_counter() - start, result["exit_code"]
 
     def run_many(self, command: list[str], count: int) -> float:
+        return self._run_batch({"command": command}, count)
+
+    def add_input(self, data: bytes) -> None:
         self._reconnect()
+        self._blob = self._call("PUT", "/v1/blobs", data)["blob"]
+
+    def run_with_files(self, command: list[str], count: int) -> float:
+        job = {"command": command, "inputs": {"input": {"blob": self._blob}}}
+        return self._run_batch(job, count)
+
+    def fetch_outputs(self) -> list[Outputs]:
+        return [_unpack(self._fetch("GET", f"/v1/jobs/{job['id']}/outputs")) for job in self._jobs]
+
+    def only_take_submits(self) -> None:
+        self._reconnect()
+        self._call("POST", f"{_QUEUE}/pause")
+
+    def count_waiting(self) -> int:
+        self._reconnect()
+        return int(self._call("GET", _QUEUE)["waiting"])
+
+    def _run_batch(self, job: object, count: int) -> float:
+        self._reconnect()
+        self._jobs = []
         named: dict[str, str] = {}
         start = time.perf_counter()
         for sent in range(0, count, _CHUNK):
-            jobs = [{"command": command}] * min(_CHUNK, count - sent)
-            named = {"id": self._call("POST", "/v1/jobs/batch", {"jobs": jobs, **named})["id"]}
+            jobs = [job] * min(_CHUNK, count - sent)
+            answer = self._call("POST", "/v1/jobs/batch", {"jobs": jobs, **named})
+            named = {"id": answer["id"]}
+            self._jobs += answer["jobs"]
         batch = self._call("GET", f"/v1/batches/{named['id']}?wait={TIMEOUT_S}s")
         if batch["state"] not in ("succeeded", "failed"):
             raise BenchError(f"mayfly did not finish {count} jobs in {TIMEOUT_S} s: {batch}")
@@ -90,10 +118,18 @@ class MayflySystem(System):
         self._http.connect()
 
     def _call(self, method: str, path: str, body: object = None) -> Any:
+        return json.loads(self._fetch(method, path, body))
+
+    def _fetch(self, method: str, path: str, body: object = None) -> bytes:
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         self._http.request(method, path, data, self._headers)
         response = self._http.getresponse()
         answer = response.read()
         if response.status not in (200, 201):
             raise BenchError(f"mayfly answered {method} {path} with {response.status}: {answer!r}")
-        return json.loads(answer)
+        return answer
+
+
+def _unpack(data: bytes) -> Outputs:
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        return {each.name: file.read() for each in archive if (file := archive.extractfile(each))}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.system import BenchError, System
 
-_NO_OP = ["/bin/true"]
+NO_OP = ["/bin/true"]
 
 CHAIN_LENGTH = 40
 FAN_OUT_WIDTH = 1000
@@ -17,7 +17,7 @@ _CHAINS = 3
 # Between single jobs, so that each finds the system idle.
 _PAUSE_S = 0.02
 # After a burst, so that what is cleaned up late, by the system or the kernel, is charged to it.
-_SETTLE_S = 0.5
+SETTLE_S = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,50 +33,63 @@ class Cost:
     cpu_ms_per_job: float
 
 
+@dataclasses.dataclass(frozen=True)
+class Rate:
+    jobs_per_s: float
+    cpu_ms_per_job: float
+
+
+# As System.run_one().
+RunOne = Callable[[list[str]], tuple[float, int | None]]
+
 # A round of pipelines: the runs of each shape.
 Shapes = dict[str, list[Cost]]
 
 
-def check_exit_code(name: str, system: System) -> None:
+def check_exit_code(name: str, run_one: RunOne) -> None:
     """A system that reported success without running the command would win every round."""
-    _, exit_code = system.run_one(["/bin/sh", "-c", "exit 7"])
+    _, exit_code = run_one(["/bin/sh", "-c", "exit 7"])
     if exit_code != 7:
         raise BenchError(f"{name} reported `exit 7` as {exit_code}")
 
 
 def measure_round(name: str, system: System, jobs: int, singles: int) -> Round:
-    burst = _cost(name, system, lambda: system.run_many(_NO_OP, jobs), jobs)
-    _time_single(name, system)  # Makes the connections.
-    latencies_ms = [_time_single(name, system) for _ in range(singles)]
+    burst = measure_cost(name, system, lambda: system.run_many(NO_OP, jobs), jobs)
+    latencies_ms = time_singles(name, system.run_one, singles)
     return Round(jobs * 1000 / burst.elapsed_ms, burst.cpu_ms_per_job, latencies_ms)
 
 
 def measure_shapes(name: str, system: System) -> Shapes:
     def chain() -> float:
-        return system.run_chain(_NO_OP, CHAIN_LENGTH)
+        return system.run_chain(NO_OP, CHAIN_LENGTH)
 
     def fan_out() -> float:
-        return system.run_fan_out(_NO_OP, FAN_OUT_WIDTH)
+        return system.run_fan_out(NO_OP, FAN_OUT_WIDTH)
 
     return {
-        "chain": [_cost(name, system, chain, CHAIN_LENGTH) for _ in range(_CHAINS)],
-        "fan-out": [_cost(name, system, fan_out, FAN_OUT_WIDTH + 1)],
+        "chain": [measure_cost(name, system, chain, CHAIN_LENGTH) for _ in range(_CHAINS)],
+        "fan-out": [measure_cost(name, system, fan_out, FAN_OUT_WIDTH + 1)],
     }
 
 
-def _cost(name: str, system: System, run: Callable[[], float], jobs: int) -> Cost:
+def measure_cost(name: str, system: System, run: Callable[[], float], jobs: int) -> Cost:
     busy_before_s = machine_busy_s()
     elapsed_s = run()
-    time.sleep(_SETTLE_S)
+    time.sleep(SETTLE_S)
     busy_s = machine_busy_s() - busy_before_s
     if (succeeded := system.count_succeeded()) != jobs:
         raise BenchError(f"{name}: {succeeded} of {jobs} jobs succeeded")
     return Cost(elapsed_s * 1000, busy_s * 1000 / jobs)
 
 
-def _time_single(name: str, system: System) -> float:
+def time_singles(name: str, run_one: RunOne, count: int) -> list[float]:
+    _time_single(name, run_one)  # Makes the connections.
+    return [_time_single(name, run_one) for _ in range(count)]
+
+
+def _time_single(name: str, run_one: RunOne) -> float:
     time.sleep(_PAUSE_S)
-    elapsed_s, exit_code = system.run_one(_NO_OP)
+    elapsed_s, exit_code = run_one(NO_OP)
     if exit_code != 0:
         raise BenchError(f"{name}: a job's exit code was {exit_code}")
     return elapsed_s * 1000

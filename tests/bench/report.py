@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bench.measure import Round, Shapes
+from bench.measure import Rate, Round, Shapes
 
 _LEAST_THROUGHPUT_RATIO = 2
 _MOST_LATENCY_RATIO = 0.5
@@ -65,20 +65,43 @@ def format_ratios(summaries: Mapping[str, Summary]) -> list[str]:
     mayfly = peers.pop("mayfly", None)
     if not mayfly or not peers:
         return []
-    busiest = max(peers, key=lambda name: peers[name].jobs_per_s)
+    rates = {name: each.jobs_per_s for name, each in peers.items()}
     quickest = min(peers, key=lambda name: peers[name].p50_ms)
-    throughput = mayfly.jobs_per_s / peers[busiest].jobs_per_s
     latency = mayfly.p50_ms / peers[quickest].p50_ms
     steadiest = min(peers, key=lambda name: peers[name].p99_ms)
     tail = mayfly.p99_ms / peers[steadiest].p99_ms
     return [
-        f"jobs/s: {throughput:.2f}x {busiest}'s; target at least {_LEAST_THROUGHPUT_RATIO}x: "
-        + verdict(throughput >= _LEAST_THROUGHPUT_RATIO),
+        _compare_rates(mayfly.jobs_per_s, rates, _LEAST_THROUGHPUT_RATIO),
         f"p50:    {latency:.2f}x {quickest}'s; target at most {_MOST_LATENCY_RATIO}x: "
         + verdict(latency <= _MOST_LATENCY_RATIO),
         f"p99:    {tail:.2f}x {steadiest}'s; target at most {_MOST_TAIL_RATIO}x: "
         + verdict(tail <= _MOST_TAIL_RATIO),
     ]
+
+
+def format_rates(rounds: Mapping[str, Sequence[Rate]], least_ratio: float) -> list[str]:
+    row = "| {:<7} | {:>6} | {:>13} | {:>10} |".format
+    lines = [
+        row("system", "jobs/s", "range", "CPU ms/job"),
+        "|---------|-------:|--------------:|-----------:|",
+    ]
+    medians = {}
+    for name, its_rounds in rounds.items():
+        rates = [each.jobs_per_s for each in its_rounds]
+        medians[name] = statistics.median(rates)
+        cpu_ms = statistics.median(each.cpu_ms_per_job for each in its_rounds)
+        spread = f"{min(rates):.0f}-{max(rates):.0f}"
+        lines.append(row(name, f"{medians[name]:.0f}", spread, f"{cpu_ms:.3f}"))
+    if (mayfly := medians.pop("mayfly", None)) and medians:
+        lines += ["", _compare_rates(mayfly, medians, least_ratio)]
+    return lines
+
+
+def _compare_rates(mayfly: float, peers: Mapping[str, float], least_ratio: float) -> str:
+    busiest = max(peers, key=lambda name: peers[name])
+    ratio = mayfly / peers[busiest]
+    target = f"target at least {least_ratio}x: {verdict(ratio >= least_ratio)}"
+    return f"jobs/s: {ratio:.2f}x {busiest}'s; {target}"
 
 
 def format_shapes(rounds: Mapping[str, Sequence[Shapes]]) -> list[str]:

@@ -12,6 +12,9 @@ P = TypeVar("P", bound=Process)
 
 TIMEOUT_S = 300
 
+# A job's output files, by name.
+Outputs = dict[str, bytes]
+
 
 class BenchError(Exception):
     """A system gave a wrong answer, or none."""
@@ -50,5 +53,32 @@ class System(abc.ABC):
         """As run_chain(), for `width` jobs side by side and one more that waits for them all."""
 
     @abc.abstractmethod
+    def add_input(self, data: bytes) -> None:
+        """Stores the file that run_with_files() gives each job."""
+
+    @abc.abstractmethod
+    def run_with_files(self, command: list[str], count: int) -> float:
+        """As run_many(), for jobs that find `input` in their folder, and whose `out` is stored."""
+
+    @abc.abstractmethod
+    def fetch_outputs(self) -> list[Outputs]:
+        """What the store has for each job of the last run_with_files(). Not timed."""
+
+    @abc.abstractmethod
     def count_succeeded(self) -> int:
-        """How many jobs of the last of those three are on record with exit code 0. Not timed."""
+        """How many jobs of the last burst or pipeline are on record with exit code 0. Not timed."""
+
+
+class Server(System):
+    """A system that also takes jobs over HTTP, by mayfly's routes."""
+
+    url: str
+    api_key: str
+
+    @abc.abstractmethod
+    def only_take_submits(self) -> None:
+        """From now on, `url` takes jobs from whoever has `api_key`, and none of them runs."""
+
+    @abc.abstractmethod
+    def count_waiting(self) -> int:
+        """How many jobs the queue has."""

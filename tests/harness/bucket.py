@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import json
 import time
 import urllib.parse
 import urllib.request
@@ -29,6 +30,12 @@ class Bucket:
     def put(self, key: str, body: bytes = b"") -> None:
         """With an empty key, makes the bucket."""
         self._request("PUT", key, {}, body)
+
+    def allow_anyone(self, *actions: str) -> None:
+        objects = f"arn:aws:s3:::{self._env['MAYFLY_S3_BUCKET']}/*"
+        rule = {"Effect": "Allow", "Principal": "*", "Action": actions, "Resource": objects}
+        policy = {"Version": "2012-10-17", "Statement": [rule]}
+        self._request("PUT", "", {"policy": ""}, json.dumps(policy).encode())
 
     def begin_upload(self, key: str) -> None:
         self._request("POST", key, {"uploads": ""})

@@ -1,5 +1,5 @@
 // Usage: node client.js REDIS_PORT TIMEOUT_SECONDS
-// Answers each line `[METHOD, ARGUMENT...]` with a line of JSON. The methods are those of
+// Answers each line `[METHOD, ARGUMENT...]` with a line of JSON. The methods serve those of
 // system.py, and are timed here so that the pipe does not count.
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -54,14 +54,13 @@ async function runOne(command) {
   return [secondsSince(start), exitCode];
 }
 
-async function runMany(command, count) {
+async function runBurst(jobs) {
   await prepareBurst();
   const start = performance.now();
-  for (let sent = 0; sent < count; sent += CHUNK) {
-    const length = Math.min(CHUNK, count - sent);
-    await queue.addBulk(Array.from({ length }, () => ({ name: "run", data: { command } })));
+  for (let sent = 0; sent < jobs.length; sent += CHUNK) {
+    await queue.addBulk(jobs.slice(sent, sent + CHUNK).map((data) => ({ name: "run", data })));
   }
-  return secondsUntilFinished(count, start);
+  return secondsUntilFinished(jobs.length, start);
 }
 
 async function runChain(command, length) {
@@ -87,7 +86,15 @@ async function countSucceeded() {
   return jobs.filter((job) => job.returnvalue === 0).length;
 }
 
-const methods = { runOne, runMany, runChain, runFanOut, countSucceeded };
+async function pause() {
+  await prepareBurst();
+  await queue.pause();
+  return null;
+}
+
+const countWaiting = () => queue.count();
+
+const methods = { runOne, runBurst, runChain, runFanOut, countSucceeded, pause, countWaiting };
 for await (const line of createInterface({ input: process.stdin })) {
   const [method, ...parameters] = JSON.parse(line);
   console.log(JSON.stringify(await methods[method](...parameters)));
