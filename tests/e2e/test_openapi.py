@@ -116,9 +116,7 @@ def test_schemathesis_finds_no_mismatch(cut_off, contract, tmp_path):
     (tmp_path / "openapi.json").write_text(json.dumps(contract.closed))
     seen = tmp_path / "seen"
     env = {"MAYFLY_URL": cut_off.url, "MAYFLY_API_KEY": cut_off.api_key, "SEEN": str(seen)}
-    options = os.environ.get(
-        "MAYFLY_TEST_SCHEMATHESIS", "--seed=1 --max-examples=10 --phases=coverage,fuzzing"
-    )
+    options = os.environ.get("MAYFLY_TEST_SCHEMATHESIS", "--seed=1 --max-examples=10")
     command = [Path(sys.executable).with_name("schemathesis"), "--no-color"]
     command += ["--config-file", TESTS / "conformance/schemathesis.toml", "run", "openapi.json"]
     command += ["--url", cut_off.url, *options.split()]
