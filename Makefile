@@ -63,6 +63,7 @@ bench: all
 	@$(SUBMAKE) -f build.mk build/unit/sandbox_speed_test
 	@scripts/bench
 	@scripts/bench-bounds
+	@scripts/bench-costs
 	@scripts/bench-network
 	@scripts/bench-templates
 	@scripts/bench-live
