@@ -56,7 +56,8 @@ export function startRouter(main) {
     for (const dialog of document.querySelectorAll("dialog")) dialog.close();
     const isSamePage = shownRoute === here().route;
     const root = h("div", { class: "page" });
-    if (!main.inert) focusPlace = controlsOf(main).findIndex((each) => each === document.activeElement);
+    if (!main.inert)
+      focusPlace = controlsOf(main).findIndex((each) => each === document.activeElement);
     // When only the query changes, the old page stays until the new one is whole. Its buttons would
     // act on the old filter.
     main.inert = isSamePage;

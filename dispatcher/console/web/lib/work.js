@@ -70,8 +70,13 @@ export function standing(work) {
 export function verdict(work) {
   if (!work.message) return null;
   // An exit's message has its code already.
-  const title = work.reason && work.reason !== "exit" && [h("strong", null, capital(cause(work)), ":"), " "];
-  return notice(work.state === "failed" ? "bad" : "idle", title, title ? work.message : sentence(work.message));
+  const title = work.reason &&
+    work.reason !== "exit" && [h("strong", null, capital(cause(work)), ":"), " "];
+  return notice(
+    work.state === "failed" ? "bad" : "idle",
+    title,
+    title ? work.message : sentence(work.message),
+  );
 }
 
 /** A bar with a stretch for each state. @param {Counts} counts */

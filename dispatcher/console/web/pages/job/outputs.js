@@ -70,7 +70,11 @@ async function preview(id, file, signal) {
     h("span", { class: "muted" }, bytes(file.size)),
     button("Download", save, { icon: "download", look: "quiet" }),
   ];
-  return card(h("span", { class: "mono" }, legible(file.path)), await content(id, file, signal), actions);
+  return card(
+    h("span", { class: "mono" }, legible(file.path)),
+    await content(id, file, signal),
+    actions,
+  );
 }
 
 /** @param {string} id @param {Output[]} found @param {Output | undefined} chosen @param {URLSearchParams} query */
