@@ -354,7 +354,10 @@ def test_a_recovered_fleet_catches_up_from_its_last_run(own, api, bare_cli):
     after = results(api, "all-along", 3)
     assert {run: api.job(run) for run in before} == before
     ticks = sorted(int(run.rpartition("-")[2]) for run in {*before, *after})
-    assert ticks == list(range(ticks[0], ticks[-1] + 1))
+    # A run that ended between the reading and the loss is in neither history.
+    for tick in range(ticks[0], ticks[-1]):
+        path = f"/v1/jobs/all-along-{tick}"
+        wait_until(lambda path=path: api.get(path).json().get("state") == "succeeded", path)
     assert (show(api, "off")["paused"], history(api, "off")) == (True, [])
 
 
