@@ -383,7 +383,7 @@ def test_the_disk_limit_is_exact_in_every_class_and_after_a_change(api, mib):
     ],
 )
 def test_writing_to_disk_is_never_out_of_memory(api, command):
-    result = api.run(command, limits={"memory": "8MiB", "disk": "100MiB"})
+    result = api.run(command, "140s", limits={"memory": "8MiB", "disk": "100MiB"})
     assert (result["state"], result["stderr"]) == ("succeeded", ""), result
     assert result["usage"]["peak_memory_bytes"] > 7 * MIB
 

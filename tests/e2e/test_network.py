@@ -91,7 +91,7 @@ def settled_island(site, **settings):
 
 @pytest.fixture(scope="module")
 def island(site):
-    with settled_island(site, worker_cancel_grace="0s", worker_lease="4s") as island:
+    with settled_island(site, worker_cancel_grace="0s") as island:
         yield island
 
 
