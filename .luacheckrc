@@ -7,7 +7,7 @@ read_globals = {
     "args", "keys", "notices", "server",
     "catalog", "tallies", "outbox", "hooks", "events", "schedules", "ticks",
     "records", "attempts", "sizes", "places", "gates", "jobs",
-    "steps", "parts", "lives", "builds", "flows", "listing", "stats",
+    "steps", "parts", "lives", "builds", "flows", "listing", "stats", "sets",
 }
 globals = {"memo"}
 files["state/lua/register.lua"] = {read_globals = {"LIBRARY", "build"}}

@@ -7,10 +7,11 @@
 struct delivery {
     struct services *services;
     struct submissions all;
-    enum reservation *reservations;
+
     size_t position; /* of the share that Redis is working on */
     struct kafka_message *messages;
     size_t message_count;
+    GStringChunk *texts; /* of the messages */
     struct error refusal;
     size_t at_fault;
     delivery_done *done;
@@ -19,19 +20,14 @@ struct delivery {
 
 static void conclude(struct delivery *delivery, const struct error *err)
 {
-    struct delivery_report report = {err, delivery->at_fault, 0};
+    struct delivery_report report = {err, err == &delivery->refusal, delivery->at_fault, 0};
     for (size_t i = 0; i < delivery->all.count; i++) {
-        report.new_jobs += delivery->reservations[i] != RESERVATION_KNOWN;
+        report.new_jobs += delivery->all.jobs[i].reservation != RESERVATION_KNOWN;
     }
     delivery->done(delivery->context, &report);
-    for (size_t i = 0; i < delivery->message_count; i++) {
-        g_free((char *)delivery->messages[i].topic);
-        g_free((char *)delivery->messages[i].headers[2].value);
-        g_free((char *)delivery->messages[i].headers[3].value);
-        g_free((char *)delivery->messages[i].headers[4].value);
-    }
+    g_clear_pointer(&delivery->texts, g_string_chunk_free);
     g_free(delivery->messages);
-    g_free(delivery->reservations);
+
     g_free(delivery);
 }
 
@@ -80,25 +76,39 @@ static void on_sent(void *context, const struct error *err)
     }
 }
 
-/* Owns its topic and the values of its last three headers. */
-static struct kafka_message message_of(const char *prefix, const struct submissions *all,
-                                       const struct submission *job)
+/* Frees `text`, which may be NULL, and gives a copy that lasts as long as the messages. */
+static const char *keep(struct delivery *delivery, char *text)
 {
+    const char *copy = text ? g_string_chunk_insert(delivery->texts, text) : NULL;
+    g_free(text);
+    return copy;
+}
+
+static void add_message(struct delivery *delivery, const struct submission *job)
+{
+    const struct submissions *all = &delivery->all;
+    struct kafka_message *message = &delivery->messages[delivery->message_count++];
+    bool follows_its_like = job > all->jobs && job[-1].reservation != RESERVATION_KNOWN &&
+                            job[-1].priority == job->priority &&
+                            g_str_equal(job[-1].queue, job->queue);
     char *generation = job->generation > 0 ? g_strdup_printf("%" PRId64, job->generation) : NULL;
     char *digest =
         g_base64_encode(g_bytes_get_data(job->digest, NULL), g_bytes_get_size(job->digest));
-
-    return (struct kafka_message){
-        .topic = topic_of_jobs(prefix, all->project, job->queue, job->priority),
+    *message = (struct kafka_message){
+        .topic = follows_its_like
+                     ? message[-1].topic
+                     : keep(delivery, topic_of_jobs(delivery->services->settings->kafka.prefix,
+                                                    all->project, job->queue, job->priority)),
         .keep_forever = true,
         .key = job->id,
         .value = job->document,
         .headers = {{HEADER_FORMAT, MESSAGE_FORMAT},
                     {HEADER_BATCH, all->batch},
-                    {HEADER_GENERATION, generation},
-                    {HEADER_DIGEST, digest},
-                    {HEADER_TEMPLATE, submission_pins(job)}},
+                    {HEADER_GENERATION, keep(delivery, generation)},
+                    {HEADER_DIGEST, keep(delivery, digest)},
+                    {HEADER_TEMPLATE, keep(delivery, submission_pins(job))}},
         .trace = job->trace,
+        .timestamp_ms = job->accepted_ms,
     };
 }
 
@@ -108,11 +118,10 @@ static void send_all(struct delivery *delivery)
     const struct submissions *all = &delivery->all;
     delivery->position = 0;
     delivery->messages = g_new(struct kafka_message, all->count);
+    delivery->texts = g_string_chunk_new(1000);
     for (size_t i = 0; services->producer && i < all->count; i++) {
-        const struct submission *job = &all->jobs[i];
-        if (delivery->reservations[i] != RESERVATION_KNOWN) {
-            delivery->messages[delivery->message_count++] =
-                message_of(services->settings->kafka.prefix, all, job);
+        if (all->jobs[i].reservation != RESERVATION_KNOWN) {
+            add_message(delivery, &all->jobs[i]);
         }
     }
     if (delivery->message_count > 0) {
@@ -133,8 +142,7 @@ static void withdraw(void *context, const struct redis_reply *reply, const struc
         return;
     }
     delivery->position -= SUBMISSIONS_PER_CALL;
-    state_withdraw(delivery->services->state, share(delivery),
-                   delivery->reservations + delivery->position, withdraw, delivery);
+    state_withdraw(delivery->services->state, share(delivery), withdraw, delivery);
 }
 
 static void on_reserved(void *context, const struct redis_reply *reply, const struct error *err)
@@ -142,8 +150,7 @@ static void on_reserved(void *context, const struct redis_reply *reply, const st
     struct delivery *delivery = context;
     if (err) {
         conclude(delivery, err);
-    } else if (!state_reserve_read(reply, share(delivery),
-                                   delivery->reservations + delivery->position, &delivery->at_fault,
+    } else if (!state_reserve_read(reply, share(delivery), &delivery->at_fault,
                                    &delivery->refusal)) {
         delivery->at_fault += delivery->position;
         withdraw(delivery, NULL, NULL);
@@ -161,7 +168,7 @@ void delivery_start(struct services *services, struct submissions all, delivery_
     *delivery = (struct delivery){
         .services = services,
         .all = all,
-        .reservations = g_new0(enum reservation, all.count),
+
         .done = done,
         .context = context,
     };

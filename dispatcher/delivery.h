@@ -6,7 +6,8 @@
 
 struct delivery_report {
     const struct error *err; /* NULL on success */
-    size_t at_fault;         /* the job that an invalid or conflict error is about */
+    bool is_refused;         /* for the sake of one job, and before any was sent */
+    size_t at_fault;         /* that job */
     size_t new_jobs;
 };
 

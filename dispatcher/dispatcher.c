@@ -1,6 +1,7 @@
 #include "dispatcher/dispatcher.h"
 
 #include "dispatcher/api/routes.h"
+#include "dispatcher/convoys.h"
 #include "dispatcher/courier.h"
 #include "dispatcher/live/links.h"
 #include "dispatcher/relay.h"
@@ -94,6 +95,7 @@ struct dispatcher *dispatcher_new(struct event_base *base, const struct settings
                                              .store = store,
                                              .watches = watches_new(),
                                              .links = links_new(base)};
+    dispatcher->services.convoys = convoys_new(&dispatcher->services);
     dispatcher->grace = alarm_new(base, on_grace_over, dispatcher);
     if (!start(dispatcher, err)) {
         g_clear_pointer(&dispatcher, dispatcher_free);
@@ -134,12 +136,14 @@ void dispatcher_free(struct dispatcher *dispatcher)
     }
     struct services *services = &dispatcher->services;
     http_server_free(dispatcher->server);
+    convoys_stop(services->convoys);
     readiness_stop(services->readiness);
     catalog_stop(services->catalog);
     pool_free(services->pool);
     sweeper_free(dispatcher->sweeper);
     g_clear_pointer(&services->producer, kafka_producer_free);
     state_free(services->state);
+    convoys_free(services->convoys);
     catalog_free(services->catalog);
     readiness_free(services->readiness);
     courier_free(dispatcher->courier);

@@ -20,6 +20,7 @@ struct services {
     struct blob_store *store;
     struct pool *pool;
     struct watches *watches;
+    struct convoys *convoys;
     struct links *links;
     struct surroundings *surroundings;
     GSList *channels; /* of api/events.c */

@@ -2,43 +2,48 @@
 
 #include "state/scripts.h"
 
-void state_reserve(struct state *state, struct submissions some, redis_done *done, void *context)
+static void run_on_series(struct state *state, enum script script, struct submissions some,
+                          redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
-    redis_add_text(words, some.project);
-    redis_add_text(words, some.batch);
-    for (size_t i = 0; i < some.count; i++) {
-        state_add_submission(words, &some.jobs[i]);
-    }
-    state_run(state, SCRIPT_RESERVE, words, done, context);
+    struct redis_words *words = state_words_about(state, some.project, some.batch);
+    state_add_series(words, some.jobs, some.count);
+    state_run(state, script, words, done, context);
 }
 
-bool state_reserve_read(const struct redis_reply *reply, struct submissions some,
-                        enum reservation *reservations, size_t *at_fault, struct error *err)
+void state_reserve(struct state *state, struct submissions some, redis_done *done, void *context)
+{
+    run_on_series(state, SCRIPT_RESERVE, some, done, context);
+}
+
+bool state_reserve_read(const struct redis_reply *reply, struct submissions some, size_t *at_fault,
+                        struct error *err)
 {
     if (!state_reply_is_ok(reply, err)) {
         *at_fault = (size_t)redis_number(redis_at(reply, 2));
         g_strlcpy(err->field, redis_text(redis_at(reply, 3)), sizeof err->field);
         return false;
     }
-    for (size_t i = 0; i < some.count; i++) {
-        const struct redis_reply *item = redis_at(reply, i + 1);
-        const char *word = redis_text(redis_at(item, 0));
-        submission_pin(&some.jobs[i], redis_text(redis_at(item, 1)));
-        reservations[i] = g_str_equal(word, "new")      ? RESERVATION_NEW
-                          : g_str_equal(word, "unsent") ? RESERVATION_UNSENT
-                                                        : RESERVATION_KNOWN;
+    struct submission *job = some.jobs;
+    for (size_t i = 2; i < redis_count(reply); i += 2) {
+        const char *mark = redis_text(redis_at(reply, i));
+        for (; *mark && job < some.jobs + some.count; mark++, job++) {
+            job->reservation = *mark == 'n'   ? RESERVATION_NEW
+                               : *mark == 'u' ? RESERVATION_UNSENT
+                                              : RESERVATION_KNOWN;
+            job->accepted_ms =
+                job->reservation == RESERVATION_KNOWN ? 0 : redis_number(redis_at(reply, 1));
+            submission_pin(job, redis_text(redis_at(reply, i + 1)));
+        }
     }
     return true;
 }
 
-void state_withdraw(struct state *state, struct submissions some,
-                    const enum reservation *reservations, redis_done *done, void *context)
+void state_withdraw(struct state *state, struct submissions some, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, some.project);
     for (size_t i = 0; i < some.count; i++) {
-        if (reservations[i] == RESERVATION_NEW) {
+        if (some.jobs[i].reservation == RESERVATION_NEW) {
             redis_add_text(words, some.jobs[i].id);
         }
     }
@@ -47,21 +52,13 @@ void state_withdraw(struct state *state, struct submissions some,
 
 void state_confirm(struct state *state, struct submissions some, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
-    redis_add_text(words, some.project);
-    redis_add_text(words, some.batch);
-    for (size_t i = 0; i < some.count; i++) {
-        redis_add_text(words, some.jobs[i].id);
-        redis_add_number(words, some.jobs[i].generation);
-        redis_add_text(words, priority_names[some.jobs[i].priority]);
-    }
-    state_run(state, SCRIPT_CONFIRM, words, done, context);
+    run_on_series(state, SCRIPT_CONFIRM, some, done, context);
 }
 
-static GPtrArray *admit_words(struct state *state, const struct partition_position *position,
-                              int64_t bound)
+static struct redis_words *admit_words(struct state *state,
+                                       const struct partition_position *position, int64_t bound)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, position->project);
     redis_add_text(words, position->strand.queue);
     redis_add_text(words, priority_names[position->strand.priority]);
@@ -72,7 +69,7 @@ static GPtrArray *admit_words(struct state *state, const struct partition_positi
     return words;
 }
 
-static void add_arrival(GPtrArray *words, const struct arrival *arrival)
+static void add_arrival(struct redis_words *words, const struct arrival *arrival)
 {
     redis_add_number(words, arrival->offset);
     redis_add_number(words, arrival->timestamp_ms);
@@ -85,9 +82,12 @@ static void add_arrival(GPtrArray *words, const struct arrival *arrival)
 void state_admit_directly(struct state *state, struct submissions some, redis_done *done,
                           void *context)
 {
-    GPtrArray *words = admit_words(state, &(struct partition_position){.project = some.project}, 0);
+    struct redis_words *words =
+        admit_words(state, &(struct partition_position){.project = some.project}, 0);
     for (size_t i = 0; i < some.count; i++) {
-        add_arrival(words, &(struct arrival){.batch = (char *)some.batch, .job = some.jobs[i]});
+        add_arrival(words, &(struct arrival){.timestamp_ms = some.jobs[i].accepted_ms,
+                                             .batch = (char *)some.batch,
+                                             .job = some.jobs[i]});
     }
     state_run(state, SCRIPT_ADMIT, words, done, context);
 }
@@ -95,7 +95,7 @@ void state_admit_directly(struct state *state, struct submissions some, redis_do
 void state_admit(struct state *state, const struct partition_position *position, int64_t bound,
                  const struct arrival *arrivals, size_t count, redis_done *done, void *context)
 {
-    GPtrArray *words = admit_words(state, position, bound);
+    struct redis_words *words = admit_words(state, position, bound);
     for (size_t i = 0; i < count; i++) {
         add_arrival(words, &arrivals[i]);
     }

@@ -15,23 +15,16 @@ struct submissions {
     size_t count;
 };
 
-#define SUBMISSIONS_PER_CALL 200
-
-enum reservation {
-    RESERVATION_NEW,    /* made by this call */
-    RESERVATION_UNSENT, /* made earlier, and Kafka may not have the job */
-    RESERVATION_KNOWN,  /* the job is in */
-};
+#define SUBMISSIONS_PER_CALL 250 /* within listing.lua's MOST_AT_ONCE */
 
 void state_reserve(struct state *state, struct submissions some, redis_done *done, void *context);
 
 /* Pins each job's template and fills its reservation; or fails, with *at_fault a job's index. */
-bool state_reserve_read(const struct redis_reply *reply, struct submissions some,
-                        enum reservation *reservations, size_t *at_fault, struct error *err);
+bool state_reserve_read(const struct redis_reply *reply, struct submissions some, size_t *at_fault,
+                        struct error *err);
 
 /* Undoes those of the reservations that are new. */
-void state_withdraw(struct state *state, struct submissions some,
-                    const enum reservation *reservations, redis_done *done, void *context);
+void state_withdraw(struct state *state, struct submissions some, redis_done *done, void *context);
 
 void state_confirm(struct state *state, struct submissions some, redis_done *done, void *context);
 

@@ -2,7 +2,7 @@
 
 #include "state/scripts.h"
 
-void state_add_attempt(GPtrArray *words, struct attempt attempt)
+void state_add_attempt(struct redis_words *words, struct attempt attempt)
 {
     redis_add_text(words, attempt.project);
     redis_add_text(words, attempt.id);
@@ -12,12 +12,13 @@ void state_add_attempt(GPtrArray *words, struct attempt attempt)
 void state_claim(struct state *state, const struct claim_request *request, redis_done *done,
                  void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, request->worker.text);
     redis_add_text(words, request->run);
     redis_add_text(words, request->token.text);
     redis_add_number(words, request->lease_ms);
     redis_add_number(words, request->most_jobs);
+    redis_add_number(words, request->most_ahead);
     redis_add_text(words, request->queues);
     state_add_size(words, request->whole);
     state_add_size(words, request->room);
@@ -50,13 +51,14 @@ struct claim state_claim_read(const struct redis_reply *item)
         .document_size = redis_size(redis_at(item, 9)),
         .waited_ms = redis_number(redis_at(item, 10)),
         .trace = redis_text(redis_at(item, 11)),
+        .is_ahead = redis_number(redis_at(item, 12)),
     };
 }
 
 void state_renew(struct state *state, const char *run, const struct attempt *attempts, size_t count,
                  int64_t lease_ms, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, run);
     redis_add_number(words, lease_ms);
     for (size_t i = 0; i < count; i++) {
@@ -77,7 +79,7 @@ enum standing state_renew_read(const struct redis_reply *reply, size_t index)
 void state_rejoin(struct state *state, const struct reclaim *reclaims, size_t count,
                   int64_t lease_ms, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_number(words, lease_ms);
     for (size_t i = 0; i < count; i++) {
         const struct claim *claim = &reclaims[i].claim;
@@ -94,7 +96,7 @@ void state_rejoin(struct state *state, const struct reclaim *reclaims, size_t co
     state_run(state, SCRIPT_REJOIN, words, done, context);
 }
 
-static void add_ending(GPtrArray *words, const struct ending *ending)
+static void add_ending(struct redis_words *words, const struct ending *ending)
 {
     static const char *const verdicts[] = {[VERDICT_FINISHED] = "finished",
                                            [VERDICT_LOST] = "lost",
@@ -112,12 +114,14 @@ static void add_ending(GPtrArray *words, const struct ending *ending)
     redis_add_bytes(words, ending->tails[LOG_STDOUT]);
     redis_add_bytes(words, ending->tails[LOG_STDERR]);
     redis_add_text(words, ending->work.text);
+    redis_add_number(words, ending->ahead_ms);
+    redis_add_number(words, ending->ago_ms);
 }
 
 void state_finish(struct state *state, const struct ending *endings, size_t count, redis_done *done,
                   void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     for (size_t i = 0; i < count; i++) {
         add_ending(words, &endings[i]);
     }
@@ -127,7 +131,7 @@ void state_finish(struct state *state, const struct ending *endings, size_t coun
 void state_log_append(struct state *state, struct attempt attempt, const struct log_piece *piece,
                       redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     state_add_attempt(words, attempt);
     redis_add_text(words, piece->log.text);
     redis_add_number(words, piece->start);
@@ -140,7 +144,7 @@ void state_progress(struct state *state, struct attempt attempt, const json_t *p
                     redis_done *done, void *context)
 {
     g_autofree char *text = json_dumps(progress, JSON_COMPACT);
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     state_add_attempt(words, attempt);
     redis_add_text(words, text);
     state_run(state, SCRIPT_PROGRESS, words, done, context);
@@ -149,7 +153,7 @@ void state_progress(struct state *state, struct attempt attempt, const json_t *p
 void state_upkeep(struct state *state, const struct announcement *announcement, redis_done *done,
                   void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
 
     redis_add_text(words, announcement->worker);
     redis_add_text(words, announcement->report);

@@ -30,6 +30,7 @@ struct claim_request {
     struct size room, all_room; /* what is free now, and with no jobs */
     const struct elder *elders;
     size_t elder_count;
+    int64_t most_ahead; /* of its jobs, how many may be beyond its room */
 };
 
 void state_claim(struct state *state, const struct claim_request *request, redis_done *done,
@@ -55,6 +56,7 @@ struct claim {
     const char *template; /* its digest */
     const void *document;
     size_t document_size;
+    bool is_ahead; /* it has to wait for room */
 };
 
 struct claim state_claim_read(const struct redis_reply *item);
@@ -98,7 +100,8 @@ struct ending {
     int64_t exit_code;
     GBytes *outcome;
     GBytes *tails[LOG_STREAMS];
-    struct digest_hex work; /* for state_cache_read() to find it by; or "" */
+    struct digest_hex work;   /* for state_cache_read() to find it by; or "" */
+    int64_t ahead_ms, ago_ms; /* how long it waited in its worker: to start, and to be sent */
 };
 
 /* Safe to repeat. */

@@ -5,7 +5,7 @@
 void state_batch_set(struct state *state, const char *project, const char *id,
                      const struct batch_change *change, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words_about(state, project, id);
+    struct redis_words *words = state_words_about(state, project, id);
     redis_add_number(words, change->intake);
     redis_add_text(words, change->source);
     redis_add_text(words, change->sample);

@@ -10,7 +10,7 @@ struct request {
     void *context;
 };
 
-static void add_json(GPtrArray *words, const json_t *value)
+static void add_json(struct redis_words *words, const json_t *value)
 {
     g_autofree char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
     redis_add_text(words, text);
@@ -36,7 +36,7 @@ static void on_changed(void *context, const struct redis_reply *reply, const str
 void state_build_change(struct state *state, const struct build_change *change,
                         build_changed *changed, void *context)
 {
-    GPtrArray *words = state_words_about(state, change->project, change->id);
+    struct redis_words *words = state_words_about(state, change->project, change->id);
     redis_add_text(words, build_status_names[change->from]);
     redis_add_text(words, build_status_names[change->to]);
     redis_add_number(words, change->lease_ms);
@@ -74,7 +74,7 @@ static void on_found(void *context, const struct redis_reply *reply, const struc
 void state_build_find(struct state *state, struct build_query query, build_found *found,
                       void *context)
 {
-    GPtrArray *words = state_words_about(state, query.project, query.id);
+    struct redis_words *words = state_words_about(state, query.project, query.id);
     redis_add_number(words, query.first_line);
     redis_add_number(words, query.most_lines);
     struct request *request = g_new(struct request, 1);

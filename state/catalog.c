@@ -85,9 +85,9 @@ const struct catalog_entry *catalog_peek(struct catalog *catalog, struct catalog
     return clock_boot_ms() < catalog->expiry_ms ? g_tree_lookup(catalog->entries, label) : NULL;
 }
 
-GPtrArray *catalog_words(struct state *state, struct catalog_name name)
+struct redis_words *catalog_words(struct state *state, struct catalog_name name)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, catalog_kind_names[name.kind]);
     redis_add_text(words, name.project);
     redis_add_text(words, name.name);
@@ -98,7 +98,7 @@ GPtrArray *catalog_words(struct state *state, struct catalog_name name)
 struct question {
     struct catalog *catalog;
     enum script script;
-    GPtrArray *words;
+    struct redis_words *words;
     int64_t deadline_ms;
     redis_done *done;
     void *context;
@@ -124,16 +124,14 @@ static void on_answer(void *context, const struct redis_reply *reply, const stru
     }
     bool is_good = !failure && !is_stale && state_reply_is_ok(reply, &err);
     question->done(question->context, is_good ? reply : NULL, is_good ? NULL : failure ?: &err);
-    g_ptr_array_unref(question->words);
+    redis_words_free(question->words);
     g_free(question);
 }
 
 static void ask(struct question *question)
 {
-    GPtrArray *words = redis_words();
-    for (guint i = 0; i < question->words->len; i++) {
-        redis_add_bytes(words, question->words->pdata[i]);
-    }
+    struct redis_words *words = redis_words();
+    redis_add_words(words, question->words);
     state_run(question->catalog->state, question->script, words, on_answer, question);
 }
 
@@ -145,8 +143,8 @@ static void ask_again(void *context)
     }
 }
 
-void catalog_ask(struct catalog *catalog, enum script script, GPtrArray *words, redis_done *done,
-                 void *context)
+void catalog_ask(struct catalog *catalog, enum script script, struct redis_words *words,
+                 redis_done *done, void *context)
 {
     struct question *question = g_new(struct question, 1);
     *question =

@@ -35,14 +35,14 @@ struct version {
 /* To be freed. */
 char *version_key(struct version version);
 
-GPtrArray *catalog_words(struct state *state, struct catalog_name name);
+struct redis_words *catalog_words(struct state *state, struct catalog_name name);
 
 /* The reply is the stamp of a version that can be deleted, or 0. */
 void catalog_apply(struct state *state, struct version version, GBytes *json, redis_done *done,
                    void *context);
 
 /* As state_run(), for a script that replies "ok", with an error, or that the catalog is stale. */
-void catalog_ask(struct catalog *catalog, enum script script, GPtrArray *words, redis_done *done,
-                 void *context);
+void catalog_ask(struct catalog *catalog, enum script script, struct redis_words *words,
+                 redis_done *done, void *context);
 
 void catalog_start_refill(struct catalog *catalog, const char *run);

@@ -45,7 +45,7 @@ static void read_verdicts(void *into, const struct redis_reply *reply)
 static bool compare(struct blocking *redis, const char *current_run, bool is_alone,
                     struct batch *batch, struct error *err)
 {
-    GPtrArray *words = state_words(blocking_state(redis));
+    struct redis_words *words = state_words(blocking_state(redis));
     redis_add_text(words, current_run);
     redis_add_number(words, is_alone);
     for (const struct version *at = batch->versions; at < batch->versions + batch->count; at++) {
@@ -138,7 +138,7 @@ bool catalog_refill(struct blocking *redis, struct blob_store *store, struct err
 
 static bool vouch_for_schedules(struct blocking *redis, const char *run, struct error *err)
 {
-    GPtrArray *words = state_words(blocking_state(redis));
+    struct redis_words *words = state_words(blocking_state(redis));
     redis_add_text(words, run);
     state_run(blocking_state(redis), SCRIPT_SCHEDULES_VOUCH, words, blocking_done, redis);
     return blocking_await(redis, NULL, NULL, err);

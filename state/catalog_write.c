@@ -30,7 +30,7 @@ char *version_key(struct version version)
 void catalog_apply(struct state *state, struct version version, GBytes *json, redis_done *done,
                    void *context)
 {
-    GPtrArray *words = catalog_words(state, version.name);
+    struct redis_words *words = catalog_words(state, version.name);
     redis_add_number(words, version.stamp);
     redis_add_bytes(words, json);
     state_run(state, SCRIPT_CATALOG_APPLY, words, done, context);
@@ -123,7 +123,7 @@ void catalog_write(struct catalog *catalog, struct catalog_name name, enum catal
         .written = written,
         .context = context,
     };
-    GPtrArray *words = catalog_words(catalog->state, name);
+    struct redis_words *words = catalog_words(catalog->state, name);
     redis_add_text(words, changes[change]);
     redis_add_number(words, most_names[name.kind]);
     catalog_ask(catalog, SCRIPT_CATALOG_STAMP, words, on_stamped, writing);

@@ -5,7 +5,7 @@
 void state_commands_note(struct state *state, const char *sandbox, json_t *records,
                          redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, sandbox);
     redis_add_number(words, COMMANDS_KEPT);
     const char *id;
@@ -21,7 +21,7 @@ void state_commands_note(struct state *state, const char *sandbox, json_t *recor
 void state_commands(struct state *state, const char *sandbox, int64_t id, redis_done *done,
                     void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, sandbox);
     redis_add_number(words, id);
     state_run(state, SCRIPT_COMMANDS_READ, words, done, context);

@@ -88,7 +88,7 @@ bool event_id_is_before(const struct event_id *id, const struct event_id *other)
 void state_events(struct state *state, const char *project, const struct event_id *after,
                   const struct event_id *last, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, project);
     redis_add_text(words, after->text);
     redis_add_text(words, last ? last->text : "+");
@@ -116,7 +116,7 @@ void hook_try_clear(struct hook_try *try)
 void state_hooks_take(struct state *state, const GPtrArray *tries, int64_t room, int64_t lease_ms,
                       redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_number(words, room);
     redis_add_number(words, lease_ms);
     for (guint i = 0; i < tries->len; i++) {
@@ -151,7 +151,7 @@ const struct redis_reply *hook_try_read(const struct redis_reply *item, struct h
 void state_hooks_list(struct state *state, const struct hook_query *query, redis_done *done,
                       void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, query->project);
     redis_add_text(words, query->subject);
     redis_add_text(words, query->state);

@@ -115,7 +115,7 @@ static void read_schedules(struct reading *reading, const char *after)
         const struct tenant *tenant = tenant_at_hand(reading);
         int64_t wanted = MIN(tenant->schedules, reading->most_schedules) - tenant->shown;
         if (wanted > 0 && clock_boot_ms() < reading->schedules_end_ms) {
-            GPtrArray *words = state_words_about(reading->state, tenant->name, after);
+            struct redis_words *words = state_words_about(reading->state, tenant->name, after);
             redis_add_number(words, MIN(wanted, SCHEDULES_PER_CALL));
             state_run(reading->state, SCRIPT_METRICS_SCHEDULES, words, on_schedules, reading);
             return;
@@ -180,7 +180,7 @@ static void on_queues(void *context, const struct redis_reply *reply, const stru
     for (size_t i = 0; i < json_array_size(queues); i++) {
         put_queue(reading->page, project, json_array_get(queues, i));
     }
-    GPtrArray *words = state_words(reading->state);
+    struct redis_words *words = state_words(reading->state);
     redis_add_text(words, project);
     state_run(reading->state, SCRIPT_METRICS_PROJECT, words, on_project, reading);
 }

@@ -4,7 +4,7 @@
 
 void state_sweep_turn(struct state *state, int64_t interval_ms, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_number(words, interval_ms);
     state_run(state, SCRIPT_SWEEP_TURN, words, done, context);
 }
@@ -30,7 +30,7 @@ struct partition_mark partition_mark_read(const struct redis_reply *item)
 void state_attempts_in_use(struct state *state, const struct attempt *attempts, size_t count,
                            redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     for (size_t i = 0; i < count; i++) {
         state_add_attempt(words, attempts[i]);
     }
@@ -58,7 +58,7 @@ void state_fleet(struct state *state, redis_done *done, void *context)
 void state_restore(struct state *state, const char *project, GBytes *const *records, size_t count,
                    redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, project);
     for (size_t i = 0; i < count; i++) {
         redis_add_bytes(words, records[i]);
@@ -66,9 +66,9 @@ void state_restore(struct state *state, const char *project, GBytes *const *reco
     state_run(state, SCRIPT_RESTORE, words, done, context);
 }
 
-static GPtrArray *found_words(struct state *state, const char *fleet, bool is_recovery)
+static struct redis_words *found_words(struct state *state, const char *fleet, bool is_recovery)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, fleet);
     redis_add_number(words, is_recovery);
     return words;
@@ -77,7 +77,7 @@ static GPtrArray *found_words(struct state *state, const char *fleet, bool is_re
 void state_found(struct state *state, const char *fleet, const char *const *paused,
                  redis_done *done, void *context)
 {
-    GPtrArray *words = found_words(state, fleet, true);
+    struct redis_words *words = found_words(state, fleet, true);
     for (; paused && *paused; paused++) {
         redis_add_text(words, *paused);
     }

@@ -35,7 +35,7 @@ bool live_record_is_past(const struct live_record *record)
     return record->state == LIVE_ENDED || (record->state == LIVE_LOST && !*record->saved);
 }
 
-static void add_secrets(GPtrArray *words, const struct live_order *order)
+static void add_secrets(struct redis_words *words, const struct live_order *order)
 {
     g_autoptr(GString) list = g_string_new(NULL);
     json_auto_t *names = live_order_secrets(order);
@@ -52,7 +52,7 @@ void state_live_place(struct catalog *catalog, const struct live_placing *placin
 {
     const struct job *job = &placing->order->job;
     AUTO_FREE char *order = placing->is_new ? live_order_format(placing->order) : NULL;
-    GPtrArray *words = state_words_about(catalog->state, placing->project, placing->id);
+    struct redis_words *words = state_words_about(catalog->state, placing->project, placing->id);
     redis_add_text(words, order);
     redis_add_text(words, placing->once);
     redis_add_text(words, job->template);
@@ -68,7 +68,7 @@ void state_live_place(struct catalog *catalog, const struct live_placing *placin
 void state_live_read(struct catalog *catalog, const char *project, const char *id, bool kills,
                      redis_done *done, void *context)
 {
-    GPtrArray *words = state_words_about(catalog->state, project, id);
+    struct redis_words *words = state_words_about(catalog->state, project, id);
     redis_add_number(words, kills);
     catalog_ask(catalog, SCRIPT_LIVE_READ, words, done, context);
 }
@@ -76,7 +76,7 @@ void state_live_read(struct catalog *catalog, const char *project, const char *i
 void state_live_list(struct catalog *catalog, const char *project, const char *start, bool is_past,
                      bool is_oldest_first, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words_about(catalog->state, project, start);
+    struct redis_words *words = state_words_about(catalog->state, project, start);
     redis_add_number(words, is_past);
     redis_add_number(words, is_oldest_first);
     catalog_ask(catalog, SCRIPT_LIVE_LIST, words, done, context);
@@ -85,7 +85,7 @@ void state_live_list(struct catalog *catalog, const char *project, const char *s
 void state_live_report(struct state *state, const struct live_report *report, redis_done *done,
                        void *context)
 {
-    GPtrArray *words = state_words_about(state, report->project, report->id);
+    struct redis_words *words = state_words_about(state, report->project, report->id);
     redis_add_text(words, report->worker);
     redis_add_number(words, report->generation);
     redis_add_text(words, report->order);
@@ -121,7 +121,7 @@ void state_live_beat(struct state *state, const struct settings *settings,
                      const struct live_host *host, const GList *ids, redis_done *done,
                      void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, host->worker);
     redis_add_text(words, host->address);
     redis_add_text(words, host->secret);

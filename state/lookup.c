@@ -101,7 +101,7 @@ void state_job(struct state *state, const char *project, const char *id, redis_d
 void state_jobs(struct state *state, const char *project, const char *const *ids, size_t count,
                 redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, project);
     for (size_t i = 0; i < count; i++) {
         redis_add_text(words, ids[i]);
@@ -154,7 +154,7 @@ bool state_is_cursor(const char *text)
 
 void state_list(struct state *state, const struct job_query *query, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words_about(state, query->project, query->batch);
+    struct redis_words *words = state_words_about(state, query->project, query->batch);
     redis_add_text(words, query->state);
     redis_add_text(words, query->queue);
     redis_add_text(words, query->cursor);
@@ -175,7 +175,7 @@ struct job_page state_list_read(const struct redis_reply *reply)
 void state_attempts(struct state *state, const char *project, const char *id, int64_t first,
                     redis_done *done, void *context)
 {
-    GPtrArray *words = state_words_about(state, project, id);
+    struct redis_words *words = state_words_about(state, project, id);
     redis_add_number(words, first);
     state_run(state, SCRIPT_ATTEMPTS_READ, words, done, context);
 }
@@ -188,7 +188,7 @@ struct attempt_page state_attempts_read(const struct redis_reply *reply)
 void state_log(struct state *state, const char *project, const char *id,
                const struct log_query *query, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words_about(state, project, id);
+    struct redis_words *words = state_words_about(state, project, id);
     redis_add_text(words, log_name(query->lane, query->stream).text);
     redis_add_number(words, query->offset);
     redis_add_number(words, query->attempt);

@@ -172,7 +172,7 @@ static char *blobs_folder(const char *project)
     return project_key(project, "blobs/sha256");
 }
 
-static char *copy_key(const struct copy *copy)
+char *copy_key(const struct copy *copy)
 {
     g_autofree char *folder = blobs_folder(copy->project);
     return g_strconcat(folder, "/", copy->digest.text, "/", copy->name.text,
@@ -347,6 +347,7 @@ bool upload_commit(struct upload *upload, struct digest_hex *digest, struct erro
         return false;
     }
     if (newest.project && newest.made_ms > clock_wall_ms() - upload->grace_ms) {
+        upload->copy = newest;
         return true;
     }
     if (upload->writer) {
@@ -354,6 +355,11 @@ bool upload_commit(struct upload *upload, struct digest_hex *digest, struct erro
     }
     g_autofree char *key = copy_key(&upload->copy);
     return blob_put(upload->store, key, upload->held->data, upload->held->len, err);
+}
+
+const struct copy *upload_copy(const struct upload *upload)
+{
+    return &upload->copy;
 }
 
 void upload_free(struct upload *upload)

@@ -74,6 +74,9 @@ struct upload *upload_new(struct blob_store *store, const char *project, int64_t
 bool upload_write(struct upload *upload, GBytes *bytes, struct error *err);
 bool upload_commit(struct upload *upload, struct digest_hex *digest, struct error *err);
 
+/* Once it is committed: the copy that holds it. */
+const struct copy *upload_copy(const struct upload *upload);
+
 /* Throws away what was not committed. */
 void upload_free(struct upload *upload);
 
@@ -101,6 +104,7 @@ bool copies_list(struct blob_store *store, const char *project, copy_visit *visi
                  struct error *err);
 
 /* Readers take the newest copy. */
+char *copy_key(const struct copy *copy);
 bool copy_is_newer(const struct copy *copy, const struct copy *other);
 
 /* Leaves newest->project NULL if the blob has no copy. */

@@ -5,7 +5,7 @@
 void state_outbox_take(struct state *state, const char *dispatcher, const struct receipt *sent,
                        redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, dispatcher);
     redis_add_text(words, sent->position);
     redis_add_number(words, sent->bytes);

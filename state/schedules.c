@@ -41,7 +41,7 @@ void state_errands_take(struct catalog *catalog, struct errand_request request, 
 {
     static const char *const outcomes[] = {
         [ERRAND_DONE] = "done", [ERRAND_REFUSED] = "refused", [ERRAND_FAILED] = "failed"};
-    GPtrArray *words = state_words(catalog->state);
+    struct redis_words *words = state_words(catalog->state);
     redis_add_text(words, request.dispatcher);
     redis_add_number(words, request.is_busy);
     redis_add_number(words, request.room);
@@ -70,7 +70,7 @@ const struct redis_reply *state_errands_read(const struct redis_reply *reply, in
 void state_schedules(struct catalog *catalog, const char *project, const char *name,
                      const char *after, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(catalog->state);
+    struct redis_words *words = state_words(catalog->state);
     redis_add_text(words, project);
     redis_add_text(words, name);
     redis_add_text(words, after);
@@ -156,7 +156,7 @@ json_t *schedules_one(const struct redis_reply *reply, bool with_work)
 void state_schedule_note_run(struct state *state, const char *project, const char *name,
                              int64_t tick_ms, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words_about(state, project, name);
+    struct redis_words *words = state_words_about(state, project, name);
     redis_add_number(words, tick_ms);
     state_run(state, SCRIPT_SCHEDULES_NOTE, words, done, context);
 }
@@ -182,7 +182,7 @@ bool schedules_keep_blobs(struct blocking *redis, const char *project, int64_t e
 {
     struct blob_scan scan = {digests, "0"};
     do {
-        GPtrArray *words = state_words(blocking_state(redis));
+        struct redis_words *words = state_words(blocking_state(redis));
         redis_add_text(words, project);
         redis_add_number(words, ended_ms);
         redis_add_text(words, scan.cursor);

@@ -21,16 +21,20 @@ extern const struct lua_file script_files[SCRIPT_COUNT];
 void scripts_link(struct redis_library *library, const struct lua_file *scripts, size_t count);
 
 /* The words that every script starts with. Add the script's own, then pass them to state_run(). */
-GPtrArray *state_words(const struct state *state);
+struct redis_words *state_words(const struct state *state);
 
 /* The same, and then a project and a name. */
-GPtrArray *state_words_about(const struct state *state, const char *project, const char *name);
+struct redis_words *state_words_about(const struct state *state, const char *project,
+                                      const char *name);
 
-void state_add_size(GPtrArray *words, struct size size);
-void state_add_submission(GPtrArray *words, const struct submission *job);
-void state_add_attempt(GPtrArray *words, struct attempt attempt);
+void state_add_size(struct redis_words *words, struct size size);
+void state_add_submission(struct redis_words *words, const struct submission *job);
+/* For args.series(), which takes each stretch of jobs that differ only in id and digest. */
+void state_add_series(struct redis_words *words, const struct submission *jobs, size_t count);
 
-void state_run(struct state *state, enum script script, GPtrArray *words, redis_done *done,
+void state_add_attempt(struct redis_words *words, struct attempt attempt);
+
+void state_run(struct state *state, enum script script, struct redis_words *words, redis_done *done,
                void *context);
 
 /* For a reply that starts with "ok", or else with an error's code and its message. */

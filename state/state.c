@@ -72,9 +72,9 @@ void state_listen(struct state *state, enum audience audience, redis_heard *hear
     redis_follow(redis, state->redis);
 }
 
-GPtrArray *state_words(const struct state *state)
+struct redis_words *state_words(const struct state *state)
 {
-    GPtrArray *words = redis_words();
+    struct redis_words *words = redis_words();
     redis_add_number(words, redis_database(state->redis));
     redis_add_number(words, state->settings->retention_ms);
     redis_add_number(words, state->settings->kafka.brokers != NULL);
@@ -83,15 +83,16 @@ GPtrArray *state_words(const struct state *state)
     return words;
 }
 
-GPtrArray *state_words_about(const struct state *state, const char *project, const char *name)
+struct redis_words *state_words_about(const struct state *state, const char *project,
+                                      const char *name)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, project);
     redis_add_text(words, name);
     return words;
 }
 
-void state_add_size(GPtrArray *words, struct size size)
+void state_add_size(struct redis_words *words, struct size size)
 {
     redis_add_number(words, size.cpu_millis);
     redis_add_number(words, size.memory_bytes);
@@ -99,7 +100,7 @@ void state_add_size(GPtrArray *words, struct size size)
     redis_add_number(words, size.runtimes);
 }
 
-void state_run(struct state *state, enum script script, GPtrArray *words, redis_done *done,
+void state_run(struct state *state, enum script script, struct redis_words *words, redis_done *done,
                void *context)
 {
     redis_run(state->redis, &state->library, script_files[script].name, words, done, context);

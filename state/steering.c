@@ -6,7 +6,7 @@ void state_prepare(struct state *state, const char *project, enum intervention i
                    bool of_pipelines, int64_t finished_by_ms, char *const *ids, size_t count,
                    redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, project);
     redis_add_text(words, intervention == INTERVENTION_CANCEL ? "cancel" : "retry");
     redis_add_number(words, of_pipelines);
@@ -41,7 +41,7 @@ bool preparation_read(const struct redis_reply *item, const char *noun, const ch
 void state_cancel(struct state *state, const char *project, GBytes *const *orders, size_t count,
                   redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, project);
     for (size_t i = 0; i < count; i++) {
         redis_add_bytes(words, orders[i]);
@@ -52,14 +52,14 @@ void state_cancel(struct state *state, const char *project, GBytes *const *order
 void state_pause(struct state *state, const char *project, const char *queue, bool pauses,
                  redis_done *done, void *context)
 {
-    GPtrArray *words = state_words_about(state, project, queue);
+    struct redis_words *words = state_words_about(state, project, queue);
     redis_add_number(words, pauses);
     state_run(state, SCRIPT_PAUSE, words, done, context);
 }
 
 void state_overview(struct state *state, const char *project, redis_done *done, void *context)
 {
-    GPtrArray *words = state_words(state);
+    struct redis_words *words = state_words(state);
     redis_add_text(words, project);
     state_run(state, SCRIPT_FLEET_READ, words, done, context);
 }

@@ -5,7 +5,6 @@
 #include "lib/digest/digest.h"
 #include "lib/wire/guest.h"
 #include "lib/wire/gvisor.h"
-#include "state/scripts.h"
 
 static int64_t memory_on_host(const struct job *job)
 {
@@ -102,8 +101,8 @@ static struct submission *job_at(const struct submission *submission, size_t ind
 
 void submission_pin(struct submission *submission, const char *digests)
 {
-    g_auto(GStrv) each = g_strsplit(digests ?: "", ",", PIPELINE_MAX_STEPS);
-    for (size_t i = 0; i < MAX(submission->step_count, 1) && each[i]; i++) {
+    g_auto(GStrv) each = digests && *digests ? g_strsplit(digests, ",", PIPELINE_MAX_STEPS) : NULL;
+    for (size_t i = 0; each && i < MAX(submission->step_count, 1) && each[i]; i++) {
         if (*each[i]) {
             struct submission *job = job_at(submission, i);
             g_free(job->template);
@@ -114,6 +113,9 @@ void submission_pin(struct submission *submission, const char *digests)
 
 char *submission_pins(const struct submission *submission)
 {
+    if (!submission->steps && !strchr(submission->template, ':')) {
+        return NULL;
+    }
     GString *text = g_string_new(NULL);
     size_t count = MAX(submission->step_count, 1);
     for (size_t i = 0; i < count; i++) {
@@ -121,6 +123,20 @@ char *submission_pins(const struct submission *submission)
         g_string_append_printf(text, "%s%s", i > 0 ? "," : "", colon ? colon + 1 : "");
     }
     return g_string_free(text, text->len < count);
+}
+
+struct summary submission_summary(const struct submission *job)
+{
+    int64_t due_ms = MAX(job->accepted_ms + job->delay_ms + MIN(job->delay_ms, 1), job->run_at_ms);
+    return (struct summary){
+        .id = job->id,
+        .state = JOB_QUEUED,
+        .reason = REASON_NONE,
+        .exit_code = FIELD_NONE,
+        .queue = job->queue,
+        .created_ms = job->accepted_ms,
+        .due_ms = due_ms > job->accepted_ms ? due_ms : 0,
+    };
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a step has no steps */
@@ -144,40 +160,4 @@ void submission_clear(struct submission *submission)
     g_bytes_unref(submission->document);
     g_bytes_unref(submission->digest);
     *submission = (struct submission){0};
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): a step has no steps */
-void state_add_submission(GPtrArray *words, const struct submission *job)
-{
-    redis_add_text(words, job->id);
-    redis_add_bytes(words, job->digest);
-    redis_add_number(words, job->generation);
-    redis_add_text(words, job->queue);
-    redis_add_text(words, priority_names[job->priority]);
-    redis_add_text(words, job->labels);
-    redis_add_text(words, job->sources);
-    redis_add_text(words, job->webhook);
-    redis_add_text(words, job->trace);
-    redis_add_text(words, job->template);
-    redis_add_text(words, job->secrets);
-    state_add_size(words, job->size);
-    redis_add_number(words, job->delay_ms);
-    redis_add_number(words, job->run_at_ms);
-    redis_add_number(words, job->expires_ms);
-    redis_add_number(words, job->at_most_once);
-    redis_add_text(words, job->concurrency.key);
-    redis_add_number(words, job->concurrency.limit);
-    redis_add_number(words, job->concurrency.rate.starts);
-    redis_add_number(words, job->concurrency.rate.period_ms);
-    redis_add_number(words, (int64_t)job->step_count);
-    for (const struct step_submission *step = job->steps;
-         step && step < job->steps + job->step_count; step++) {
-        state_add_submission(words, &step->job);
-        redis_add_bytes(words, step->plan);
-        redis_add_bytes(words, step->job.document);
-        redis_add_number(words, step->pages->len);
-        for (guint i = 0; i < step->pages->len; i++) {
-            redis_add_bytes(words, step->pages->pdata[i]);
-        }
-    }
 }

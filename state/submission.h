@@ -4,6 +4,7 @@
 #include "lib/blob/blob.h"
 #include "schemas/pipeline.h"
 #include "schemas/project.h"
+#include "schemas/result.h"
 #include "state/state.h"
 
 /* Enough of SHA-256 to tell two documents under one id apart. */
@@ -12,6 +13,12 @@ struct job_digest {
 };
 
 struct job_digest job_digest_read(const struct redis_reply *reply);
+
+enum reservation {
+    RESERVATION_NEW,    /* nothing had its id */
+    RESERVATION_UNSENT, /* an earlier submit reserved it, and Kafka may not have the job */
+    RESERVATION_KNOWN,  /* the job is in */
+};
 
 /* Owns its members. Starts zeroed. */
 struct submission {
@@ -32,7 +39,12 @@ struct submission {
         *steps; /* of a pipeline, whose queue and priority are its first step's */
     size_t step_count;
     GBytes *document;
-    GBytes *digest; /* of the document; may be NULL for a message that is no job */
+    GBytes *digest;  /* of the document; may be NULL for a message that is no job */
+    bool has_new_id; /* which was just made up, and so is nobody else's */
+
+    /* From state_reserve_read(). */
+    enum reservation reservation;
+    int64_t accepted_ms; /* on Redis's clock; 0 if it is known, or a retry */
 };
 
 struct step_submission {
@@ -70,6 +82,9 @@ void submission_pin(struct submission *submission, const char *digests);
 
 /* What would pin it as it is, to be freed; NULL if nothing is pinned. */
 char *submission_pins(const struct submission *submission);
+
+/* What records.view() shows of a new job that has just been accepted, but for labels and trace. */
+struct summary submission_summary(const struct submission *job);
 
 void submission_clear(struct submission *submission);
 

@@ -52,7 +52,7 @@ static void on_notice(void *context, const char *subject)
         warm_review(worker->services.warm);
     }
     if (!subject || g_str_equal(subject, "ready")) {
-        claims_wake(worker->claims);
+        claims_hear_of_line(worker->claims);
     }
     if (!subject || g_str_equal(subject, "cancel")) {
         claims_look_for_cancels(worker->claims);

@@ -2,7 +2,7 @@
 #include "dispatcher/api/blobs.h"
 
 #include "dispatcher/api/routes.h"
-#include "state/objects.h"
+#include "state/blob_hints.h"
 
 #define CHUNK_BYTES MIB
 #define MOST_HELD_BYTES (10 * MIB) /* a chunk, and a part on its way to S3 */
@@ -13,6 +13,7 @@ struct storing {
     GBytes *chunk;
     int64_t size;
     struct digest_hex digest;
+    struct copy copy;
     bool has_failed;
     struct error err;
 };
@@ -34,11 +35,17 @@ static void store_chunk(void *context)
         !upload_write(storing->upload, chunk, &storing->err) ||
         (is_last && !upload_commit(storing->upload, &storing->digest, &storing->err));
     if (storing->has_failed || is_last) {
+        storing->copy = *upload_copy(storing->upload);
         g_clear_pointer(&storing->upload, upload_free);
     }
 }
 
 static http_read_fn on_chunk;
+
+static void ignore(void *context, const struct redis_reply *reply, const struct error *err)
+{
+    (void)context, (void)reply, (void)err;
+}
 
 static void on_stored(void *context)
 {
@@ -50,6 +57,9 @@ static void on_stored(void *context)
         http_request_read(call->request, CHUNK_BYTES, on_chunk, call);
     } else {
         g_autofree struct storing *stored = g_steal_pointer(&call->work);
+        if (!stored->copy.is_link) {
+            state_hint_blob(call->services->state, &stored->copy, ignore, NULL);
+        }
         stored->received(call, stored->digest, stored->size);
     }
 }

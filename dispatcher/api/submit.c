@@ -6,6 +6,8 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/id.h"
 #include "schemas/batch.h"
+#include "schemas/result.h"
+#include "schemas/trace.h"
 
 struct submit {
     struct submission *jobs;
@@ -30,19 +32,38 @@ static bool prepare(const struct call *call, json_t *document, struct submission
     }
     struct id made_up = job->id ? (struct id){0} : id_new();
     job->id = job->id ?: made_up.text;
-    return submission_init(submission, job, call->policy, err);
+    bool is_valid = submission_init(submission, job, call->policy, err);
+    submission->has_new_id = *made_up.text;
+    return is_valid;
+}
+
+/* As Redis had it a moment ago, which saves asking. */
+static GString *format_new(const struct submission *job)
+{
+    json_auto_t *labels = job->labels ? json_loads(job->labels, 0, NULL) : NULL;
+    struct result result = {.summary = submission_summary(job)};
+    struct trace_parts trace = trace_split(job->trace);
+    trace_point(&trace, &result.summary.traceparent, &result.summary.tracestate);
+    result.summary.labels = labels;
+    json_auto_t *outcome = outcome_unpack(NULL, 0, &result.outcome, &(struct error){0});
+    return result_format(&result, NULL);
 }
 
 static void on_job_delivered(void *context, const struct delivery_report *report)
 {
     struct call *call = context;
+    struct submission *job = ((struct submit *)call->work)->jobs;
+    call->status = report->new_jobs > 0 ? 201 : 200;
     if (report->err) {
         call_fail_at_field(call, *report->err);
         return;
     }
-    submission_clear(((struct submit *)call->work)->jobs);
+    if (job->reservation == RESERVATION_NEW && call->deadline_ms == 0) {
+        call_reply_text(call, format_new(job));
+        return;
+    }
+    submission_clear(job);
     call_reserve_only(call, 0);
-    call->status = report->new_jobs > 0 ? 201 : 200;
     if (report->new_jobs > 0 && call_may_wait(call)) {
         call_sleep(call, jobs_answer);
     } else {
@@ -60,7 +81,9 @@ static void on_job_body(struct call *call, json_t *document)
         return;
     }
     call->id = g_strdup(submit->jobs->id);
-    call_watch(call, "job");
+    if (call->deadline_ms > 0) {
+        call_watch(call, "job");
+    }
     call_deliver(call, NULL, submit->jobs, 1, on_job_delivered);
 }
 
@@ -72,6 +95,9 @@ void jobs_submit(struct call *call)
 /* Redis compares each job with what it holds, so jobs of one request are compared here. */
 static bool is_consistent(GTree *by_id, struct submission *job, struct error *err)
 {
+    if (job->has_new_id) {
+        return true;
+    }
     const struct submission *earlier = g_tree_lookup(by_id, job->id);
     if (earlier && !g_bytes_equal(earlier->digest, job->digest)) {
         error_record(err, ERROR_CONFLICT, "\"%s\" is also the id of another job in this batch",
@@ -114,12 +140,15 @@ static void on_batch_delivered(void *context, const struct delivery_report *repo
         call_fail_at_field(call, err);
         return;
     }
-    json_t *jobs = json_array();
+    /* An id has no character that JSON escapes. */
+    GString *text = g_string_sized_new(submit->count * 40);
+    g_string_printf(text, "{\"id\":\"%s\",\"jobs\":[", call->id);
     for (size_t i = 0; i < submit->count; i++) {
-        json_array_append_new(jobs, json_pack("{ss}", "id", submit->jobs[i].id));
+        g_string_append(text, i > 0 ? ",{\"id\":\"" : "{\"id\":\"");
+        g_string_append(g_string_append(text, submit->jobs[i].id), "\"}");
     }
     call->status = 201;
-    call_reply(call, json_pack("{ss so}", "id", call->id, "jobs", jobs));
+    call_reply_text(call, g_string_append(text, "]}"));
 }
 
 static void deliver_batch(struct call *call)

@@ -1,5 +1,6 @@
 #include "dispatcher/api/tracing.h"
 
+#include "dispatcher/convoys.h"
 #include "schemas/trace.h"
 
 /* Repeats of a header are one list. So a traceparent that is repeated is malformed. */
@@ -26,6 +27,10 @@ void call_deliver(struct call *call, const char *batch, struct submission *jobs,
     for (size_t i = 0; trace && i < count; i++) {
         jobs[i].trace = g_strdup(trace);
     }
-    delivery_start(call->services, (struct submissions){call->project, batch, jobs, count}, done,
-                   call);
+    if (batch) {
+        delivery_start(call->services, (struct submissions){call->project, batch, jobs, count},
+                       done, call);
+    } else {
+        convoys_take(call->services->convoys, call->project, jobs, done, call);
+    }
 }

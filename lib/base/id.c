@@ -4,8 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
-
-#define TIME_DIGITS 10
+#include <string.h>
 
 static const char digits[] = "0123456789abcdefghjkmnpqrstvwxyz";
 
@@ -26,8 +25,17 @@ struct id id_new(void)
 {
     struct id id = id_new_secret();
     int64_t time_ms = clock_wall_ms();
-    for (int i = TIME_DIGITS - 1; i >= 0; i--, time_ms /= 32) {
+    for (int i = ID_TIME_DIGITS - 1; i >= 0; i--, time_ms /= 32) {
         id.text[i] = digits[time_ms % 32];
     }
     return id;
+}
+
+bool id_has_form(const char *text, size_t size)
+{
+    bool has = size == ID_LENGTH && text[0] == '0';
+    for (size_t i = 1; has && i < size; i++) {
+        has = memchr(digits, text[i], sizeof digits - 1);
+    }
+    return has;
 }

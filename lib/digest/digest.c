@@ -22,10 +22,22 @@ void digest_init(void)
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 }
 
+/* EVP_sha256() would have OpenSSL look the algorithm up on each use, under a lock. */
+static const EVP_MD *sha256(void)
+{
+    static EVP_MD *fetched;
+    if (g_once_init_enter(&fetched)) {
+        EVP_MD *found = EVP_MD_fetch(NULL, "SHA256", NULL);
+        must(found);
+        g_once_init_leave(&fetched, found);
+    }
+    return fetched;
+}
+
 struct digest digest_of(const void *data, size_t size)
 {
     struct digest digest;
-    must(EVP_Digest(data, size, digest.bytes, NULL, EVP_sha256(), NULL));
+    must(EVP_Digest(data, size, digest.bytes, NULL, sha256(), NULL));
     return digest;
 }
 
@@ -34,7 +46,7 @@ struct digest digest_hmac(const void *key, size_t key_size, const void *data, si
     g_assert(key_size <= INT_MAX);
     struct digest digest;
     /* To OpenSSL a NULL key is no key at all, rather than an empty one. */
-    must(HMAC(EVP_sha256(), key ? key : "", (int)key_size, data, size, digest.bytes, NULL));
+    must(HMAC(sha256(), key ? key : "", (int)key_size, data, size, digest.bytes, NULL));
     return digest;
 }
 
@@ -58,7 +70,7 @@ struct hasher *hasher_new(void)
 {
     struct hasher *hasher = g_new(struct hasher, 1);
     hasher->state = EVP_MD_CTX_new();
-    must(hasher->state && EVP_DigestInit_ex(hasher->state, EVP_sha256(), NULL));
+    must(hasher->state && EVP_DigestInit_ex(hasher->state, sha256(), NULL));
     return hasher;
 }
 

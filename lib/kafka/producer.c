@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/id.h"
 #include "lib/base/log.h"
 #include "lib/kafka/client.h"
 #include "lib/kafka/security.h"
@@ -142,9 +143,21 @@ static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, v
     }
 }
 
+/* Each partition costs a request, so the ids that were made up in one millisecond share one. */
+static int32_t choose_partition(const rd_kafka_topic_t *topic, const void *key, size_t size,
+                                int32_t count, void *of_topic, void *of_message)
+{
+    size_t telling = id_has_form(key, size) ? ID_TIME_DIGITS : size;
+    return rd_kafka_msg_partitioner_consistent_random(topic, key, telling, count, of_topic,
+                                                      of_message);
+}
+
 static rd_kafka_t *open_client(struct kafka_producer *producer, struct error *err)
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_topic_conf_t *of_topics = rd_kafka_topic_conf_new();
+    rd_kafka_topic_conf_set_partitioner_cb(of_topics, choose_partition);
+    rd_kafka_conf_set_default_topic_conf(conf, of_topics);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
     rd_kafka_conf_set_error_cb(conf, on_error);
     rd_kafka_conf_set_opaque(conf, producer);
@@ -203,7 +216,8 @@ static void produce(struct send *send, const struct kafka_message *message)
         rd_kafka_producev(send->producer->client, RD_KAFKA_V_TOPIC(message->topic),
                           RD_KAFKA_V_KEY(message->key, message->key ? strlen(message->key) : 0),
                           RD_KAFKA_V_VALUE(value, size), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
-                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(send), RD_KAFKA_V_END);
+                          RD_KAFKA_V_TIMESTAMP(message->timestamp_ms), RD_KAFKA_V_HEADERS(headers),
+                          RD_KAFKA_V_OPAQUE(send), RD_KAFKA_V_END);
     if (code) {
         rd_kafka_headers_destroy(headers);
         note_failure(send, message->topic, code);

@@ -20,7 +20,8 @@ struct kafka_message {
     const char *key;   /* may be NULL */
     GBytes *value;     /* NULL sends nothing, and only makes the topic */
     struct kafka_header headers[5];
-    const char *trace; /* may be NULL; becomes the headers of trace.h */
+    const char *trace;    /* may be NULL; becomes the headers of trace.h */
+    int64_t timestamp_ms; /* 0 for now */
 };
 
 struct kafka_producer;

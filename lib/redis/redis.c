@@ -20,9 +20,10 @@
 #define PING_MS 5000
 #define ROLE_CHECK_MS 1000
 #define COMPLAINT_MS 30000
+#define MOST_PER_WRITE (1024 * 1024)
 
 struct command {
-    GPtrArray *words;
+    struct redis_words *words;
     const struct redis_library *library; /* of the function that it calls */
     redis_done *done;
     void *context;
@@ -53,24 +54,16 @@ struct redis {
 
 static void write_command(struct redis *redis, struct command *command)
 {
-    guint count = command->words->len;
-    g_autofree const char **words = g_new(const char *, count);
-    g_autofree size_t *sizes = g_new(size_t, count);
-    for (guint i = 0; i < count; i++) {
-        words[i] = g_bytes_get_data(command->words->pdata[i], &sizes[i]) ?: "";
-    }
-    char *text;
-    long long size = redisFormatCommandArgv(&text, (int)count, words, sizes);
-    g_assert(size > 0);
-    bufferevent_write(redis->socket, text, (size_t)size);
-    redisFreeCommand(text);
+    struct evbuffer *output = bufferevent_get_output(redis->socket);
+    evbuffer_add_printf(output, "*%zu\r\n", command->words->count);
+    evbuffer_add(output, command->words->encoded->str, command->words->encoded->len);
     if (g_queue_is_empty(&redis->sent)) {
         alarm_set(redis->silence_timer, SILENCE_MS);
     }
     g_queue_push_tail(&redis->sent, command);
 }
 
-static struct command *command_new(GPtrArray *words, redis_done *done, void *context)
+static struct command *command_new(struct redis_words *words, redis_done *done, void *context)
 {
     struct command command = {words, NULL, done, context, clock_boot_us()};
     return g_memdup2(&command, sizeof command);
@@ -80,7 +73,7 @@ static void finish(struct command *command, const redisReply *reply, const struc
 {
     metrics_add_call("redis", command->began_us, err != NULL);
     command->done(command->context, (const struct redis_reply *)reply, err);
-    g_ptr_array_unref(command->words);
+    redis_words_free(command->words);
     g_free(command);
 }
 
@@ -180,7 +173,7 @@ static void on_loaded(void *context, const struct redis_reply *reply, const stru
 static void load_library_for(struct redis *redis, struct command *command)
 {
     if (g_queue_is_empty(&redis->homeless)) {
-        GPtrArray *words = redis_words();
+        struct redis_words *words = redis_words();
         redis_add_text(words, "FUNCTION");
         redis_add_text(words, "LOAD");
         redis_add_text(words, "REPLACE");
@@ -290,9 +283,9 @@ static void on_role(void *context, const struct redis_reply *reply, const struct
 static const char *const role_question[] = {"INFO", "replication", NULL};
 
 /* Takes words up to a NULL. */
-static GPtrArray *words_from(const char *const *texts)
+static struct redis_words *words_from(const char *const *texts)
 {
-    GPtrArray *words = redis_words();
+    struct redis_words *words = redis_words();
     for (; *texts; texts++) {
         redis_add_text(words, *texts);
     }
@@ -364,6 +357,7 @@ static void on_connect_time(void *context)
     redis->reader = redisReaderCreate();
     bufferevent_setcb(socket, on_readable, NULL, on_socket_event, redis);
     bufferevent_enable(socket, EV_READ);
+    bufferevent_set_max_single_write(socket, MOST_PER_WRITE);
     alarm_set(redis->silence_timer, SILENCE_MS);
     int status = address->host
                      ? bufferevent_socket_connect_hostname(socket, redis->dns, AF_UNSPEC,
@@ -440,20 +434,21 @@ void redis_free(struct redis *redis)
     g_free(redis);
 }
 
-void redis_send(struct redis *redis, GPtrArray *words, redis_done *done, void *context)
+void redis_send(struct redis *redis, struct redis_words *words, redis_done *done, void *context)
 {
     submit(redis, command_new(words, done, context));
 }
 
 void redis_run(struct redis *redis, const struct redis_library *library, const char *function,
-               GPtrArray *words, redis_done *done, void *context)
+               struct redis_words *words, redis_done *done, void *context)
 {
     g_autofree char *name = g_strconcat(library->name, "_", function, NULL);
-    GPtrArray *call = redis_words();
+    struct redis_words *call = redis_words();
     redis_add_text(call, "FCALL");
     redis_add_text(call, name);
     redis_add_number(call, 0);
-    g_ptr_array_extend_and_steal(call, words);
+    redis_add_words(call, words);
+    redis_words_free(words);
     struct command *command = command_new(call, done, context);
     command->library = library;
     submit(redis, command);

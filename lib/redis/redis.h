@@ -6,6 +6,7 @@
 
 #include "config/settings.h"
 #include "lib/redis/reply.h"
+#include "lib/redis/words.h"
 
 struct redis;
 
@@ -26,13 +27,7 @@ struct redis *redis_new(struct event_base *base, const struct redis_settings *se
 /* Fails the commands that are under way, and those that their callbacks send. */
 void redis_free(struct redis *redis);
 
-/* A command's words. Starts as redis_words(); sending consumes it. */
-GPtrArray *redis_words(void);
-void redis_add_text(GPtrArray *words, const char *text); /* NULL counts as "" */
-void redis_add_number(GPtrArray *words, int64_t number);
-void redis_add_bytes(GPtrArray *words, GBytes *bytes); /* NULL counts as empty */
-
-void redis_send(struct redis *redis, GPtrArray *words, redis_done *done, void *context);
+void redis_send(struct redis *redis, struct redis_words *words, redis_done *done, void *context);
 
 /* Lua functions. Its name follows from its code, so that versions can run side by side. */
 struct redis_library {
@@ -46,7 +41,7 @@ void redis_library_clear(struct redis_library *library);
 
 /* Calls a function with `words`, and loads its library first if Redis lacks it. */
 void redis_run(struct redis *redis, const struct redis_library *library, const char *function,
-               GPtrArray *words, redis_done *done, void *context);
+               struct redis_words *words, redis_done *done, void *context);
 
 /* `message` is NULL each time the subscription starts: messages before it may have been missed. */
 typedef void redis_heard(void *context, const char *message);

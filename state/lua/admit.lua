@@ -13,7 +13,7 @@ local project = args.text()
 local strand = {queue = args.text(), priority = args.text()}
 local bound, topic, number, expected = args.number(), args.text(), args.number(), args.number()
 local partition = topic .. ':' .. number
-local is_redis_full
+
 
 local function reject(message, job, record, cause)
     if job.id ~= '' and not record then
@@ -57,7 +57,7 @@ end
 
 local function make_record(message, job)
     local record = records.new(project, job, message.sent_ms)
-    redis.call('DEL', unpack(records.keys_of(record.name)))
+    records.erase(record.name)
     return record
 end
 
@@ -91,13 +91,10 @@ end
 
 -- The dispatcher holds back what Redis has no room for. What came past it waits in Kafka.
 local function must_wait(message, job, record)
-    if not record and is_redis_full == nil then
-        is_redis_full = server.is_full()
-    end
-    local gate = project .. ':' .. job.gate[1]
     local may_park = not record and job.delay_ms + job.run_at_ms > 0
-        or job.gate[1] ~= '' and redis.call('EXISTS', keys.blocked(gate)) == 1
-    return not record and is_redis_full or may_park and places.is_parking_full(project)
+        or job.gate[1] ~= ''
+        and redis.call('EXISTS', keys.blocked(project .. ':' .. job.gate[1])) == 1
+    return not record and server.is_full() or may_park and places.is_parking_full(project)
         or message.fault == '' and catalog.is_needed_by(job) and not catalog.is_current()
 end
 

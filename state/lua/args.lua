@@ -27,40 +27,41 @@ function args.size()
         runtimes = args.number()}
 end
 
-local function steps()
-    local list = {}
-    for number = 1, args.number() do
-        local job, plan = args.submission(), cmsgpack.unpack(args.text())
-        list[number] = {job = job, plan = plan, document = args.text(), pages = {}}
-        for page = 1, args.number() do
-            list[number].pages[page] = args.text()
-        end
+local PROFILE_LENGTH = 23
+
+-- From what pack_profile() wrote. Only a pipeline has `steps`.
+local function profile(list)
+    local job = {
+        queue = list[1], priority = list[2], labels = list[3], sources = list[4], webhook = list[5],
+        trace = list[6], template = list[7], secrets = list[8], gate = {unpack(list, 9, 12)},
+        size = {cpu = list[13], memory = list[14], disk = list[15], runtimes = list[16]},
+        generation = list[17], delay_ms = list[18], run_at_ms = list[19], expires_ms = list[20],
+        accepted_ms = list[21], at_most_once = list[22] == 1, has_new_id = list[23] == 1,
+        id = '', digest = '', steps = list[PROFILE_LENGTH + 1] and {},
+    }
+    for number = 1, #list - PROFILE_LENGTH do
+        local id, its, plan, document, pages = unpack(list[PROFILE_LENGTH + number])
+        job.steps[number] = {
+            job = profile(its), plan = cmsgpack.unpack(plan), document = document, pages = pages,
+        }
+        job.steps[number].job.id = id
     end
-    return list[1] and list
+    return job
 end
 
--- What state_add_submission() wrote. Only a pipeline has `steps`.
+-- A job with its id and digest. The next call may give the same table, with others.
 function args.submission()
-    return {
-        id = args.text(),
-        digest = args.text(),
-        generation = args.number(),
-        queue = args.text(),
-        priority = args.text(),
-        labels = args.text(),
-        sources = args.text(),
-        webhook = args.text(),
-        trace = args.text(),
-        template = args.text(),
-        secrets = args.text(),
-        size = args.size(),
-        delay_ms = args.number(),
-        run_at_ms = args.number(),
-        expires_ms = args.number(),
-        at_most_once = args.flag(),
-        gate = {args.text(), args.number(), args.number(), args.number()},
-        steps = steps(),
-    }
+    local last, packed = memo.last_submission, args.text()
+    if packed ~= last.packed or last.job.steps then
+        last.packed, last.job = packed, profile(cmsgpack.unpack(packed))
+    end
+    last.job.id, last.job.digest = args.text(), args.text()
+    return last.job
+end
+
+-- What some jobs have in common, the list of their ids, and that of their digests.
+function args.series()
+    return profile(cmsgpack.unpack(args.text())), cmsgpack.unpack(args.text())
 end
 
 function args.remain()

@@ -25,11 +25,10 @@ end
 
 -- Of the running attempt. The caller saves the record.
 function attempts.drop_live(record)
-    local live = {}
-    for log in each_log(record.lane_logs) do
-        table.insert(live, keys.log(record.name, log))
+    redis.call('DEL', keys.log(record.name, 'stdout'), keys.log(record.name, 'stderr'))
+    for log in record.lane_logs:gmatch('%S+') do
+        redis.call('DEL', keys.log(record.name, log))
     end
-    redis.call('DEL', unpack(live))
     record.lane_logs, record.progress = '', ''
 end
 

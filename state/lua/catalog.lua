@@ -51,7 +51,8 @@ end
 -- The digest that a job's template stands for now, or nothing.
 function catalog.template(project, name)
     if name == 'base' then
-        return redis.call('GET', keys.base) or nil
+        memo.catalog.base = memo.catalog.base or redis.call('GET', keys.base) or nil
+        return memo.catalog.base
     end
     local _, json = catalog.get('template:' .. project, name)
     return json and cjson.decode(json).digest or name:match('^sha256:(%x+)$')

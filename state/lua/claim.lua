@@ -1,12 +1,12 @@
 #!lua flags=allow-oom
 -- Gives a worker the jobs that it has room for: each from the project that runs the fewest, and
 -- within it by priority, taking the lines in turn.
--- ARGV: worker, the run that it knows, token, lease in ms, most jobs, its queues as ",a,b," or "",
---       its size, its free room, its room with no jobs; then for each of its jobs that have run for
---       a while: the ms so far, and its size.
+-- ARGV: worker, the run that it knows, token, lease in ms, most jobs, how many of them may be ahead
+--       of its room, its queues as ",a,b," or "", its size, its free room, its room with no jobs;
+--       then for each of its jobs that have run for a while: the ms so far, and its size.
 -- Reply: {ms until it should ask again or -1, for each job {project, id, token, attempt,
 --        generation, failures so far, claims so far, digest, template's digest, document,
---        ms since it was due, trace}, 1 if no job at all is ready}.
+--        ms since it was due, trace, 1 if it is ahead}, 1 if no job at all is ready}.
 local MAX_PROJECTS, MAX_LINES = 64, 256
 local MAX_CHORES = 100 -- timers, and jobs that turn out to be expired or blocked
 local REJOIN_MS = 100
@@ -15,20 +15,23 @@ local REJOIN_MS = 100
 local PATIENCE_US = {high = 0, normal = 5000000, low = 5000000}
 local HOLD_MS = 3000
 
+-- Any worker that had room would have taken a job that has waited this long.
+local BACKLOG_MS = 100
+
 local worker, known_run, token = args.text(), args.text(), args.text()
-local lease_ms, most, served = args.number(), args.number(), args.text()
+local lease_ms, most, most_ahead, served = args.number(), args.number(), args.number(), args.text()
 local whole, room, all_room, elders = args.size(), args.size(), args.size(), {}
 while args.remain() do
     table.insert(elders, {age_us = args.number() * 1000, size = args.size()})
 end
-local claims, names, chores = {}, {}, 0
+local claims, names, chores, first_ahead = {}, {}, 0, math.huge
 
-local function hand_over(record)
+local function hand_over(record, position)
     local stored = cmsgpack.unpack(redis.call('GET', keys.document(record.name)))
     table.insert(claims, {
         record.project, record.id, record.token, record.attempt, record.generation, record.failures,
         record.claims, record.digest, stored[1], stored[2],
-        math.max(args.now_ms - record.due_ms, 0), record.trace,
+        math.max(args.now_ms - record.due_ms, 0), record.trace, position >= first_ahead and 1 or 0,
     })
 end
 
@@ -49,7 +52,7 @@ local function serve(project, record, size)
             stats.time(record.project, 'wait', args.now_ms - record.due_ms)
         end
         jobs.start(record, token .. #names, record.attempt + 1, record.claims + 1, lease_ms)
-        hand_over(record)
+        hand_over(record, #names)
         sizes.subtract(room, size)
         project.running = project.running + 1
     end
@@ -78,7 +81,7 @@ local function makes_room_for(line, priority)
 end
 
 local function serves(line)
-    local _, queue = places.parse(line)
+    local queue = places.parse(line).queue
     return (served == '' or served:find(',' .. queue:match(':(.*)') .. ',', 1, true))
         and not places.is_paused(line)
 end
@@ -153,8 +156,7 @@ local function neediest(projects)
     return best
 end
 
-local function share_out()
-    local projects = ready_projects()
+local function share_out(projects)
     for project in neediest, projects do
         local outcome = (#names == most or chores == MAX_CHORES) and 'holds' or take_turn(project)
         if outcome == 'holds' then
@@ -166,6 +168,45 @@ local function share_out()
     end
 end
 
+-- One whose start need not follow its claim at once, and that can bear the loss of its worker.
+local function can_be_ahead(record)
+    return args.now_ms - record.due_ms >= BACKLOG_MS and not record.gate and record.expires_ms == 0
+        and not record.at_most_once and not record.is_resuming
+end
+
+-- The line that would have all of the worker's next turns, if there is one.
+local function sole_line(projects)
+    local project = #projects == 1 and projects[1].most_running == 0 and projects[1]
+    for _, priority in ipairs(project and places.PRIORITIES or {}) do
+        local key = places.lines(project.name, priority)
+        local lines = candidates(key)
+        if lines[1] then
+            return not lines[2] and lines[1], key
+        end
+    end
+end
+
+-- A worker that is quick with its jobs gets its next ones too, so that calls carry many.
+local function serve_ahead(projects)
+    local line, lines_key = sole_line(projects)
+    local key = line and keys.line(line.name)
+    local count = line and math.min(most_ahead, most - #names, redis.call('ZCARD', key) / 4) or 0
+    first_ahead = #names + 1
+    if count < 1 then
+        return
+    end
+    for _, name in ipairs(redis.call('ZRANGE', key, 0, math.floor(count) - 1)) do
+        local record = records.load(name)
+        if not can_be_ahead(record) then
+            return
+        end
+        serve(projects[1], record, line.size)
+        if #names == first_ahead then
+            redis.call('ZADD', lines_key, 'XX', args.now_us + #names + chores, line.name)
+        end
+    end
+end
+
 if server.run() ~= known_run then
     return {REJOIN_MS, claims}
 end
@@ -174,11 +215,12 @@ end
 local last = redis.call('GET', keys.claim(worker))
 last = last and cmsgpack.unpack(last)
 if last and last[1] == token then
+    first_ahead = last[3]
     for position, name in ipairs(last[2]) do
         local record = records.fenced(name, token .. position)
         if record then
-            redis.call('ZADD', keys.leases, args.now_ms + lease_ms, name)
-            hand_over(record)
+            sets.add(keys.leases, args.now_ms + lease_ms, name)
+            hand_over(record, position)
         end
     end
     return {0, claims}
@@ -190,9 +232,13 @@ if settling_ms > 0 then
 end
 
 local again_ms = jobs.run_timers(MAX_CHORES)
-share_out()
-if #names > 0 then
-    redis.call('SET', keys.claim(worker), cmsgpack.pack({token, names}), 'PX', lease_ms)
+local projects = ready_projects()
+share_out(projects)
+if most_ahead > 0 then
+    serve_ahead(projects)
 end
-again_ms = (#names == most or chores == MAX_CHORES) and 0 or again_ms
+if #names > 0 then
+    redis.call('SET', keys.claim(worker), cmsgpack.pack({token, names, first_ahead}), 'PX', lease_ms)
+end
+again_ms = (#names == most or chores >= MAX_CHORES) and 0 or again_ms
 return {again_ms, claims, 1 - redis.call('EXISTS', keys.ready)}

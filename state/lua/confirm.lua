@@ -1,25 +1,49 @@
 #!lua flags=allow-oom
--- Keeps the records of jobs that Kafka has taken, and puts the jobs in their batch.
--- ARGV: project, batch; then for each job: id, generation, priority.
+-- Makes records for the jobs that Kafka has taken, and puts the jobs in their batch.
+-- ARGV: project, batch, series.
 local project, batch = args.text(), args.text()
-local checked = {}
 
-while args.remain() do
-    local record = records.load(project .. ':' .. args.text())
-    local generation, priority = args.number(), args.text()
-    if record and record.stage == 'reserved' then
-        records.move(record, 'sent')
-        records.join(record, batch)
-        records.save(record)
-        -- Before a strand's first admission, its topic may be one that the workers have not seen.
-        local strand = places.strand(project, {queue = record.queue, priority = priority})
-        if not checked[strand] and not places.depth(strand) then
-            notices.tell_workers('topics')
-        end
-        checked[strand] = true
-    elseif record and record.generation < generation then
-        jobs.reopen(record, generation)
-    elseif record and records.join(record, batch) then
+-- A worker may have been quicker. Past a reservation's time, the job may even have come and gone.
+local function lacks_record(job, digest, record)
+    if record then
+        return job.accepted_ms > 0 and record.stage == 'reserved' and record.digest == digest
+    end
+    return args.now_ms < job.accepted_ms + math.min(records.RESERVATION_MS, args.retention_ms)
+end
+
+local function follow_up(job, digest, record)
+    if record.digest == digest and record.generation < job.generation then
+        jobs.reopen(record, job.generation)
+    elseif record.digest == digest and records.join(record, batch) then
         records.update(record)
     end
+end
+
+local function confirm(job, ids, digests)
+    local holders, new_ids, new_digests, is_seen = records.load_all(project, ids), {}, {}, {}
+    for position, id in ipairs(ids) do
+        local record, digest = holders[position], digests[position]
+        if not is_seen[id] and lacks_record(job, digest, record) then
+            new_ids[#new_ids + 1], new_digests[#new_ids + 1] = id, digest
+            if record then
+                records.end_reservation(record)
+            end
+        elseif not is_seen[id] and record then
+            follow_up(job, digest, record)
+        end
+        is_seen[id] = not job.has_new_id or nil
+    end
+    if new_ids[1] then
+        local model = records.new_submitted(project, job, job.accepted_ms)
+        model.batches[1] = batch ~= '' and batch or nil
+        records.send_all(model, new_ids, new_digests)
+        -- Before a strand's first admission, its topic may be one that the workers have not seen.
+        if not places.depth(places.strand(project, job)) then
+            notices.tell_workers('topics')
+        end
+    end
+end
+
+while args.remain() do
+    confirm(args.series())
 end

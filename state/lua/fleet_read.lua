@@ -10,7 +10,7 @@ local oldest_ms = {}
 for _, priority in ipairs(places.PRIORITIES) do
     local lines = redis.call('ZRANGE', places.lines(project, priority), 0, MAX_LINES - 1)
     for _, line in ipairs(lines) do
-        local _, queue = places.parse(line)
+        local queue = places.parse(line).queue
         local first = redis.call('ZRANGE', keys.line(line), 0, 0, 'WITHSCORES')
         local due_ms = math.floor(first[2] / 1000)
         oldest_ms[queue] = math.max(oldest_ms[queue] or 0, args.now_ms - due_ms)

@@ -22,6 +22,9 @@ function frame.run(name, script, words)
     if memo.news[1] then
         flows.run()
     end
+    sets.flush()
+    places.flush()
+    outbox.flush()
     listing.flush()
     stats.flush()
     tallies.flush()

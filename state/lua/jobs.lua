@@ -9,7 +9,7 @@ local function detach(record)
     if record.stage ~= 'running' then
         return places.take(record)
     end
-    redis.call('ZREM', keys.leases, record.name)
+    sets.remove(keys.leases, record.name)
     attempts.drop_live(record)
     notices.tell_dispatchers('log ' .. record.name)
     gates.leave(record)
@@ -17,7 +17,7 @@ end
 
 local function stop_tracking(record)
     if record.partition ~= '' then
-        redis.call('ZREM', keys.open(record.partition), record.name)
+        sets.remove(keys.open(record.partition), record.name)
         record.partition = ''
     end
 end
@@ -25,7 +25,7 @@ end
 -- Keeps the job's message in Kafka until the job has ended. The caller saves the record.
 function jobs.track(record, partition, offset)
     record.partition = partition
-    redis.call('ZADD', keys.open(partition), offset, record.name)
+    sets.add(keys.open(partition), offset, record.name)
 end
 
 -- If a final job or pipeline is a schedule's run, notes when that last ended so.
@@ -39,6 +39,7 @@ function jobs.note_for_schedule(record)
 end
 
 -- Makes the job final, with no event. An empty reason is success, unless it was cancelled.
+-- Returns its record, packed.
 function jobs.close(record, reason, exit_code, ending)
     -- With no record, a message that is still in Kafka would be taken for a new job.
     if record.is_cancelled and (record.stage == 'sent' or record.stage == 'reserved')
@@ -56,12 +57,7 @@ function jobs.close(record, reason, exit_code, ending)
         stats.count(record.project, record.reason)
     end
     record.finished_ms, record.due_ms, record.line, record.bytes = args.now_ms, 0, '', 0
-    records.save(record)
-    redis.call('SET', keys.outcome(record.name), cmsgpack.pack(ending))
-    if stage == 'succeeded' then
-        redis.call('DEL', keys.document(record.name))
-    end
-    records.keep(record.name, args.now_ms)
+    local packed = records.seal(record, ending)
     notices.tell_dispatchers('job ' .. record.name)
     jobs.note_for_schedule(record)
     if record.awaited_by ~= '' then
@@ -69,6 +65,7 @@ function jobs.close(record, reason, exit_code, ending)
         redis.call('ZADD', keys.schedules_turns, 'LT', args.now_ms, record.project)
         notices.tell_dispatchers('schedules')
     end
+    return packed
 end
 
 -- The caller saves the record, and sets its expiry.
@@ -80,8 +77,8 @@ function jobs.see_message(record)
 end
 
 function jobs.finish(record, reason, exit_code, ending)
-    jobs.close(record, reason, exit_code, ending)
-    outbox.add(record.project, 'finished', {record.id, records.pack(record), ending})
+    local packed = jobs.close(record, reason, exit_code, ending)
+    outbox.add(record.project, 'finished', {record.id, packed, ending})
     if records.is_pipeline(record) then
         events.pipeline_ended(record, ending)
     else
@@ -132,7 +129,6 @@ end
 function jobs.end_attempt(record, reason, exit_code, ending, pause_ms)
     local due_ms = args.now_ms + pause_ms
     record.is_resuming = false
-    stats.time(record.project, 'run', args.now_ms - record.started_ms)
     if pause_ms < 0 or record.is_cancelled or jobs.has_expired(record, due_ms) then
         return jobs.finish(record, reason, exit_code, ending)
     end
@@ -185,7 +181,7 @@ function jobs.start(record, token, number, claims, lease_ms)
     record.token, record.attempt, record.started_ms = token, number, args.now_ms
     record.claims = claims
     records.save(record)
-    redis.call('ZADD', keys.leases, args.now_ms + lease_ms, record.name)
+    sets.add(keys.leases, args.now_ms + lease_ms, record.name)
     gates.enter(record)
 end
 
@@ -232,7 +228,7 @@ function jobs.admit(record, job, template, document, sent_ms)
     local since_ms = record.generation == 0 and job.run_at_ms > 0 and job.run_at_ms or record.due_ms
     record.expires_ms = job.expires_ms > 0 and since_ms + job.expires_ms or 0
     record.at_most_once, record.gate = job.at_most_once, job.gate[1] ~= '' and job.gate
-    record.line = places.strand(record.project, job) .. ':' .. sizes.format(job.size)
+    record.line = places.line_for(record.project, job)
     record.bytes = #document
     places.put(record)
 end

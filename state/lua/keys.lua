@@ -51,7 +51,8 @@ for kind, prefix in pairs({
     batch_index = 'mf:bi:', -- by batch: sorted set of the index's pages that have its jobs
     index = 'mf:index:', -- by project, or "PROJECT:pipelines": see listing.lua
     index_cursor = 'mf:index-cursor:', -- the same: how far upkeep has weeded it
-    page_states = 'mf:page-states:', -- by "INDEX:PAGE"
+    page_ids = 'mf:page-ids:', -- by "INDEX:PAGE"
+    page_states = 'mf:page-states:', -- the same
     page_terms = 'mf:page-terms:', -- the same
     queues = 'mf:queues:', -- by project: set of its queues
     stats = 'mf:stats:', -- by project: see stats.lua
@@ -79,6 +80,7 @@ for kind, prefix in pairs({
     open_parts = 'mf:open-parts:', -- the same: set of its unfinished jobs
     due_parts = 'mf:due-parts:', -- the same, if it follows another: list of the items that are due
     cache = 'mf:cache:', -- by "PROJECT:DIGEST": the job that did that work, and its token
+    blob = 'mf:blob:', -- by "PROJECT:DIGEST": the name of a copy in the object store
     held = 'mf:held:', -- by line: the worker that is making room for it
     events = 'mf:events:', -- by project that is listened to: stream of its latest events
     event_window = 'mf:event-window:', -- the same: see events.lua

@@ -6,7 +6,7 @@
 local PAGE, TERM_BYTES = listing.PAGE, listing.TERM_BYTES
 
 -- In units of what it takes to read a record.
-local EFFORT, BYTES_PER_EFFORT, HITS_PER_EFFORT = 200, 4096, 32
+local EFFORT, BYTES_PER_EFFORT, HITS_PER_EFFORT, SLOTS_PER_EFFORT = 200, 4096, 32, 128
 
 -- Further terms would rule out little more, and the records are checked for all.
 local MAX_HASHES = 6
@@ -60,9 +60,12 @@ end
 local function slots_with(terms, hash, among)
     local slots, offset = {}, terms:find(hash, 1, true)
     while offset do
-        local slot = offset % TERM_BYTES == 1 and listing.slot_at(terms, offset)
-        if slot and (not among or among[slot]) then
-            slots[slot] = true
+        if offset % TERM_BYTES == 1 then
+            local first, last = listing.slots_at(terms, offset)
+            for slot = first, last do
+                slots[slot] = not among or among[slot]
+            end
+            effort = effort - (last - first) / SLOTS_PER_EFFORT
         end
         effort, offset = effort - 1 / HITS_PER_EFFORT, terms:find(hash, offset + 1, true)
     end
@@ -71,7 +74,7 @@ end
 
 -- The slots of a page whose jobs may match, up to `last` and in descending order.
 local function candidates(page, last)
-    local name, found, slots = index .. ':' .. page, {}, nil
+    local name, found, slots = listing.page_name(index, page), {}, nil
     local bytes = redis.call('GET', keys.page_states(name)) or ''
     if states ~= '' and count_in(bytes, letters) == 0 then
         return found
@@ -97,19 +100,12 @@ end
 
 -- The last page that has anything to search up to this position, if any.
 local function page_up_to(position)
-    if batch ~= '' then
-        return tonumber(redis.call('ZRANGE', keys.batch_index(project .. ':' .. batch),
-            math.floor(position / PAGE), 0, 'BYSCORE', 'REV', 'LIMIT', 0, 1)[1])
-    end
-    local entry = position > 0 and redis.call('XREVRANGE', keys.index(index),
-        listing.entry_id(position), '-', 'COUNT', 1)[1]
-    return entry and math.floor(listing.position_of(entry[1]) / PAGE)
+    local key = batch ~= '' and keys.batch_index(project .. ':' .. batch) or keys.index(index)
+    return listing.find_page(key, math.floor(position / PAGE), 'REV')
 end
 
 local function look_at(position)
-    local entry_id = listing.entry_id(position)
-    local entry = redis.call('XRANGE', keys.index(index), entry_id, entry_id)[1]
-    local record = entry and records.listed(index, entry)
+    local record = records.listed(index, position)
     effort = effort - 1 - (record and #record.labels / BYTES_PER_EFFORT * 8 or 0)
     if record and matches(record) then
         table.insert(views, records.view(record))

@@ -8,7 +8,13 @@ function outbox.add(project, kind, details)
     if args.has_events then
         local entry = cmsgpack.pack({project, kind, details})
         redis.call('XADD', keys.outbox, '*', 'e', entry)
-        redis.call('INCRBY', keys.outbox_bytes, #entry)
+        memo.outbox.bytes = (memo.outbox.bytes or 0) + #entry
+    end
+end
+
+function outbox.flush()
+    if memo.outbox.bytes then
+        redis.call('INCRBY', keys.outbox_bytes, memo.outbox.bytes)
         notices.tell_dispatchers('outbox')
     end
 end

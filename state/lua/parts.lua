@@ -53,7 +53,7 @@ function parts.release(pipeline, step, index, blocker)
     local name, recipe = parts.name(pipeline, step, index), recipe_of(pipeline, step)
     local record, job = records.load(name), recipe.job
     if record and record.digest ~= pipeline.digest then
-        redis.call('DEL', unpack(records.keys_of(name))) -- An earlier pipeline had the id.
+        records.erase(name) -- An earlier pipeline had the id.
         record = nil
     end
     job.id, job.digest, job.generation = name:match(':(.*)'), pipeline.digest, pipeline.generation

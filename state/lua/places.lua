@@ -53,13 +53,31 @@ function places.strand(project, job)
     return project .. ':' .. job.queue .. ':' .. job.priority
 end
 
--- A line's strand, its queue as "PROJECT:QUEUE", and its priority.
-function places.parse(line)
-    return line:match('^(([^:]*:[^:]*):([^:]*)):')
+function places.line_for(project, job)
+    local last = memo.last_line
+    if last.job ~= job or last.project ~= project then
+        last.job, last.project = job, project
+        last.line = places.strand(project, job) .. ':' .. sizes.format(job.size)
+    end
+    return last.line
 end
 
 function places.lines(project, priority)
     return keys.lines(project .. ':' .. priority)
+end
+
+-- What a line's name says. Its `queue` is "PROJECT:QUEUE", and `lines` the key of its list.
+function places.parse(line)
+    local parts = memo.lines[line]
+    if not parts then
+        local strand, queue, project, priority = line:match('^((([^:]*):[^:]*):([^:]*)):')
+        parts = {
+            strand = strand, queue = queue, priority = priority, key = keys.line(line),
+            lines = places.lines(project, priority), is_listed = false,
+        }
+        memo.lines[line] = parts
+    end
+    return parts
 end
 
 -- Lines or projects, and when each last had a turn, by turns: the `count` longest unserved and,
@@ -77,12 +95,13 @@ function places.some(key, count)
 end
 
 function places.is_paused(line)
-    return redis.call('SISMEMBER', keys.paused, (select(2, places.parse(line)))) == 1
+    return redis.call('SISMEMBER', keys.paused, places.parse(line).queue) == 1
 end
 
 -- The weight of a strand's ready jobs; nil before its first admission.
 function places.depth(strand)
-    return tonumber(redis.call('HGET', keys.depths, strand))
+    local stored, change = tonumber(redis.call('HGET', keys.depths, strand)), memo.depths[strand]
+    return change and (stored or 0) + change or stored
 end
 
 function places.is_parking_full(project)
@@ -101,12 +120,18 @@ function places.gate_of(record)
     return record.project .. ':' .. record.gate[1]
 end
 
-local function weigh(record, sign)
+local function weigh(strand, record, sign)
     local weight = 1 + math.floor(record.bytes / BYTES_PER_WEIGHT)
-    local depth = redis.call('HINCRBY', keys.depths, (places.parse(record.line)), sign * weight)
-    -- Admission that stopped at a full strand looks again every so often on the way down.
-    if sign < 0 and depth % 64 < weight then
-        notices.tell_workers('room')
+    memo.depths[strand] = (memo.depths[strand] or 0) + sign * weight
+end
+
+function places.flush()
+    for strand, change in pairs(memo.depths) do
+        local depth = redis.call('HINCRBY', keys.depths, strand, change)
+        -- Admission that stopped at a full strand looks again every so often on the way down.
+        if change < 0 and depth % 64 < -change then
+            notices.tell_workers('room')
+        end
     end
 end
 
@@ -129,29 +154,31 @@ function places.put(record)
         places.set_timer('due ' .. record.name, record.due_ms)
         return settle(record, 'parked')
     end
-    local key, _, _, priority = keys.line(record.line), places.parse(record.line)
-    local sequence = math.min((memo.places.sequence or 0) + 1, 999)
+    local line, sequence = places.parse(record.line), math.min((memo.places.sequence or 0) + 1, 999)
     memo.places.sequence = sequence
-    weigh(record, 1)
-    redis.call('ZADD', key, record.due_ms * 1000 + sequence, record.name)
-    local lines = places.lines(record.project, priority)
-    if redis.call('ZADD', lines, 'NX', args.now_us, record.line) == 1 then
+    weigh(line.strand, record, 1)
+    redis.call('ZADD', line.key, record.due_ms * 1000 + sequence, record.name)
+    if not line.is_listed
+        and redis.call('ZADD', line.lines, 'NX', args.now_us, record.line) == 1 then
         redis.call('ZADD', keys.ready, 'NX', args.now_us, record.project)
         notices.tell_workers('ready')
     end
+    line.is_listed = true
     settle(record, 'ready')
 end
 
 function places.block(record)
-    local _, _, priority = places.parse(record.line)
+    local priority = places.parse(record.line).priority
     charge_parking(record, 1)
     redis.call('ZADD', keys.blocked(places.gate_of(record)), RANKS[priority] + record.due_ms,
         record.name)
     settle(record, 'blocked')
 end
 
-local function close_line(project, priority, line)
-    redis.call('ZREM', places.lines(project, priority), line)
+local function close_line(project, name)
+    local line = places.parse(name)
+    redis.call('ZREM', line.lines, name)
+    line.is_listed = false
     if redis.call('EXISTS', places.lines(project, 'normal'), places.lines(project, 'high'),
         places.lines(project, 'low')) == 0 then
         redis.call('ZREM', keys.ready, project)
@@ -161,11 +188,11 @@ end
 -- Takes a job out of wherever it waits. The caller gives it its next stage.
 function places.take(record)
     if record.stage == 'ready' then
-        local key, _, _, priority = keys.line(record.line), places.parse(record.line)
-        weigh(record, -1)
-        redis.call('ZREM', key, record.name)
-        if redis.call('EXISTS', key) == 0 then
-            close_line(record.project, priority, record.line)
+        local line = places.parse(record.line)
+        weigh(line.strand, record, -1)
+        redis.call('ZREM', line.key, record.name)
+        if redis.call('EXISTS', line.key) == 0 then
+            close_line(record.project, record.line)
         end
     elseif record.stage == 'parked' then
         charge_parking(record, -1)

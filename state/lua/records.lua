@@ -7,7 +7,7 @@
 local records = {}
 
 local FORMAT = 1
-local RESERVATION_MS = 10 * 60 * 1000
+records.RESERVATION_MS = 10 * 60 * 1000
 
 -- A record is packed as a list in this order, after its format. Defaults at the end are left out,
 -- so what a job in Kafka needs comes first. New fields go last.
@@ -18,16 +18,16 @@ local FIELDS = {
     'is_cancelled', 'claims', 'is_resuming', 'awaits_message', 'holds_quota', 'webhook',
     'steps', 'awaited_by', 'progress', 'lane_logs', 'trace',
 }
-local WITH_DEFAULTS = {
-    __index = {
-        labels = '', sources = '', attempt = 0, token = '', started_ms = 0, finished_ms = 0,
-        reason = '', exit_code = -1, due_ms = 0, line = '', bytes = 0, partition = '',
-        generation = 0, failures = 0, losses = 0, expires_ms = 0, at_most_once = false,
-        gate = false, is_cancelled = false, claims = 0, is_resuming = false,
-        awaits_message = false, holds_quota = false, webhook = '',
-        steps = '', awaited_by = '', progress = '', lane_logs = '', trace = '',
-    },
+local DIGEST_AT, POSITION_AT = 3, 6
+local DEFAULTS = {
+    labels = '', sources = '', attempt = 0, token = '', started_ms = 0, finished_ms = 0,
+    reason = '', exit_code = -1, due_ms = 0, line = '', bytes = 0, partition = '',
+    generation = 0, failures = 0, losses = 0, expires_ms = 0, at_most_once = false,
+    gate = false, is_cancelled = false, claims = 0, is_resuming = false,
+    awaits_message = false, holds_quota = false, webhook = '',
+    steps = '', awaited_by = '', progress = '', lane_logs = '', trace = '',
 }
+local WITH_DEFAULTS = {__index = DEFAULTS}
 
 local KINDS = {
     sent = 'waiting', ready = 'waiting', blocked = 'waiting', parked = 'delayed',
@@ -67,19 +67,14 @@ local function step_names(steps)
     return table.concat(names, ' ')
 end
 
-local function identify(record, name)
-    record.name = name
-    record.project, record.id = name:match('^([^:]*):(.*)$')
-    return setmetatable(record, WITH_DEFAULTS)
-end
-
 function records.new(project, job, created_ms)
-    return identify({
+    return setmetatable({
+        name = project .. ':' .. job.id, project = project, id = job.id,
         stage = 'reserved', digest = job.digest, queue = job.queue, created_ms = created_ms,
-        position = 0, batches = {}, labels = job.labels, sources = job.sources,
+        position = -1, batches = {}, labels = job.labels, sources = job.sources,
         generation = job.generation, webhook = job.webhook, steps = step_names(job.steps),
         trace = job.trace,
-    }, project .. ':' .. job.id)
+    }, WITH_DEFAULTS)
 end
 
 -- The extra millisecond makes up for the part of one that `created_ms` leaves out.
@@ -87,31 +82,65 @@ function records.first_due_ms(record, job)
     return math.max(record.created_ms + job.delay_ms + math.min(job.delay_ms, 1), job.run_at_ms)
 end
 
+-- A new one that shows its delay while the job is still in Kafka.
+function records.new_submitted(project, job, created_ms)
+    local record = records.new(project, job, created_ms)
+    local due_ms = records.first_due_ms(record, job)
+    record.due_ms = due_ms > created_ms and due_ms or 0
+    return record
+end
+
 function records.unpack(name, packed)
-    local values, record = cmsgpack.unpack(packed), {}
+    local values, colon = cmsgpack.unpack(packed), name:find(':', 1, true)
     if values[1] > FORMAT then
         error('the record of job ' .. name .. ' was written by a newer mayfly')
     end
+    -- With this many fields from the start, the table need not grow as it is filled.
+    local record = {
+        name = name, project = name:sub(1, colon - 1), id = name:sub(colon + 1), stage = '',
+        digest = '', queue = '', created_ms = 0, position = 0, batches = false, attempt = 0,
+        token = '', started_ms = 0, finished_ms = 0, due_ms = 0, line = '', bytes = 0,
+        partition = '',
+    }
     for position = 2, #values do
         record[FIELDS[position - 1]] = values[position]
     end
-    return identify(record, name)
+    return setmetatable(record, WITH_DEFAULTS)
+end
+
+local function values_of(record)
+    local last = #FIELDS
+    while record[FIELDS[last]] == DEFAULTS[FIELDS[last]] do
+        last = last - 1
+    end
+    local values = {FORMAT, unpack(FIELDS, 1, last)}
+    for position = 2, last + 1 do
+        values[position] = record[values[position]]
+    end
+    return values
 end
 
 function records.pack(record)
-    local values, last, defaults = {FORMAT}, #FIELDS, WITH_DEFAULTS.__index
-    while record[FIELDS[last]] == defaults[FIELDS[last]] do
-        last = last - 1
-    end
-    for position = 1, last do
-        values[position + 1] = record[FIELDS[position]]
-    end
-    return cmsgpack.pack(values)
+    return cmsgpack.pack(values_of(record))
 end
 
 function records.load(name)
     local packed = redis.call('GET', keys.record(name))
     return packed and records.unpack(name, packed) or nil
+end
+
+-- For each id its record, or false.
+function records.load_all(project, ids)
+    local prefix, found = keys.record(project .. ':'), {unpack(ids)}
+    for position, id in ipairs(ids) do
+        found[position] = prefix .. id
+    end
+    found = redis.call('MGET', unpack(found))
+    for position = 1, #found do
+        local packed = found[position]
+        found[position] = packed and records.unpack(project .. ':' .. ids[position], packed)
+    end
+    return found
 end
 
 -- As clients see it: a reservation is not a job yet, and nor is a pipeline.
@@ -134,16 +163,26 @@ function records.fenced(name, token)
     return record and record.stage == 'running' and record.token == token and record or nil
 end
 
--- A final record needs records.keep() after this.
+-- For a record that is past its reservation. A final one needs records.keep() after this.
 function records.save(record)
-    if record.stage == 'reserved' then
-        redis.call('SET', keys.record(record.name), records.pack(record), 'PX', RESERVATION_MS)
-        if record.holds_quota then
-            redis.call('ZADD', keys.reserved(record.project), args.now_ms + RESERVATION_MS,
-                record.id)
+    redis.call('SET', keys.record(record.name), records.pack(record))
+end
+
+-- A job whose id is new needs no reservation, if its record is sure to be there for the confirm.
+function records.outlast_a_submit()
+    return args.retention_ms >= records.RESERVATION_MS
+end
+
+-- Saves a copy of a new record for each id and digest.
+function records.reserve_all(model, ids, digests)
+    local prefix, values = keys.record(model.project .. ':'), values_of(model)
+    local until_ms = string.format('%d', args.now_ms + records.RESERVATION_MS)
+    for position, id in ipairs(ids) do
+        values[DIGEST_AT] = digests[position]
+        redis.call('SET', prefix .. id, cmsgpack.pack(values), 'PXAT', until_ms)
+        if model.holds_quota then
+            redis.call('ZADD', keys.reserved(model.project), until_ms, id)
         end
-    else
-        redis.call('SET', keys.record(record.name), records.pack(record))
     end
 end
 
@@ -160,20 +199,49 @@ function records.end_reservation(record)
     end
 end
 
-function records.keys_of(name)
-    return {keys.record(name), keys.outcome(name), keys.document(name), keys.attempts(name)}
+local function keys_of(name)
+    return keys.record(name), keys.outcome(name), keys.document(name), keys.attempts(name)
+end
+
+function records.erase(name)
+    redis.call('DEL', keys_of(name))
+end
+
+local function is_pinned(name)
+    return redis.call('HEXISTS', keys.pins, name) == 1
 end
 
 -- Lets all of a job expire a retention after `since_ms`; never if that is nil, or it is pinned.
 function records.keep(name, since_ms)
-    local expires = since_ms and redis.call('HEXISTS', keys.pins, name) == 0
-    for _, key in ipairs(records.keys_of(name)) do
+    local expires = since_ms and not is_pinned(name)
+    for _, key in ipairs({keys_of(name)}) do
         if expires then
             redis.call('PEXPIREAT', key, since_ms + args.retention_ms)
         else
             redis.call('PERSIST', key)
         end
     end
+end
+
+-- Saves a record that has just become final, and what it ended with. Returns it packed.
+function records.seal(record, ending)
+    local record_key, outcome_key, document_key, attempts_key = keys_of(record.name)
+    local packed, kept = records.pack(record), memo.kept
+    if record.stage == 'succeeded' then
+        redis.call('DEL', document_key)
+    end
+    if is_pinned(record.name) then
+        redis.call('MSET', record_key, packed, outcome_key, cmsgpack.pack(ending))
+        return packed
+    end
+    kept.until_ms = kept.until_ms or string.format('%d', args.now_ms + args.retention_ms)
+    redis.call('SET', record_key, packed, 'PXAT', kept.until_ms)
+    redis.call('SET', outcome_key, cmsgpack.pack(ending), 'PXAT', kept.until_ms)
+    if record.stage ~= 'succeeded' or record.claims > 1 then
+        redis.call('PEXPIREAT', document_key, kept.until_ms)
+        redis.call('PEXPIREAT', attempts_key, kept.until_ms)
+    end
+    return packed
 end
 
 -- A final job does not expire while it has pins. Call records.keep() after this.
@@ -199,34 +267,53 @@ local function index_of(record)
     return listing.index(record.project, records.is_pipeline(record))
 end
 
--- The record that an index's entry stands for, and not a later one that reuses the id.
-function records.listed(index, entry)
-    local record = records.load(index:match('^[^:]*') .. ':' .. entry[2][2])
-    return record and record.position == listing.position_of(entry[1])
-        and index_of(record) == index and record or nil
+-- The record at a position of an index, and not a later one that reuses the id.
+function records.listed(index, position)
+    local id = listing.id_at(index, position)
+    local record = id and records.load(index:match('^[^:]*') .. ':' .. id)
+    return record and record.position == position and index_of(record) == index and record or nil
+end
+
+-- Takes `count` records to a stage: this one, and those like it at the next positions.
+local function account(record, stage, count)
+    local was, state = record.stage, records.state(record)
+    if record.sources ~= '' and (KINDS[was] == nil) ~= (KINDS[stage] == nil) then
+        pin_sources(record, KINDS[stage] and count or -count)
+    end
+    tallies.move_in_queue(record.project, record.queue, KINDS[was], KINDS[stage], count)
+    record.stage = stage
+    local new_state = records.state(record)
+    if was == 'reserved' or new_state ~= state then
+        listing.set_state(index_of(record), record.position, new_state, count)
+        for _, batch in ipairs(record.batches) do
+            local name = record.project .. ':' .. batch
+            tallies.count_in_batch(name, state, -count)
+            tallies.count_in_batch(name, new_state, count)
+        end
+    end
 end
 
 function records.move(record, stage)
-    local was = record.stage
-    records.end_reservation(record)
-    if was == 'reserved' then
-        listing.add(index_of(record), record)
+    if record.stage == 'reserved' then
+        records.end_reservation(record)
+        listing.add(index_of(record), record, {record.id})
     end
-    if (KINDS[was] == nil) ~= (KINDS[stage] == nil) then
-        pin_sources(record, KINDS[stage] and 1 or -1)
+    account(record, stage, 1)
+end
+
+-- Saves a copy of a new record for each id and digest, as "sent", and in the model's batches.
+function records.send_all(model, ids, digests)
+    for _, batch in ipairs(model.batches) do
+        tallies.count_in_batch(model.project .. ':' .. batch, records.state(model), #ids)
     end
-    tallies.count_in_queue(record.project, record.queue, KINDS[was], -1)
-    tallies.count_in_queue(record.project, record.queue, KINDS[stage], 1)
-    local state = records.state(record)
-    record.stage = stage
-    if was ~= 'reserved' and records.state(record) == state then
-        return
+    listing.add(index_of(model), model, ids)
+    account(model, 'sent', #ids)
+    local prefix, values, words = keys.record(model.project .. ':'), values_of(model), {}
+    for position, id in ipairs(ids) do
+        values[DIGEST_AT], values[POSITION_AT] = digests[position], model.position + position - 1
+        words[2 * position - 1], words[2 * position] = prefix .. id, cmsgpack.pack(values)
     end
-    listing.set_state(index_of(record), record.position, records.state(record))
-    for _, batch in ipairs(record.batches) do
-        tallies.count_in_batch(record.project .. ':' .. batch, state, -1)
-        tallies.count_in_batch(record.project .. ':' .. batch, records.state(record), 1)
-    end
+    redis.call('MSET', unpack(words))
 end
 
 function records.is_in(record, batch)
@@ -246,7 +333,7 @@ function records.join(record, batch)
     table.insert(record.batches, batch)
     tallies.count_in_batch(record.project .. ':' .. batch, records.state(record), 1)
     if record.stage ~= 'reserved' then
-        listing.join(index_of(record), record, batch)
+        listing.join(index_of(record), record, batch, 1)
     end
     return true
 end

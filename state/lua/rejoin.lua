@@ -30,7 +30,7 @@ while args.remain() do
             record.due_ms = math.min(record.due_ms, started_ms)
             records.save(record)
         elseif record.token == token then
-            redis.call('ZADD', keys.leases, args.now_ms + lease_ms, record.name)
+            sets.add(keys.leases, args.now_ms + lease_ms, record.name)
         end
     end
 end

@@ -11,7 +11,7 @@ end
 while args.remain() do
     local record = records.fenced(args.name(), args.text())
     if record then
-        redis.call('ZADD', keys.leases, args.now_ms + lease_ms, record.name)
+        sets.add(keys.leases, args.now_ms + lease_ms, record.name)
     end
     table.insert(standings, not record and 'lost' or record.is_cancelled and 'cancelled' or 'held')
 end

@@ -4,7 +4,8 @@ local server = {}
 -- Long enough for every worker to notice a new run, and to send its claims and results again.
 local SETTLE_MS = 3000
 
-local FULL_SHARE = 0.85
+local FULL_SHARE, FULLNESS_MS = 0.85, 5
+local fullness = {at_ms = 0} -- kept between calls
 
 -- INFO is slow, and this lasts exactly as long as the process that it names.
 local known_run_id -- kept between calls
@@ -42,8 +43,11 @@ end
 
 -- What is left is for the results of the jobs that are already in.
 function server.is_full()
-    local used, most = server.memory()
-    return most > 0 and used > most * FULL_SHARE
+    if math.abs(args.now_ms - fullness.at_ms) >= FULLNESS_MS then
+        local used, most = server.memory()
+        fullness = {at_ms = args.now_ms, is_full = most > 0 and used > most * FULL_SHARE}
+    end
+    return fullness.is_full
 end
 
 return server

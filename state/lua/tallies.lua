@@ -11,11 +11,20 @@ function tallies.count_in_batch(name, state, change)
     count(memo.batch_tallies, name, state, change)
 end
 
--- `kind` is "waiting", "delayed", "running" or "flowing"; or nil, which counts nothing.
-function tallies.count_in_queue(project, queue, kind, change)
-    if kind then
-        count(memo.project_tallies, project, kind, change)
-        count(memo.queue_tallies, project .. ':' .. queue, kind, change)
+local function move(changes, name, from, to, number)
+    if from then
+        count(changes, name, from, -number)
+    end
+    if to then
+        count(changes, name, to, number)
+    end
+end
+
+-- `from` and `to` are "waiting", "delayed", "running" or "flowing"; or nil, which is not counted.
+function tallies.move_in_queue(project, queue, from, to, number)
+    if from ~= to then
+        move(memo.project_tallies, project, from, to, number)
+        move(memo.queue_tallies, project .. ':' .. queue, from, to, number)
     end
 end
 

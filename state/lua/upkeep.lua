@@ -47,19 +47,19 @@ local function fail_misfits(lines)
     end
 end
 
--- Those of up to `most` entries whose jobs have gone, and the last that was looked at. That is nil
--- at the end, and at a job within its retention, since every later entry is as young.
+-- Those of up to `most` positions whose jobs have gone, and the last that was looked at. That is
+-- nil at the end, and at a job within its retention, since every later one is as young.
 local function find_weeds(index, from, most)
-    local entries, weeds = redis.call('XRANGE', keys.index(index), from, '+', 'COUNT', most), {}
-    for _, entry in ipairs(entries) do
-        local record = records.listed(index, entry)
+    local positions, weeds = listing.positions_from(index, from, most), {}
+    for _, position in ipairs(positions) do
+        local record = records.listed(index, position)
         if not record then
-            table.insert(weeds, listing.position_of(entry[1]))
+            table.insert(weeds, position)
         elseif record.created_ms > args.now_ms - args.retention_ms then
-            return weeds
+            return weeds, nil, #positions
         end
     end
-    return weeds, entries[most] and entries[most][1]
+    return weeds, positions[#positions], #positions
 end
 
 -- Goes round the entries that are old enough for their jobs to have expired. A round starts with
@@ -67,14 +67,16 @@ end
 local function weed_index()
     local index = redis.call('GETDEL', keys.weeding) or redis.call('SRANDMEMBER', keys.indexes)
     local cursor = keys.index_cursor(index)
-    local from = redis.call('GETDEL', cursor)
-    local most = from and SHARE or 1
-    local weeds, last = find_weeds(index, from or '-', most)
-    listing.remove(index, weeds)
-    if last then
-        redis.call('SET', cursor, '(' .. last)
+    local from = tonumber(redis.call('GETDEL', cursor))
+    listing.flush()
+    local weeds, last, seen = find_weeds(index, from or 0, from and SHARE or 1)
+    if weeds[1] then
+        listing.remove(index, weeds)
     end
-    return last and #weeds > most / 2 and redis.call('SET', keys.weeding, index)
+    if last then
+        redis.call('SET', cursor, last + 1)
+    end
+    return last and #weeds > seen / 2 and redis.call('SET', keys.weeding, index)
 end
 
 local run = server.run()

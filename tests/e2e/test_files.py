@@ -9,6 +9,8 @@ import tarfile
 import pytest
 
 from harness.archives import link_to, tar_of
+from harness.bucket import Bucket
+from harness.waiting import wait_until
 from services.paths import RELEASE_BIN
 
 
@@ -138,3 +140,17 @@ def test_two_gibibytes_pass_through_a_small_job_and_small_servers(make_fleet):
     with fleet.api.stream("GET", f"/v1/jobs/{result['id']}/outputs/big") as response:
         assert "sha256:" + hashlib.file_digest(response, "sha256").hexdigest() == blob
     assert max(peak_mib(program.pid) for program in fleet.programs) < 100
+
+
+def test_a_small_blob_is_read_where_its_hint_says_or_else_looked_for(fleet, tag):
+    blob = fleet.api.put_blob(tag.encode())
+    digest = blob.removeprefix("sha256:")
+    hint = f"mf:blob:default:{digest}"
+    [key] = Bucket(fleet.env).keys(digest)
+    folder, _, name = key.rpartition("/")
+    assert wait_until(lambda: fleet.redis.get(hint), "the hint") == name.encode()
+    # A listing passes over this name.
+    Bucket(fleet.env).put(f"{folder}/hinted", b"as hinted")
+    for name, content in [("hinted", "as hinted"), ("gone", tag), ("", tag)]:
+        fleet.redis.set(hint, name)
+        assert fleet.api.run("cat f", inputs={"f": {"blob": blob}})["stdout"] == content

@@ -118,5 +118,5 @@ def test_nothing_of_a_job_or_a_sandbox_outlasts_the_retention(make_fleet, make_s
     lasting = {b"mf:" + name for name in names.split()}
     lasting |= set(fleet.redis.keys("mf:stats-tick:default:*"))
     wait_until(lambda: set(fleet.redis.keys()) <= lasting, "the job's keys to expire")
-    wait_until(lambda: fleet.redis.xlen("mf:index:default") == 0, "the index to be trimmed")
+    wait_until(lambda: not fleet.redis.keys("mf:page-*"), "the index to be trimmed")
     assert fleet.api.run("echo anew", id="brief")["stdout"] == "anew\n"

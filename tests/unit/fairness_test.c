@@ -51,9 +51,8 @@ static void set_quotas(struct walk *walk)
 static void check_reserved(struct walk *walk, const struct redis_reply *reply)
 {
     const struct tenant *tenant = walk->tenant;
-    enum reservation reservation;
-    walk->was_reserved =
-        state_reserve_read(reply, walk->some, &reservation, &(size_t){0}, &(struct error){0});
+
+    walk->was_reserved = state_reserve_read(reply, walk->some, &(size_t){0}, &(struct error){0});
     assert_int_equal(walk->was_reserved,
                      tenant->most_waiting == 0 || tenant->waiting < tenant->most_waiting);
     walk->refusals += !walk->was_reserved;

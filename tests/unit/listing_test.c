@@ -20,6 +20,7 @@ struct walk {
 
     struct redis_library library;
     struct submission jobs[JOBS];
+    struct submissions some;
     GQueue running; /* of "ID TOKEN" */
     struct job_query query;
     GString *found;
@@ -37,30 +38,40 @@ EMBED_TEXT(upset_jobs, "tests/unit/upset_jobs.lua");
 #define ONE_OF(walk, ...) \
     ((const char *[]){__VA_ARGS__})[pick(walk, ARRAY_LENGTH(((const char *[]){__VA_ARGS__})))]
 
+/* In every other hundred the jobs are alike, so that Redis takes them as a series. */
 static void make_job(struct walk *walk, int number)
 {
     g_autofree char *id = g_strdup_printf("%d", number);
     json_auto_t *document =
-        json_pack("{ss ss ss s{ss ss ss*}}", "id", id, "command", "true", "queue",
-                  number % 500 ? ONE_OF(walk, "a", "b") : "rare", "labels", "own", id, "kind",
-                  ONE_OF(walk, "x", "y=z", ""), "rare", pick(walk, 400) ? NULL : "é");
+        number / 100 % 2
+            ? json_pack("{ss ss ss s{ss}}", "id", id, "command", "true", "queue", "a", "labels",
+                        "kind", "x")
+            : json_pack("{ss ss ss s{ss ss ss*}}", "id", id, "command", "true", "queue",
+                        number % 500 ? ONE_OF(walk, "a", "b") : "rare", "labels", "own", id, "kind",
+                        ONE_OF(walk, "x", "y=z", ""), "rare", pick(walk, 400) ? NULL : "é");
     struct error err;
     CLEANUP(job_drop) struct job *job = job_read(document, TYPING_STRICT, &err);
     assert_ok(job && submission_init(&walk->jobs[number], job, &(struct project){0}, &err));
+}
+
+static void note_reservations(struct walk *walk, const struct redis_reply *reply)
+{
+    struct error err;
+    assert_ok(state_reserve_read(reply, walk->some, &(size_t){0}, &err));
 }
 
 /* Some are new, some expired, and some only join a batch. Some stay reserved, or sent. */
 static void submit(struct walk *walk)
 {
     int first = pick(walk, JOBS - MOST_AT_ONCE);
-    struct submissions some = {DEFAULT_PROJECT, ONE_OF(walk, NULL, "b1", "b2", "b3"),
-                               &walk->jobs[first], 1 + (size_t)pick(walk, MOST_AT_ONCE)};
+    walk->some = (struct submissions){DEFAULT_PROJECT, ONE_OF(walk, NULL, "b1", "b2", "b3"),
+                                      &walk->jobs[first], 1 + (size_t)pick(walk, MOST_AT_ONCE)};
     void (*const stages[])(struct state *, struct submissions, redis_done *,
                            void *) = {state_reserve, state_confirm, state_admit_directly};
     for (size_t i = 0; i < ARRAY_LENGTH(stages); i++) {
         if (pick(walk, 4) > 0) {
-            stages[i](walk->state, some, on_reply, walk);
-            await(walk, NULL);
+            stages[i](walk->state, walk->some, on_reply, walk);
+            await(walk, i == 0 ? note_reservations : NULL);
         }
     }
 }
@@ -105,7 +116,7 @@ static void end(struct walk *walk)
 
 static void upset_range(struct walk *walk, const char *deed, int first, int count)
 {
-    GPtrArray *words = state_words_about(walk->state, DEFAULT_PROJECT, deed);
+    struct redis_words *words = state_words_about(walk->state, DEFAULT_PROJECT, deed);
     redis_add_number(words, first);
     redis_add_number(words, count);
     redis_run(walk->redis, &walk->library, "upset_jobs", words, on_reply, walk);
@@ -169,7 +180,7 @@ static void compare(struct walk *walk)
                                             "cancelled", "queued running"),
                                      labels,
                                      .most_jobs = pick(walk, 2) ? 1000 : 7 + pick(walk, 50)};
-    GPtrArray *words = state_words_about(walk->state, DEFAULT_PROJECT, walk->query.batch);
+    struct redis_words *words = state_words_about(walk->state, DEFAULT_PROJECT, walk->query.batch);
     redis_add_text(words, walk->query.state);
     redis_add_text(words, walk->query.queue);
     const char *choices[][2] = {{"kind", ONE_OF(walk, "x", "y=z", "")},

@@ -19,7 +19,7 @@ static inline int pick(struct walk *walk, int count)
 static inline void command_words(struct walk *walk, char **words,
                                  void (*check)(struct walk *, const struct redis_reply *))
 {
-    GPtrArray *sent = redis_words();
+    struct redis_words *sent = redis_words();
     for (char **word = words; *word; word++) {
         redis_add_text(sent, *word);
     }

@@ -7,7 +7,7 @@ for number = first, first + count - 1 do
     local record = records.visible(project .. ':' .. number)
     local is_final = record and records.is_final(record)
     if deed == 'expire' and is_final then
-        redis.call('DEL', unpack(records.keys_of(record.name)))
+        records.erase(record.name)
     elseif deed == 'retry' and is_final and record.stage ~= 'succeeded' then
         jobs.reopen(record, record.generation)
     elseif deed == 'cancel' and record and not is_final then

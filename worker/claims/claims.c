@@ -4,6 +4,7 @@
 #include "worker/claims/holdings.h"
 
 #define MOST_PER_CLAIM 32
+#define RECHECK_MS (2 * SECOND_MS)
 
 struct borrower {
     struct size size;
@@ -11,18 +12,17 @@ struct borrower {
     void *context;
 };
 
-static void add_size(struct size *room, struct size size, int sign)
-{
-    room->cpu_millis += sign * size.cpu_millis;
-    room->memory_bytes += sign * size.memory_bytes;
-    room->disk_bytes += sign * size.disk_bytes;
-}
-
 /* The pump runs after the loop's other callbacks, so whatever they bring goes in one batch. */
 void claims_wake(struct claims *claims)
 {
     claims->may_find_work = true;
     alarm_set(claims->pump, 0);
+}
+
+void claims_hear_of_line(struct claims *claims)
+{
+    claims->has_rival = true;
+    claims_wake(claims);
 }
 
 static void on_due(void *context)
@@ -37,10 +37,10 @@ static void on_run_ended(void *context)
     holding->ended_us = clock_boot_us();
     g_queue_unlink(&claims->running, &holding->link);
     g_queue_push_tail_link(&claims->ended, &holding->link);
-    add_size(&claims->request.room, run_size(holding->run), +1);
+    ahead_leave(holding);
     /* If the job was put off, the trouble was its own. Otherwise it may be this worker's. */
     const struct ending *ending = run_ending(holding->run);
-    if (ending->verdict != VERDICT_FINISHED && ending->pause_ms <= 0) {
+    if (holding->has_room && ending->verdict != VERDICT_FINISHED && ending->pause_ms <= 0) {
         claims->claims_resume_ms = clock_boot_ms() + PAUSE_MS;
     }
     /* The end of a pipeline's job may release the next, so a claim travels right behind it. */
@@ -56,9 +56,10 @@ static void hold(struct claims *claims, struct claim claim)
     holding->link.data = holding;
     holding->claimed_ms = claims->claim_sent_ms;
     holding->deadline_ms = leases_deadline_ms(claims, claims->claim_sent_ms);
-    holding->run = run_start(claims->services, &claim, holding->deadline_ms, on_run_ended, holding);
+    holding->was_ahead = claim.is_ahead;
+    holding->run = run_new(claims->services, &claim, holding->deadline_ms, on_run_ended, holding);
     g_queue_push_tail_link(&claims->running, &holding->link);
-    add_size(&claims->request.room, run_size(holding->run), -1);
+    ahead_take(holding);
     if (claims->is_draining) {
         run_abandon(holding->run, VERDICT_RETURNED, "the worker is stopping");
     }
@@ -99,15 +100,18 @@ static void claim_more(struct claims *claims)
     struct claim_request *request = &claims->request;
     request->most_jobs = MIN(MOST_PER_CLAIM, CLAIMS_MAX_RUNS - (int64_t)claims->running.length -
                                                  (int64_t)claims->ended.length);
-    if (!claims->may_find_work || claims->is_claiming || claims->is_draining ||
-        request->most_jobs <= 0 || request->room.cpu_millis <= 0 ||
-        clock_boot_ms() < claims->claims_resume_ms || host_disk_is_full(claims->services->host)) {
+    request->most_ahead = ahead_wanted(claims);
+    bool has_use = request->most_ahead > 0 ||
+                   (request->room.cpu_millis > 0 && (!claims->ahead.head || claims->has_rival));
+    if (!claims->may_find_work || !has_use || claims->is_claiming || claims->is_draining ||
+        request->most_jobs <= 0 || clock_boot_ms() < claims->claims_resume_ms ||
+        host_disk_is_full(claims->services->host)) {
         return;
     }
     if (!claims->must_repeat_claim) {
         request->token = id_new_secret();
     }
-    claims->may_find_work = false;
+    claims->may_find_work = claims->has_rival = false;
     claims->is_claiming = true;
     claims->claim_sent_ms = clock_boot_ms();
     g_autoptr(GArray) elders = list_elders(claims);
@@ -126,8 +130,8 @@ void claims_lend(struct claims *claims, struct size size,
 
 void claims_take_back(struct claims *claims, struct size *loan)
 {
-    add_size(&claims->request.room, *loan, +1);
-    add_size(&claims->request.all_room, *loan, +1);
+    room_add(&claims->request.room, *loan, +1);
+    room_add(&claims->request.all_room, *loan, +1);
     *loan = (struct size){0};
     claims->may_find_work |= !claims->is_drained || claims->is_claiming;
     alarm_set(claims->pump, 0);
@@ -141,8 +145,8 @@ static void lend(struct claims *claims)
         g_autofree struct borrower *borrower = g_queue_pop_head(&claims->borrowers);
         bool fits = borrower->size.memory_bytes <= request->room.memory_bytes &&
                     borrower->size.disk_bytes <= request->room.disk_bytes;
-        add_size(&request->room, borrower->size, -fits);
-        add_size(&request->all_room, borrower->size, -fits);
+        room_add(&request->room, borrower->size, -fits);
+        room_add(&request->all_room, borrower->size, -fits);
         borrower->done(borrower->context, fits ? &borrower->size : NULL);
     }
 }
@@ -150,11 +154,12 @@ static void lend(struct claims *claims)
 static void pump(void *context)
 {
     struct claims *claims = context;
+    lend(claims);
+    ahead_advance(claims);
     reports_send(claims);
     if (claims->must_renew_all && !claims->is_claiming) {
         leases_renew(claims);
     }
-    lend(claims);
     claim_more(claims);
 }
 
@@ -163,7 +168,10 @@ static void tick(void *context)
     struct claims *claims = context;
     alarm_set(claims->tick, MIN(PAUSE_MS, claims->request.lease_ms / 8));
     leases_renew(claims);
-    claims_wake(claims);
+    /* With nothing ready a notice will come, and asking is only in case that is lost. */
+    claims->may_find_work |=
+        !claims->is_drained || clock_boot_ms() - claims->claim_sent_ms >= RECHECK_MS;
+    alarm_set(claims->pump, 0);
 }
 
 static void end_grace(void *context)
@@ -176,6 +184,18 @@ static void end_grace(void *context)
     alarm_set(claims->pump, 0);
 }
 
+static struct size room_of(const struct worker_services *services)
+{
+    struct size room = services->host->size;
+    room.cpu_millis *= services->settings->worker.cpu_overcommit;
+    return room;
+}
+
+static guint count_started(const struct claims *claims)
+{
+    return claims->running.length - claims->ahead.length;
+}
+
 static void put_room(struct metrics_page *page, enum metric metric, double all, double free)
 {
     metrics_put(page, metric, all - free, "used");
@@ -185,11 +205,11 @@ static void put_room(struct metrics_page *page, enum metric metric, double all, 
 static void put_metrics(void *context, struct metrics_page *page)
 {
     const struct claims *claims = context;
-    struct size whole = claims->request.whole;
+    struct size whole = room_of(claims->services);
     struct size room = claims->request.room;
-    int64_t cpu_millis = whole.cpu_millis * claims->services->settings->worker.cpu_overcommit;
-    metrics_put(page, METRIC_RUNNING, claims->running.length);
-    put_room(page, METRIC_CPU_ROOM, (double)cpu_millis / 1000, (double)room.cpu_millis / 1000);
+    metrics_put(page, METRIC_RUNNING, count_started(claims));
+    put_room(page, METRIC_CPU_ROOM, (double)whole.cpu_millis / 1000,
+             (double)room.cpu_millis / 1000);
     put_room(page, METRIC_MEMORY_ROOM, (double)whole.memory_bytes, (double)room.memory_bytes);
     put_room(page, METRIC_DISK_ROOM, (double)whole.disk_bytes, (double)room.disk_bytes);
     metrics_put(page, METRIC_DISK_FULL, host_disk_is_full(claims->services->host));
@@ -204,8 +224,7 @@ struct claims *claims_new(const struct worker_services *services)
 {
     const struct worker_settings *settings = &services->settings->worker;
     struct size whole = services->host->size;
-    struct size room = {whole.cpu_millis * settings->cpu_overcommit, whole.memory_bytes,
-                        whole.disk_bytes, whole.runtimes};
+    struct size room = room_of(services);
     g_auto(GStrv) queues = served_queues(settings);
     g_autofree char *list = queues ? g_strjoinv(",", queues) : NULL;
     struct claims *claims = g_new(struct claims, 1);
@@ -217,6 +236,8 @@ struct claims *claims_new(const struct worker_services *services)
         .tick = alarm_new(services->base, tick, claims),
         .grace = alarm_new(services->base, end_grace, claims),
         .due = alarm_new(services->base, on_due, claims),
+        .patience = alarm_new(services->base, ahead_give_up, claims),
+        .gap_us = 1000 * PAUSE_MS,
     };
     alarm_set(claims->tick, 0);
     run_declare_outcomes();
@@ -235,6 +256,7 @@ void claims_free(struct claims *claims)
     alarm_free(claims->tick);
     alarm_free(claims->grace);
     alarm_free(claims->due);
+    alarm_free(claims->patience);
     g_free((char *)claims->request.queues);
     g_free((char *)claims->request.run);
     g_free(claims);
@@ -243,6 +265,7 @@ void claims_free(struct claims *claims)
 void claims_drain(struct claims *claims, int64_t grace_ms)
 {
     claims->is_draining = true;
+    ahead_give_up(claims);
     alarm_set(claims->grace, grace_ms);
 }
 
@@ -279,7 +302,7 @@ char *claims_report(const struct claims *claims)
     json_auto_t *report = json_pack(
         "{ss ss so so sb si so so so}", "id", claims_worker_id(claims), "host", g_get_host_name(),
         "queues", queues, "runtimes", runtimes, "draining", claims->is_draining, "running",
-        (int)claims->running.length, "size", size_document(claims->request.whole), "room",
+        (int)count_started(claims), "size", size_document(claims->request.whole), "room",
         size_document(claims->request.all_room), "free", size_document(claims->request.room));
     return json_dumps(report, JSON_COMPACT);
 }

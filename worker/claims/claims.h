@@ -46,3 +46,6 @@ void claims_drain(struct claims *claims, int64_t grace_ms);
 
 /* It is draining, no job runs, and Redis has every result or has been given up on. */
 bool claims_are_settled(const struct claims *claims);
+
+/* As claims_wake(), for work that may come before the jobs that were claimed ahead. */
+void claims_hear_of_line(struct claims *claims);

@@ -1,4 +1,4 @@
-/* What the three parts of claims share: claiming, keeping leases, and reporting. */
+/* What the parts of claims share: claiming, starting, keeping leases, and reporting. */
 #pragma once
 
 #include "lib/loop/alarm.h"
@@ -15,6 +15,8 @@ struct holding {
     GList link; /* in `running`, then `ended`, then `recent` */
     int64_t claimed_ms, deadline_ms, ended_us, reported_ms;
     size_t place_in_renewal; /* from 1; 0 if it is not in the one that is under way */
+    bool was_ahead, has_room;
+    int64_t ahead_ms; /* for how long */
 };
 
 struct claims {
@@ -30,6 +32,12 @@ struct claims {
     int64_t claim_sent_ms, claims_resume_ms;
     GQueue borrowers; /* who wait until the room is known again */
 
+    /* Ahead */
+    GQueue ahead; /* those of `running` that wait for room, in their order */
+    struct alarm *patience;
+    bool has_rival; /* a line has opened since the last claim, and may come before them */
+    int64_t last_end_us, gap_us; /* the running mean of the time between two ends */
+
     /* Leases */
     bool is_renewing, must_renew_all;
     int64_t renewal_sent_ms;
@@ -42,6 +50,23 @@ struct claims {
     size_t recent_bytes;
     int64_t finishes_resume_ms;
 };
+
+void room_add(struct size *room, struct size size, int sign);
+
+/* Starts the job's run, or queues it if it is ahead. */
+void ahead_take(struct holding *holding);
+
+/* Starts those that there now is room for. */
+void ahead_advance(struct claims *claims);
+
+/* Frees the room of a job that has ended, and notes the pace. */
+void ahead_leave(struct holding *holding);
+
+/* Hands all that wait back to Redis. */
+void ahead_give_up(void *claims);
+
+/* How many the next claim should ask for. */
+int64_t ahead_wanted(const struct claims *claims);
 
 /* Renews the leases that are a quarter spent, or all if that was asked for. */
 void leases_renew(struct claims *claims);

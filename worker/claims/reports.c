@@ -73,15 +73,30 @@ static void on_finished(void *context, const struct redis_reply *reply, const st
     alarm_set(claims->pump, 0);
 }
 
+/* Jobs that were claimed ahead are reported with the next claim, which is not long in coming. */
+static bool can_gather(const struct claims *claims)
+{
+    bool can = claims->ahead.head && claims->ended.length < MOST_PER_FINISH;
+    for (const GList *at = claims->ended.head; can && at; at = at->next) {
+        const struct holding *holding = at->data;
+        can = holding->was_ahead && holding->reported_ms == 0;
+    }
+    return can;
+}
+
 void reports_send(struct claims *claims)
 {
-    if (claims->finishing > 0 || claims->ended.length == 0 ||
+    if (claims->finishing > 0 || claims->ended.length == 0 || can_gather(claims) ||
         (clock_boot_ms() < claims->finishes_resume_ms && !claims->is_out_of_grace)) {
         return;
     }
     struct ending endings[MOST_PER_FINISH];
     for (GList *at = claims->ended.head; at && claims->finishing < MOST_PER_FINISH; at = at->next) {
-        endings[claims->finishing++] = *run_ending(((struct holding *)at->data)->run);
+        const struct holding *holding = at->data;
+        struct ending *ending = &endings[claims->finishing++];
+        *ending = *run_ending(holding->run);
+        ending->ahead_ms = holding->ahead_ms;
+        ending->ago_ms = (clock_boot_us() - holding->ended_us) / 1000;
     }
     state_finish(claims->services->state, endings, claims->finishing, on_finished, claims);
 }

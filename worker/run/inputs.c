@@ -81,6 +81,7 @@ void inputs_free(struct inputs *inputs)
     }
     for (size_t i = 0; i < inputs->all->len; i++) {
         g_free(input_at(inputs, i)->key);
+        g_free(input_at(inputs, i)->hint);
     }
     blob_reader_free(inputs->standard_input);
     g_ptr_array_unref(inputs->unlocated);
@@ -89,14 +90,23 @@ void inputs_free(struct inputs *inputs)
     g_free(inputs);
 }
 
+static struct blob_reader *open_stored(const struct inputs *inputs, const struct input *input,
+                                       struct error *err)
+{
+    struct blob_store *store = inputs->services->store;
+    if (input->key) {
+        return blob_reader_new(store, input->key, input->offset, input->length, err);
+    }
+    struct blob_reader *reader =
+        input->hint ? blob_reader_new(store, input->hint, 0, BLOB_TO_END, err) : NULL;
+    bool must_look = !reader && (!input->hint || err->kind == ERROR_NOT_FOUND);
+    return must_look ? upload_open(store, inputs->project, input->source.blob, 0, err) : reader;
+}
+
 static bool send_stored(const struct inputs *inputs, const struct input *input, struct entry entry,
                         int fd, struct error *err)
 {
-    struct blob_store *store = inputs->services->store;
-    CLEANUP(blob_reader_drop)
-    struct blob_reader *reader =
-        input->key ? blob_reader_new(store, input->key, input->offset, input->length, err)
-                   : upload_open(store, inputs->project, input->source.blob, 0, err);
+    CLEANUP(blob_reader_drop) struct blob_reader *reader = open_stored(inputs, input, err);
     if (!reader) {
         return false;
     }

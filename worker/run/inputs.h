@@ -25,7 +25,7 @@ json_t *inputs_describe(const struct inputs *inputs);
 /* Accepts NULL. */
 void inputs_free(struct inputs *inputs);
 
-/* Finds the outputs of other jobs. Returns false, and does nothing, if no input is one. */
+/* Finds blobs and other jobs' outputs. Returns false, and does nothing, if no input is one. */
 bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const struct error *err),
                    void *context);
 

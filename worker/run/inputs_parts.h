@@ -15,6 +15,7 @@ struct input {
     bool may_be_missing;   /* its job, which a pipeline never made */
     struct digest content; /* of what comes from a job */
     size_t mount;          /* its place among those that are mounted */
+    char *hint;            /* the key that its blob is likely to have; or NULL */
 };
 
 struct inputs {
@@ -25,6 +26,7 @@ struct inputs {
     GArray *all;          /* of struct input */
     GStringChunk *texts;  /* of those that the job does not name itself */
     GPtrArray *unlocated; /* while it locates: inputs from other jobs, sorted by job */
+    size_t hinted;        /* then: how many of `all` Redis has been asked about */
     const char *bare_folders[BARE_FOLDERS_MAX + 1];
     struct blob_reader *standard_input;
     atomic_bool was_held_up;

@@ -1,7 +1,8 @@
-/* Finds where the inputs that come from other jobs are stored. */
+/* Finds where the inputs that come from other jobs, or from blobs, are stored. */
 #include <string.h>
 
 #include "lib/base/cleanup.h"
+#include "state/blob_hints.h"
 #include "state/lookup.h"
 #include "state/objects.h"
 #include "worker/run/inputs_parts.h"
@@ -58,6 +59,43 @@ static bool locate_some(struct inputs *inputs, const struct redis_reply *view, s
     return true;
 }
 
+static bool wants_hint(const struct input *input)
+{
+    return input->source.blob && !input->source.mount;
+}
+
+static bool ask_for_hints(struct inputs *inputs);
+
+/* Without hints the blobs are found all the same. */
+static void on_hints(void *context, const struct redis_reply *hints, const struct error *failure)
+{
+    struct inputs *inputs = context;
+    for (size_t taken = 0; taken < redis_count(hints); inputs->hinted++) {
+        struct input *input = input_at(inputs, inputs->hinted);
+        if (wants_hint(input)) {
+            input->hint =
+                blob_hint_read(redis_at(hints, taken++), inputs->project, input->source.blob);
+        }
+    }
+    if (failure || !ask_for_hints(inputs)) {
+        inputs->done(inputs->context, NULL);
+    }
+}
+
+static bool ask_for_hints(struct inputs *inputs)
+{
+    const char *blobs[HINTS_PER_READ];
+    size_t count = 0;
+    for (size_t i = inputs->hinted; i < inputs->all->len && count < HINTS_PER_READ; i++) {
+        blobs[count] = input_at(inputs, i)->source.blob;
+        count += wants_hint(input_at(inputs, i));
+    }
+    if (count > 0) {
+        state_blob_hints(inputs->services->state, inputs->project, blobs, count, on_hints, inputs);
+    }
+    return count > 0;
+}
+
 static redis_done on_jobs;
 
 static bool ask(struct inputs *inputs)
@@ -83,7 +121,7 @@ static void on_jobs(void *context, const struct redis_reply *views, const struct
     for (size_t i = 0; !failure && i < redis_count(views); i++) {
         failure = locate_some(inputs, redis_at(views, i), &err) ? NULL : &err;
     }
-    if (failure || !ask(inputs)) {
+    if (failure || !(ask(inputs) || ask_for_hints(inputs))) {
         inputs->done(inputs->context, failure);
     }
 }
@@ -105,7 +143,7 @@ bool inputs_locate(struct inputs *inputs, void (*done)(void *context, const stru
         }
     }
     g_ptr_array_sort(inputs->unlocated, by_job);
-    return ask(inputs);
+    return ask(inputs) || ask_for_hints(inputs);
 }
 
 const char *const *inputs_bare_folders(struct inputs *inputs)

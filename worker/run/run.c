@@ -205,8 +205,8 @@ void run_take_sandbox(struct run *run)
     sandbox_set_user(run->sandbox, invocation_user(run->job, root_manifest(run->root)));
 }
 
-struct run *run_start(const struct worker_services *services, const struct claim *claim,
-                      int64_t deadline_ms, void (*ended)(void *context), void *context)
+struct run *run_new(const struct worker_services *services, const struct claim *claim,
+                    int64_t deadline_ms, void (*ended)(void *context), void *context)
 {
     const struct attempt *attempt = &claim->attempt;
     struct error err;
@@ -234,12 +234,16 @@ struct run *run_start(const struct worker_services *services, const struct claim
     }
     if (!run->job) {
         run_fail_early(run, REASON_INVALID, err);
-    } else if (run->part.packed) {
-        run_take_item(run);
-    } else {
-        run_prepare(run);
     }
     return run;
+}
+
+void run_start(struct run *run)
+{
+    if (!run->is_concluded) {
+        run_enter(run, PHASE_SANDBOX);
+        (run->part.packed ? run_take_item : run_prepare)(run);
+    }
 }
 
 void run_free(struct run *run)

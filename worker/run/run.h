@@ -10,8 +10,11 @@ struct run;
  * Copies the claim. The sandbox is killed at `deadline_ms`
  * unless that is moved. `ended` fires once, when the sandbox is gone and run_ending() is known.
  */
-struct run *run_start(const struct worker_services *services, const struct claim *claim,
-                      int64_t deadline_ms, void (*ended)(void *context), void *context);
+struct run *run_new(const struct worker_services *services, const struct claim *claim,
+                    int64_t deadline_ms, void (*ended)(void *context), void *context);
+
+/* Does nothing if it has been cancelled or abandoned. */
+void run_start(struct run *run);
 
 /* Starts the count of each way to end at 0. */
 void run_declare_outcomes(void);

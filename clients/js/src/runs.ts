@@ -1,6 +1,6 @@
 /** What jobs, pipelines and batches have in common. */
 
-import { randomUUID } from "node:crypto";
+import { randomBytes } from "node:crypto";
 
 import { MayflyError } from "./errors.js";
 import type { CallOptions, Query, Request } from "./exchange.js";
@@ -24,8 +24,12 @@ export interface ListOptions extends CallOptions {
 
 export const PAGE = 1000;
 
+const ID_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz";
+
+/** As the server makes them: the time in ms and 80 random bits, so they sort by age. */
 export function newId(): string {
-  return randomUUID().replaceAll("-", "");
+  const time = [...Date.now().toString(32).padStart(10, "0")].map((digit) => parseInt(digit, 32));
+  return [...time, ...randomBytes(16)].map((value) => ID_DIGITS.charAt(value % 32)).join("");
 }
 
 export function headerIn(source: HeaderSource, name: string): string | undefined {

@@ -1,6 +1,7 @@
 """What jobs, pipelines and batches have in common."""
 
 import secrets
+import time
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -13,9 +14,13 @@ Status = TypeVar("Status")
 
 Trace = Mapping[str, str] | None
 
+_ID_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
+
 
 def new_id() -> str:
-    return secrets.token_hex(16)
+    """As the server makes them: the time in ms and 80 random bits, so they sort by age."""
+    number = time.time_ns() // 1_000_000 << 80 | secrets.randbits(80)
+    return "".join(_ID_DIGITS[number >> shift & 31] for shift in range(125, -1, -5))
 
 
 def trace_headers(trace: Trace) -> dict[str, str]:
