@@ -1,7 +1,7 @@
 #include "cli/daemon.h"
 
 #include <inttypes.h>
-#include <malloc.h>
+
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -10,6 +10,7 @@
 #include <sys/un.h>
 
 #include "cli/commands.h"
+#include "cli/thrift.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/units.h"
 #include "lib/metrics/scrape.h"
@@ -34,11 +35,8 @@ bool daemon_init(struct daemon *daemon, const char *path, struct error *err)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    /* Or glibc would keep each thread's largest transfer buffers for good. */
-    mallopt(M_ARENA_MAX, 2);
-    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
     daemon->base = event_base_new();
+    daemon->thrift = daemon->base ? thrift_new(daemon->base) : NULL;
     return daemon->base || error_from_errno(err, "make an event loop");
 }
 
@@ -49,6 +47,7 @@ void daemon_clear(struct daemon *daemon)
     worker_free(daemon->worker);
     host_close(&daemon->host);
     blob_store_free(daemon->store);
+    thrift_free(daemon->thrift);
     g_clear_pointer(&daemon->base, event_base_free);
     settings_clear(&daemon->settings);
 #ifdef __SANITIZE_ADDRESS__

@@ -9,6 +9,7 @@ struct daemon {
     struct settings settings;
     struct host host;
     struct event_base *base;
+    struct thrift *thrift;
     struct blob_store *store;
     struct dispatcher *dispatcher;
     struct worker *worker;

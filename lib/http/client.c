@@ -30,7 +30,7 @@ struct http_client {
     int64_t sent;
 
     enum stage stage;
-    bool running;
+    bool running, is_paused;
     struct error failure; /* its kind is 0 while all is well */
     int64_t moved_ms;     /* when a byte last did */
     int64_t waited_ms, body_bytes, header_bytes;
@@ -153,6 +153,11 @@ static size_t on_header(char *line, size_t size, size_t count, void *context)
 static size_t on_receive(char *data, size_t size, size_t count, void *context)
 {
     struct http_client *client = context;
+    /* Left to itself, libcurl reads a hundred buffers in one go. */
+    if (client->received->len >= BUFFER_BYTES) {
+        client->is_paused = true;
+        return CURL_WRITEFUNC_PAUSE;
+    }
     g_byte_array_append(client->received, (const guint8 *)data, (guint)(size * count));
     client->body_bytes += (int64_t)(size * count);
     client->moved_ms = clock_boot_ms();
@@ -284,7 +289,7 @@ static void end_transfer(struct http_client *client)
 {
     curl_multi_remove_handle(client->multi, client->easy);
     curl_slist_free_all(g_steal_pointer(&client->call_headers));
-    client->running = false;
+    client->running = client->is_paused = false;
 }
 
 /* Keeps an earlier failure, such as the source's, which is then the cause of this one. */
@@ -326,6 +331,10 @@ static void perform(struct http_client *client)
     if (egress && egress->due_ms && clock_boot_ms() >= *egress->due_ms) {
         fail(client, ERROR_INVALID, "the job's transfers took too long; raise limits.timeout");
         return;
+    }
+    if (client->is_paused) {
+        client->is_paused = false;
+        curl_easy_pause(client->easy, CURLPAUSE_CONT);
     }
     int count;
     CURLMcode code = curl_multi_perform(client->multi, &count);

@@ -24,7 +24,7 @@ static void command(struct walk *walk, const char *line,
                     void (*check)(struct walk *, const struct redis_reply *))
 {
     g_auto(GStrv) texts = g_strsplit(line, " ", -1);
-    GPtrArray *words = redis_words();
+    struct redis_words *words = redis_words();
     for (char **text = texts; *text; text++) {
         redis_add_text(words, *text);
     }
@@ -40,7 +40,7 @@ static void emit(struct walk *walk)
     g_autofree char *url =
         g_strdup_printf("https://%c.test/%c?%u", "aaabcd"[g_rand_int_range(walk->random, 0, 6)],
                         "aaabcdef"[g_rand_int_range(walk->random, 0, 8)], g_rand_int(walk->random));
-    GPtrArray *words = state_words(walk->state);
+    struct redis_words *words = state_words(walk->state);
     redis_add_text(words, url);
     redis_run(walk->redis, &walk->library, "emit", words, on_reply, walk);
     await(walk, NULL);

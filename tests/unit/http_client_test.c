@@ -176,6 +176,20 @@ static void a_slow_reader_holds_the_server_back_and_is_not_silence(void **state)
     assert_fails(http_client_read(f->client, buffer, 1, &got, &err), ERROR_UNAVAILABLE, "stopped");
 }
 
+static void little_is_held_of_what_a_quick_server_sends(void **state)
+{
+    struct fixture *f = *state;
+    struct error err;
+    g_autofree char *buffer = g_malloc(16 * MIB);
+    size_t got;
+    assert_ok(start(f, (struct http_call){"GET", "/endless", .silence_ms = 0}, &err));
+    for (size_t total = 0; total < 64 * MIB; total += got) {
+        g_usleep(1000);
+        assert_ok(http_client_read(f->client, buffer, 16 * MIB, &got, &err));
+        assert_in_range(got, 1, 256 * KIB);
+    }
+}
+
 static void a_body_that_is_broken_off_is_not_an_end(void **state)
 {
     struct fixture *f = *state;
@@ -208,6 +222,7 @@ int main(void)
         WITH_FIXTURE(a_source_that_fails_or_falls_short_fails_the_call),
         WITH_FIXTURE(a_refusal_cuts_an_upload_short),
         WITH_FIXTURE(a_slow_reader_holds_the_server_back_and_is_not_silence),
+        WITH_FIXTURE(little_is_held_of_what_a_quick_server_sends),
         WITH_FIXTURE(a_body_that_is_broken_off_is_not_an_end),
         WITH_FIXTURE(a_silent_server_is_unavailable),
         WITH_FIXTURE(only_http_is_spoken),

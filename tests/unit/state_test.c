@@ -269,7 +269,7 @@ static void empty_database(struct walk *walk)
     struct error err;
     struct redis *redis = redis_new(walk->base, &walk->settings.redis, &err);
     assert_ok(redis);
-    GPtrArray *words = redis_words();
+    struct redis_words *words = redis_words();
     redis_add_text(words, "FLUSHDB");
     redis_send(redis, words, on_reply, walk);
     await(walk, NULL);

@@ -53,7 +53,7 @@ static void happen(struct walk *walk)
         (struct happening){walk->now_ms, pick(walk, 1 << pick(walk, 27)),
                            reason_names[pick(walk, (int)g_strv_length((char **)reason_names) + 1)],
                            pick(walk, 3) ? pick(walk, 1000) : before};
-    GPtrArray *words = state_words(walk->state);
+    struct redis_words *words = state_words(walk->state);
     redis_add_number(words, it->at_ms);
     redis_add_number(words, it->waiting - before);
     if (it->reason) {
@@ -121,7 +121,7 @@ static void check_range(struct walk *walk, const struct redis_reply *reply)
 
 static void read_range(struct walk *walk)
 {
-    GPtrArray *words = state_words(walk->state);
+    struct redis_words *words = state_words(walk->state);
     redis_add_number(words, walk->now_ms);
     redis_add_text(words, "p");
     redis_add_text(words, stats_range_names[pick(walk, 4)]);
