@@ -1,5 +1,6 @@
 #include "dispatcher/dispatcher.h"
 
+#include "dispatcher/api/outcomes.h"
 #include "dispatcher/api/routes.h"
 #include "dispatcher/convoys.h"
 #include "dispatcher/courier.h"
@@ -94,6 +95,7 @@ struct dispatcher *dispatcher_new(struct event_base *base, const struct settings
                                              .settings = settings,
                                              .store = store,
                                              .watches = watches_new(),
+                                             .outcomes = outcomes_new(base),
                                              .links = links_new(base)};
     dispatcher->services.convoys = convoys_new(&dispatcher->services);
     dispatcher->grace = alarm_new(base, on_grace_over, dispatcher);
@@ -152,6 +154,7 @@ void dispatcher_free(struct dispatcher *dispatcher)
     surroundings_free(services->surroundings);
     links_free(services->links);
     watches_free(services->watches);
+    outcomes_free(services->outcomes);
     alarm_free(dispatcher->grace);
     g_free(dispatcher);
 }

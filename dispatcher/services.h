@@ -21,6 +21,7 @@ struct services {
     struct pool *pool;
     struct watches *watches;
     struct convoys *convoys;
+    struct outcomes *outcomes;
     struct links *links;
     struct surroundings *surroundings;
     GSList *channels; /* of api/events.c */

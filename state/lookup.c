@@ -84,9 +84,9 @@ void stored_job_clear(struct stored_job *job)
     *job = (struct stored_job){0};
 }
 
-bool stored_job_check_final(const struct stored_job *job, struct error *err)
+bool result_check_final(const struct result *result, struct error *err)
 {
-    const struct summary *summary = &job->result.summary;
+    const struct summary *summary = &result->summary;
     return job_state_is_final(summary->state) ||
            error_set(err, ERROR_CONFLICT, "job \"%s\" is %s, and has no outputs until it ends",
                      summary->id, job_state_names[summary->state]);
@@ -95,7 +95,22 @@ bool stored_job_check_final(const struct stored_job *job, struct error *err)
 void state_job(struct state *state, const char *project, const char *id, redis_done *done,
                void *context)
 {
-    state_run(state, SCRIPT_JOB_READ, state_words_about(state, project, id), done, context);
+    state_job_unless(state, project, id, NULL, done, context);
+}
+
+void state_job_unless(struct state *state, const char *project, const char *id, const char *token,
+                      redis_done *done, void *context)
+{
+    struct redis_words *words = state_words_about(state, project, id);
+    if (token) {
+        redis_add_text(words, token);
+    }
+    state_run(state, SCRIPT_JOB_READ, words, done, context);
+}
+
+bool stored_job_ended_as(const struct stored_job *job, const char *token)
+{
+    return job_state_is_final(job->result.summary.state) && g_str_equal(job->result.token, token);
 }
 
 void state_jobs(struct state *state, const char *project, const char *const *ids, size_t count,

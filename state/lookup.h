@@ -20,11 +20,16 @@ bool stored_job_read(struct stored_job *job, const struct redis_reply *view, con
 void stored_job_clear(struct stored_job *job);
 
 /* ERROR_CONFLICT if the job has not ended, and so has no outputs yet. */
-bool stored_job_check_final(const struct stored_job *job, struct error *err);
+bool result_check_final(const struct result *result, struct error *err);
 
 /* The reply is a view. */
 void state_job(struct state *state, const char *project, const char *id, redis_done *done,
                void *context);
+
+/* The same, but with no outcome or logs if the job ended as the attempt `token`, if not NULL. */
+void state_job_unless(struct state *state, const char *project, const char *id, const char *token,
+                      redis_done *done, void *context);
+bool stored_job_ended_as(const struct stored_job *job, const char *token);
 
 #define JOBS_PER_READ 200
 

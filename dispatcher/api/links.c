@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 
+#include "dispatcher/api/outcomes.h"
 #include "dispatcher/api/outputs.h"
 #include "dispatcher/signing.h"
 #include "lib/base/clock.h"
@@ -50,22 +51,18 @@ static json_t *make_url(const struct call *call, const char *token)
     return json_sprintf("%s?token=%s", url->str, token);
 }
 
-static void on_job(void *context, const struct redis_reply *reply, const struct error *failure)
+static void on_job(struct call *call, const struct result *result, const struct error *failure)
 {
-    struct call *call = context;
-    CLEANUP(stored_job_clear) struct stored_job job = {0};
     struct error err;
-    if (failure || !stored_job_read(&job, reply, call->id, &err) ||
-        !stored_job_check_final(&job, &err) ||
-        (call->path &&
-         !outputs_find(call, &job.result, &(struct output){0}, &(int64_t){0}, &err))) {
+    if (failure || !result_check_final(result, &err) ||
+        (call->path && !outputs_find(call, result, &(struct output){0}, &(int64_t){0}, &err))) {
         call_fail(call, failure ?: &err);
         return;
     }
     int64_t expiry_ms = clock_wall_ms() + ((struct wish *)call->work)->expires_ms;
     g_autofree char *subject = subject_of(call);
     g_autofree char *claims = g_strdup_printf("%s.%" PRId64 ".%s", call->project, expiry_ms,
-                                              outputs_edition(&job.result).text);
+                                              outputs_edition(result).text);
     g_autofree char *token = signing_seal(call->services->settings, PURPOSE, claims, subject);
     call->status = 201;
     call_reply(call, json_pack("{so ss}", "url", make_url(call, token), "expires_at",
@@ -78,7 +75,7 @@ static void on_wish(struct call *call, json_t *document)
     struct error err;
     if (table_read(&link_order_table, document, TYPING_STRICT, wish, &err)) {
         call->path = g_strdup(g_steal_pointer(&wish->path));
-        state_job(call->services->state, call->project, call->id, on_job, call);
+        outcomes_find(call, on_job);
     } else {
         call_fail_at_field(call, err);
     }

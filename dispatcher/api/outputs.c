@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "dispatcher/api/outcomes.h"
 #include "lib/http/media_type.h"
 #include "lib/tar/header.h"
 #include "state/lookup.h"
@@ -189,25 +190,22 @@ static bool choose_stretch(struct call *call, const struct result *result)
     return true;
 }
 
-static void on_job(void *context, const struct redis_reply *reply, const struct error *failure)
+static void on_job(struct call *call, const struct result *result, const struct error *failure)
 {
-    struct call *call = context;
     struct download *download = call->work;
-    CLEANUP(stored_job_clear) struct stored_job job = {0};
-    if (failure || !stored_job_read(&job, reply, call->id, &download->err) ||
-        !check_edition(download, &job.result, &download->err) ||
-        !stored_job_check_final(&job, &download->err)) {
+    if (failure || !check_edition(download, result, &download->err) ||
+        !result_check_final(result, &download->err)) {
         outputs_fail(call, failure ?: &download->err);
         return;
     }
-    if (!choose_stretch(call, &job.result)) {
+    if (!choose_stretch(call, result)) {
         return;
     }
-    if (json_array_size(job.result.outcome.outputs) == 0) {
+    if (json_array_size(result->outcome.outputs) == 0) {
         start_stream(call);
         return;
     }
-    download->key = outputs_key((struct attempt){call->project, call->id, job.result.token});
+    download->key = outputs_key((struct attempt){call->project, call->id, result->token});
     pool_run(call->services->pool, open_archive, on_opened, call);
 }
 
@@ -217,7 +215,7 @@ void outputs_send_shared(struct call *call, const char *edition)
     g_strlcpy(download->shared.text, edition, sizeof download->shared.text);
     if (call_reserve(call, 2 * CHUNK_BYTES + (*edition ? SPARED_BYTES : 0), &download->err)) {
         call_reserve_only(call, 2 * CHUNK_BYTES);
-        state_job(call->services->state, call->project, call->id, on_job, call);
+        outcomes_find(call, on_job);
     } else {
         outputs_fail(call, &download->err);
     }

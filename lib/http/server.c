@@ -9,8 +9,9 @@
 #include "lib/http/exchange.h"
 #include "lib/http/handshake.h"
 #include "lib/http/listener.h"
+#include <sys/resource.h>
 
-#define DEFAULT_CONNECTIONS 4096
+#define DEFAULT_CONNECTIONS 16384
 #define DEFAULT_HEADER_BYTES (64 * KIB)
 #define DEFAULT_IDLE_MS MINUTE_MS
 /* Beside the headers, a connection's memory holds their index and the reply's headers. */
@@ -192,6 +193,14 @@ static bool start_daemon(struct http_server *server, const struct http_server_op
     return true;
 }
 
+/* Clients must leave the process descriptors with which to serve them. */
+static unsigned default_connections(void)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return (unsigned)MIN(DEFAULT_CONNECTIONS, files.rlim_cur - files.rlim_cur / 6);
+}
+
 struct http_server *http_server_new(struct event_base *base,
                                     const struct http_server_options *options, struct error *err)
 {
@@ -202,7 +211,7 @@ struct http_server *http_server_new(struct event_base *base,
     }
     g_autofree struct http_server *server = g_new0(struct http_server, 1);
     server->home.base = base;
-    server->home.max_connections = options->max_connections ?: DEFAULT_CONNECTIONS;
+    server->home.max_connections = options->max_connections ?: default_connections();
     server->home.max_header_bytes = options->max_header_bytes ?: DEFAULT_HEADER_BYTES;
     server->home.idle_ms = options->idle_ms ?: DEFAULT_IDLE_MS;
     server->handler = options->handler;

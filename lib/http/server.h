@@ -24,10 +24,11 @@ struct http_request;
 typedef void http_handler_fn(struct http_request *request, void *context);
 
 struct http_server_options {
-    const char *listen;       /* "HOST:PORT" or "[IPV6]:PORT"; port 0 takes a free one */
-    unsigned max_connections; /* more wait to be accepted; 0 means 4096 */
-    size_t max_header_bytes;  /* more is a 431 or 414; 0 means 64 KiB */
-    int64_t idle_ms;          /* of a client that owes bytes or takes none; 0 means 60 s */
+    const char *listen; /* "HOST:PORT" or "[IPV6]:PORT"; port 0 takes a free one */
+    unsigned
+        max_connections; /* more wait to be accepted; 0 means 16,384 if it may open more files */
+    size_t max_header_bytes; /* more is a 431 or 414; 0 means 64 KiB */
+    int64_t idle_ms;         /* of a client that owes bytes or takes none; 0 means 60 s */
     http_handler_fn *handler;
     void *context;
     const char *cert, *key; /* as PEM, and borrowed for good. With them it speaks only HTTPS */

@@ -154,3 +154,11 @@ def test_a_small_blob_is_read_where_its_hint_says_or_else_looked_for(fleet, tag)
     for name, content in [("hinted", "as hinted"), ("gone", tag), ("", tag)]:
         fleet.redis.set(hint, name)
         assert fleet.api.run("cat f", inputs={"f": {"blob": blob}})["stdout"] == content
+
+
+def test_a_long_list_of_outputs_is_not_kept_past_a_retry(api):
+    job = api.run('cd out; for n in $(seq 100); do echo "$MAYFLY_ATTEMPT$n" >$n; done; false')["id"]
+    assert [api.output(job, name) for name in ("7", "70")] == [b"17\n", b"170\n"]
+    assert api.retry(job, wait="60s")["attempt"] == 2
+    assert [api.output(job, name) for name in ("7", "70")] == [b"27\n", b"270\n"]
+    api.get(f"/v1/jobs/{job}/outputs/101").error(404)

@@ -48,7 +48,7 @@ static bool locate_some(struct inputs *inputs, const struct redis_reply *view, s
     CLEANUP(stored_job_clear) struct stored_job job = {0};
     struct input *input = unlocated_at(inputs, 0);
     const char *id = input->source.job;
-    bool is_found = stored_job_read(&job, view, id, err) && stored_job_check_final(&job, err);
+    bool is_found = stored_job_read(&job, view, id, err) && result_check_final(&job.result, err);
     for (; input && g_str_equal(input->source.job, id); input = unlocated_at(inputs, 0)) {
         if ((!is_found && !(input->may_be_missing && err->kind == ERROR_NOT_FOUND)) ||
             !locate(input, inputs->project, &job.result, err)) {
