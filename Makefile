@@ -60,10 +60,11 @@ chaos: all
 
 bench: all
 	@scripts/install-packages run fleet gvisor microvm bench
-	@$(SUBMAKE) -f build.mk build/unit/sandbox_speed_test
+	@$(SUBMAKE) -f build.mk build/unit/sandbox_speed_test build/unit/state_speed_test
 	@scripts/bench
 	@scripts/bench-bounds
 	@scripts/bench-costs
+	@scripts/bench-wide
 	@scripts/bench-network
 	@scripts/bench-templates
 	@scripts/bench-live

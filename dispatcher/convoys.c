@@ -7,6 +7,9 @@
 /* A convoy leaves when the one before it has arrived, or else after this long. */
 #define GATHER_MS 2
 
+/* A larger job, or a pipeline, is work enough for one call. */
+#define LARGEST_BYTES (16 * KIB)
+
 struct convoys {
     struct services *services;
     GTree *roads; /* those that have jobs; a tree, since users choose the names */
@@ -92,8 +95,9 @@ static void on_arrived(void *context, const struct delivery_report *report)
                            rider.context);
         } else {
             bool is_new = jobs[i].reservation != RESERVATION_KNOWN;
-            rider.done(rider.context, &(struct delivery_report){report->err, report->is_refused,
-                                                                .new_jobs = is_new});
+            rider.done(rider.context,
+                       &(struct delivery_report){is_new ? report->err : NULL, report->is_refused,
+                                                 .new_jobs = is_new});
         }
     }
     road->moving--;
@@ -118,6 +122,11 @@ static struct road *find_road(struct convoys *convoys, const char *project,
 void convoys_take(struct convoys *convoys, const char *project, struct submission *job,
                   delivery_done *done, void *context)
 {
+    if (job->steps || g_bytes_get_size(job->document) > LARGEST_BYTES) {
+        delivery_start(convoys->services, (struct submissions){project, NULL, job, 1}, done,
+                       context);
+        return;
+    }
     struct road *road = find_road(convoys, project, job);
     if (!road->gathering) {
         road->gathering = g_new0(struct convoy, 1);

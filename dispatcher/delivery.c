@@ -51,11 +51,15 @@ static void settle(struct delivery *delivery);
 
 static void on_settled(void *context, const struct redis_reply *reply, const struct error *err)
 {
-    (void)reply;
-    if (!err && next_share(context)) {
-        settle(context);
+    static const struct error not_taken = {
+        ERROR_UNAVAILABLE, .message = "the project is gone, or no worker has joined the fleet yet"};
+    struct delivery *delivery = context;
+    if (!err && !delivery->services->producer && state_admit_read(reply).offset == 0) {
+        conclude(delivery, &not_taken);
+    } else if (!err && next_share(delivery)) {
+        settle(delivery);
     } else {
-        conclude(context, err);
+        conclude(delivery, err);
     }
 }
 

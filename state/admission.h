@@ -28,7 +28,7 @@ void state_withdraw(struct state *state, struct submissions some, redis_done *do
 
 void state_confirm(struct state *state, struct submissions some, redis_done *done, void *context);
 
-/* Admits jobs that do not come through Kafka. */
+/* Admits jobs that do not come through Kafka. The offset in its reply is 0 if it took none. */
 void state_admit_directly(struct state *state, struct submissions some, redis_done *done,
                           void *context);
 

@@ -1,6 +1,6 @@
 /*
  * Submissions as a script's words. All that Redis needs of a job but its id and digest is its
- * profile: one map in msgpack, which Lua takes in at once, and only once for jobs that share it.
+ * profile: one list in msgpack, which Lua takes in at once, and only once for jobs that share it.
  */
 #include <msgpack.h>
 #include <string.h>

@@ -26,6 +26,7 @@ struct kafka_admin *kafka_admin_new(const struct kafka_settings *settings,
         {"auto.offset.reset", "earliest"},       /* another process may trim what is being read */
         {"isolation.level", "read_uncommitted"}, /* or an open transaction would hide messages */
         {"fetch.wait.max.ms", "10"},
+        {"max.partition.fetch.bytes", "65536"}, /* a sweep wants one message, and gets this much */
         {0},
     };
     rd_kafka_t *client =

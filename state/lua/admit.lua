@@ -19,11 +19,11 @@ local function reject(message, job, record, cause)
     if job.id ~= '' and not record then
         local stand_in = records.new(project, job, args.now_ms)
         stand_in.digest = ''
+        records.join(stand_in, message.batch)
         jobs.close(stand_in, 'invalid', -1, attempts.plain_ending(cause))
         events.job_ended(stand_in)
-    end
-    -- The dispatcher accepted what this worker cannot read: the two are of different versions.
-    if record and record.digest == job.digest then
+    elseif record and record.digest == job.digest then
+        -- The dispatcher accepted what this worker cannot read: the two are of different versions.
         if record.stage == 'reserved' or record.stage == 'sent' then
             records.join(record, message.batch)
             jobs.fail(record, 'invalid', cause)
@@ -89,7 +89,7 @@ local function admit(message, job, record)
     end
 end
 
--- The dispatcher holds back what Redis has no room for. What came past it waits in Kafka.
+-- The dispatcher holds back what Redis has no room for. What has no record yet waits in Kafka.
 local function must_wait(message, job, record)
     local may_park = not record and job.delay_ms + job.run_at_ms > 0
         or job.gate[1] ~= ''

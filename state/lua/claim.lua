@@ -181,7 +181,7 @@ local function sole_line(projects)
         local key = places.lines(project.name, priority)
         local lines = candidates(key)
         if lines[1] then
-            return not lines[2] and lines[1], key
+            return not lines[2] and could_soon_hold(lines[1].size, 0) and lines[1], key
         end
     end
 end
@@ -238,7 +238,8 @@ if most_ahead > 0 then
     serve_ahead(projects)
 end
 if #names > 0 then
-    redis.call('SET', keys.claim(worker), cmsgpack.pack({token, names, first_ahead}), 'PX', lease_ms)
+    local packed = cmsgpack.pack({token, names, first_ahead})
+    redis.call('SET', keys.claim(worker), packed, 'PX', lease_ms)
 end
 again_ms = (#names == most or chores >= MAX_CHORES) and 0 or again_ms
 return {again_ms, claims, 1 - redis.call('EXISTS', keys.ready)}

@@ -36,6 +36,7 @@ local function confirm(job, ids, digests)
     if new_ids[1] then
         local model = records.new_submitted(project, job, job.accepted_ms)
         model.batches[1] = batch ~= '' and batch or nil
+        places.open_queue(project, job.queue) -- Redis may have lost that since.
         records.send_all(model, new_ids, new_digests)
         -- Before a strand's first admission, its topic may be one that the workers have not seen.
         if not places.depth(places.strand(project, job)) then

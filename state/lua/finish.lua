@@ -14,7 +14,8 @@ while args.remain() do
     local work, ahead_ms, ago_ms = args.text(), args.number(), args.number()
     if record and verdict == 'finished' then
         record.started_ms = math.min(record.started_ms + ahead_ms, args.now_ms)
-        stats.time(record.project, 'run', args.now_ms - ago_ms - record.started_ms)
+        record.ended_ms = math.max(args.now_ms - ago_ms, record.started_ms)
+        stats.time(record.project, 'run', record.ended_ms - record.started_ms)
         jobs.end_attempt(record, why, exit_code, ending, pause_ms)
         if work ~= '' and record.stage == 'succeeded' then
             redis.call('SET', keys.cache(record.project .. ':' .. work),

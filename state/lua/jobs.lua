@@ -56,7 +56,8 @@ function jobs.close(record, reason, exit_code, ending)
         stats.count(record.project, stage)
         stats.count(record.project, record.reason)
     end
-    record.finished_ms, record.due_ms, record.line, record.bytes = args.now_ms, 0, '', 0
+    record.finished_ms = record.ended_ms or args.now_ms -- Only finish.lua knows of an earlier time.
+    record.due_ms, record.line, record.bytes = 0, '', 0
     local packed = records.seal(record, ending)
     notices.tell_dispatchers('job ' .. record.name)
     jobs.note_for_schedule(record)

@@ -49,7 +49,7 @@ for kind, prefix in pairs({
     bookmarks = 'mf:bookmarks:', -- by "PROJECT:SOURCE": sorted set of such batches, by time
     batch = 'mf:b:', -- by batch: hash of counts by state, and its intake
     batch_index = 'mf:bi:', -- by batch: sorted set of the index's pages that have its jobs
-    index = 'mf:index:', -- by project, or "PROJECT:pipelines": see listing.lua
+    index = 'mf:pages:', -- by project, or "PROJECT:pipelines": see listing.lua
     index_cursor = 'mf:index-cursor:', -- the same: how far upkeep has weeded it
     page_ids = 'mf:page-ids:', -- by "INDEX:PAGE"
     page_states = 'mf:page-states:', -- the same

@@ -1,6 +1,6 @@
 -- A job's record: how it is packed, counted, listed and kept.
 --
--- Its stage starts as "reserved" (the id is taken, Kafka has not answered) and then "sent". Once it
+-- Its stage starts as "reserved" (Kafka has not answered; see reserve.lua) and then "sent". Once it
 -- is admitted it moves among "parked" (until it is due), "ready", "blocked" (at its gate) and
 -- "running", and ends as "succeeded", "failed" or "cancelled". A retry by hand makes it "sent".
 -- A pipeline has such a record too, with the names of its `steps`. Once admitted it is "flowing".
@@ -270,7 +270,12 @@ end
 -- The record at a position of an index, and not a later one that reuses the id.
 function records.listed(index, position)
     local id = listing.id_at(index, position)
-    local record = id and records.load(index:match('^[^:]*') .. ':' .. id)
+    local name = id and index:match('^[^:]*') .. ':' .. id
+    local record = name and records.load(name)
+    if name and not record then
+        -- This frees what expired with the record. Redis would leave up to half of such keys.
+        redis.call('EXISTS', keys_of(name))
+    end
     return record and record.position == position and index_of(record) == index and record or nil
 end
 

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
--- Takes the ids of jobs that are about to be sent: all of them, or none.
+-- Checks jobs that are about to be sent, and takes their ids: all of them, or none. An id that was
+-- just made up is taken only if a quota has to count it.
 -- ARGV: project, batch, series.
 -- Reply: {"ok", now; then for each series: a letter for each job ("n" if it is new, "u" if it is
 --        reserved already, "k" if it is known), catalog.pins()}, or

@@ -2,6 +2,7 @@
 
 import signal
 
+import msgpack
 import pytest
 from confluent_kafka.admin import AdminClient
 
@@ -113,10 +114,25 @@ def test_nothing_of_a_job_or_a_sandbox_outlasts_the_retention(make_fleet, make_s
     sandbox.sh("true")
     sandbox.kill()
     names = b"""fleet run sweep depths offsets sizes base outbox workers workers:seen
-        catalog-run schedules-run indexes counts:default index:default queues:default
+        catalog-run schedules-run indexes counts:default pages:default queues:default
         counts:default:default live-hosts live-leases stats:default"""
     lasting = {b"mf:" + name for name in names.split()}
     lasting |= set(fleet.redis.keys("mf:stats-tick:default:*"))
     wait_until(lambda: set(fleet.redis.keys()) <= lasting, "the job's keys to expire")
     wait_until(lambda: not fleet.redis.keys("mf:page-*"), "the index to be trimmed")
     assert fleet.api.run("echo anew", id="brief")["stdout"] == "anew\n"
+
+
+def test_a_script_that_fails_midway_strands_none_of_the_jobs_before_that(make_fleet):
+    fleet = make_fleet(worker_lease="2s", kafka_partitions=1)
+    fleet.api.post("/v1/queues/default/pause").expect(200)
+    fleet.api.submit_batch([{"command": "true", "id": name} for name in ("first", "unreadable")])
+    wait_until(lambda: fleet.redis.hget("mf:depths", "default:default:normal") == b"2", "admission")
+    key = "mf:j:default:unreadable"
+    record = fleet.redis.getset(key, msgpack.packb([99]))
+    fleet.api.post("/v1/queues/default/resume").expect(200)
+    wait_until(lambda: fleet.api.job("first")["attempt"] > 0, "a claim to fail")
+    fleet.redis.set(key, record)
+    assert {fleet.api.wait(name)["state"] for name in ("first", "unreadable")} == {"succeeded"}
+    queue = fleet.api.queue("default")
+    assert (queue["waiting"], queue["running"]) == (0, 0)

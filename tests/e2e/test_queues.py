@@ -46,11 +46,17 @@ def narrow(site):
 def api(narrow):
     """Each test finds all slots free."""
     yield narrow.api
+    wait_until(lambda: not cancel_all(narrow.api), "all jobs to end")
+    wait_until(lambda: not any(worker["running"] for worker in workers(narrow.api)), "free slots")
+
+
+def cancel_all(api):
+    """Says whether any job was unfinished. One that was claimed ahead can go back to `queued`."""
     for state in ("queued", "running"):
         page = {}
-        while cursor := narrow.api.post("/v1/jobs/cancel", state=state, **page).json()["cursor"]:
+        while cursor := api.post("/v1/jobs/cancel", state=state, **page).json()["cursor"]:
             page = {"cursor": cursor}
-    wait_until(lambda: not any(worker["running"] for worker in workers(narrow.api)), "free slots")
+    return any(each["waiting"] + each["running"] for each in api.get("/v1/queues").json()["queues"])
 
 
 def workers(api):
@@ -82,7 +88,8 @@ def test_fifty_short_jobs_behind_a_long_one_finish_first(api):
 
 def test_an_urgent_job_overtakes_a_backlog_that_is_still_in_kafka(api, tag):
     blockers = fill(api, SLOTS)
-    backlog = api.submit_batch([{"command": "sleep 600", "queue": tag}] * 2000)
+    # A job that can expire is not claimed ahead.
+    backlog = api.submit_batch([{"command": "sleep 600", "queue": tag, "expires": "1h"}] * 2000)
     urgent = api.submit("true", queue=tag, priority="high")
     assert api.queue(tag)["waiting"] == 2001
     # A slot must not come free in the moment before the urgent job is read.

@@ -2,7 +2,7 @@
 -- counts that are back at zero.
 local LASTING = {
     'fleet', 'run', 'catalog', 'index', 'queues', 'offsets', 'workers', 'sizes', 'base',
-    'schedules%-run', 'page%-',
+    'schedules%-run', 'page',
 }
 local COUNTS = {'counts', 'depths', 'parked'}
 

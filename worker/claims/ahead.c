@@ -28,6 +28,7 @@ void ahead_take(struct holding *holding)
     struct claims *claims = holding->claims;
     if (holding->was_ahead) {
         g_queue_push_tail(&claims->ahead, holding);
+        claims->ahead_since_ms = clock_boot_ms();
         alarm_set(claims->patience, 2 * AHEAD_MS);
     } else {
         start(holding);
@@ -40,16 +41,17 @@ static bool fits(struct size size, struct size room)
            size.disk_bytes <= room.disk_bytes;
 }
 
-/* A claim that is under way may fill all the room that it named. */
+/* A claim that is under way, or whose reply was lost, may fill all the room that it named. */
 void ahead_advance(struct claims *claims)
 {
-    while (claims->ahead.head && !claims->is_claiming && !claims->has_rival) {
+    while (claims->ahead.head && !claims->is_claiming && !claims->must_repeat_claim &&
+           !claims->has_rival) {
         struct holding *holding = claims->ahead.head->data;
         if (!fits(run_size(holding->run), claims->request.room)) {
             return;
         }
         g_queue_pop_head(&claims->ahead);
-        holding->ahead_ms = clock_boot_ms() - holding->claimed_ms;
+        holding->ahead_ms = clock_boot_ms() - claims->ahead_since_ms;
         start(holding);
     }
 }

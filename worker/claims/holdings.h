@@ -35,7 +35,8 @@ struct claims {
     /* Ahead */
     GQueue ahead; /* those of `running` that wait for room, in their order */
     struct alarm *patience;
-    bool has_rival; /* a line has opened since the last claim, and may come before them */
+    int64_t ahead_since_ms; /* they all come with one reply */
+    bool has_rival;         /* a line has opened since the last claim, and may come before them */
     int64_t last_end_us, gap_us; /* the running mean of the time between two ends */
 
     /* Leases */

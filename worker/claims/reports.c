@@ -96,7 +96,7 @@ void reports_send(struct claims *claims)
         struct ending *ending = &endings[claims->finishing++];
         *ending = *run_ending(holding->run);
         ending->ahead_ms = holding->ahead_ms;
-        ending->ago_ms = (clock_boot_us() - holding->ended_us) / 1000;
+        ending->ago_ms = holding->was_ahead ? (clock_boot_us() - holding->ended_us) / 1000 : 0;
     }
     state_finish(claims->services->state, endings, claims->finishing, on_finished, claims);
 }

@@ -57,6 +57,11 @@ static void observe_phases(const struct run *run, int64_t end_us)
 void run_account(const struct run *run)
 {
     const struct ending *ending = &run->ending;
+    if (ending->verdict == VERDICT_UNSTARTED && !ending->cause && !ending->was_cancelled) {
+        log_about(LOG_LEVEL_INFO, run_name(run, LOG_FIELDS(0)),
+                  "the job was claimed ahead, and goes back to the queue");
+        return;
+    }
     bool is_finished = ending->verdict == VERDICT_FINISHED;
     bool has_failed = is_finished && !ending->was_cancelled && ending->reason != REASON_NONE;
     int64_t now_us = clock_boot_us();

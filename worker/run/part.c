@@ -54,7 +54,6 @@ static void on_page(void *context)
 
 void run_take_item(struct run *run)
 {
-    run->job->id = run->ending.attempt.id;
     if (!run->part.page_blob) {
         take_item(run, NULL);
         return;

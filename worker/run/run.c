@@ -234,6 +234,8 @@ struct run *run_new(const struct worker_services *services, const struct claim *
     }
     if (!run->job) {
         run_fail_early(run, REASON_INVALID, err);
+    } else if (run->part.packed) {
+        run->job->id = run->ending.attempt.id;
     }
     return run;
 }

@@ -32,7 +32,7 @@ void run_renew(struct run *run, int64_t deadline_ms);
 
 /*
  * Kills the sandbox and ends the attempt with no result, as VERDICT_LOST or VERDICT_RETURNED, or
- * as unstarted if it is. Does nothing if it has ended.
+ * as unstarted if it is. Does nothing if it has ended. With no cause, nothing was amiss.
  */
 void run_abandon(struct run *run, enum verdict verdict, const char *cause);
 

@@ -1,5 +1,7 @@
 """What one no-op job of a backlog costs each part of a fleet."""
 
+import re
+import subprocess
 import time
 from collections.abc import Iterator
 
@@ -7,9 +9,11 @@ from bench.bounds.rig import Rig
 from bench.processes import cpu_s, descendants
 from bench.report import verdict
 from bench.system import BenchError
+from services.paths import BUILD
 
 _MOST_REDIS_US = 100
 _TAIL_S = 1
+_SCRIPTS_LOOP = BUILD / "unit/state_speed_test"
 
 
 def measure_each(rig: Rig, count: int) -> Iterator[str]:
@@ -29,6 +33,18 @@ def measure_each(rig: Rig, count: int) -> Iterator[str]:
     for topic, size in sorted(_kafka_bytes(rig).items()):
         if grown := size - kafka_bytes.get(topic, 0):
             yield f"  kept in Kafka's {topic}: {grown / count:.0f} bytes"
+    yield f"  Redis by itself, in full calls and with no sandboxes: {_redis_alone_us(rig)} µs"
+
+
+def _redis_alone_us(rig: Rig) -> int:
+    if not _SCRIPTS_LOOP.exists():
+        raise BenchError(f"first run: make -f build.mk {_SCRIPTS_LOOP.relative_to(BUILD.parent)}")
+    env = {"MAYFLY_TEST_REDIS_URL": rig.backends.services.redis_url}
+    ran = subprocess.run(_SCRIPTS_LOOP, env=env, capture_output=True, text=True, check=False)
+    cost = re.search(r"(\d+) us of Redis", ran.stdout)
+    if ran.returncode != 0 or not cost:
+        raise BenchError(f"{_SCRIPTS_LOOP.name} failed:\n{ran.stdout}{ran.stderr}")
+    return int(cost[1])
 
 
 def _work_off(rig: Rig, count: int) -> None:

@@ -11,7 +11,8 @@ from bench.system import BenchError
 
 _MOST_MIB = 30
 _MOST_SHARE = 0.005
-_SETTLE_S = 3
+# A worker remembers its results for ten seconds, and then trims its heap.
+_SETTLE_S = 15
 
 
 def measure_idle(rig: Rig, seconds: int, when: str) -> Iterator[str]:
