@@ -47,17 +47,26 @@ static void print_row(const struct column *columns, const GArray *widths, const 
     terminal_line("%s", g_strchomp(line->str));
 }
 
-void columns_print(const struct column *columns, const json_t *rows)
+void columns_print_part(const struct column *columns, GArray *widths, const json_t *rows)
 {
-    g_autoptr(GArray) widths = g_array_new(false, false, sizeof(long));
-    for (const struct column *column = columns; column->heading; column++) {
-        long width = measure(column, rows);
-        g_array_append_val(widths, width);
+    bool is_first = widths->len == 0;
+    for (guint i = 0; columns[i].heading; i++) {
+        long width = measure(&columns[i], rows);
+        g_array_append_vals(widths, &width, is_first);
+        g_array_index(widths, long, i) = MAX(g_array_index(widths, long, i), width);
     }
-    print_row(columns, widths, NULL);
+    if (is_first) {
+        print_row(columns, widths, NULL);
+    }
     size_t index;
     const json_t *row;
     json_array_foreach (rows, index, row) {
         print_row(columns, widths, row);
     }
+}
+
+void columns_print(const struct column *columns, const json_t *rows)
+{
+    g_autoptr(GArray) widths = g_array_new(false, false, sizeof(long));
+    columns_print_part(columns, widths, rows);
 }

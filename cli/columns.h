@@ -1,6 +1,7 @@
 /* A list of JSON objects, as a table for people. */
 #pragma once
 
+#include <glib.h>
 #include <jansson.h>
 
 struct column {
@@ -14,3 +15,6 @@ struct column {
  * A character counts as one cell wide, so text that may be in any script goes in the last column.
  */
 void columns_print(const struct column *columns, const json_t *rows);
+
+/* For a table that comes in parts. `widths` holds longs, starts empty, and only ever grows. */
+void columns_print_part(const struct column *columns, GArray *widths, const json_t *rows);

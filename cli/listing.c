@@ -7,8 +7,10 @@
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "lib/base/cleanup.h"
+#include <stdio.h>
 
 #define PAGE_MAX_JOBS ((size_t)1000)
+#define PART_JOBS (2 * PAGE_MAX_JOBS)
 
 void listing_filter(GString *filter, const char *name, const char *value)
 {
@@ -57,18 +59,24 @@ void listing_clear(struct listing *listing)
     api_reply_clear(&listing->page);
 }
 
+static json_t *gather(struct api *api, struct listing *listing, const char *member, size_t limit,
+                      struct error *err)
+{
+    json_auto_t *items = json_array();
+    while (!listing->has_ended && json_array_size(items) < limit) {
+        if (!listing_next(api, listing, limit - json_array_size(items), err)) {
+            return NULL;
+        }
+        json_array_extend(items, json_object_get(listing->page.json, member));
+    }
+    return json_incref(items);
+}
+
 json_t *listing_fetch_from(struct api *api, const char *route, const char *member,
                            const GString *filter, size_t limit, struct error *err)
 {
-    json_auto_t *items = json_array();
     CLEANUP(listing_clear) struct listing listing = {.route = route, .filter = filter};
-    while (!listing.has_ended && json_array_size(items) < limit) {
-        if (!listing_next(api, &listing, limit - json_array_size(items), err)) {
-            return NULL;
-        }
-        json_array_extend(items, json_object_get(listing.page.json, member));
-    }
-    return json_incref(items);
+    return gather(api, &listing, member, limit, err);
 }
 
 int64_t listing_steer(struct api *api, const char *verb, const GString *filter,
@@ -92,6 +100,45 @@ int64_t listing_steer(struct api *api, const char *verb, const GString *filter,
     return progress.done;
 }
 
+static void print_json_part(const char *plural, const json_t *items, bool is_first, bool is_last)
+{
+    if (is_first) {
+        printf("{\"%s\":[", plural);
+    } else if (json_array_size(items) > 0) {
+        putchar(',');
+    }
+    json_dumpf(items, stdout, JSON_COMPACT | JSON_EMBED);
+    if (is_last) {
+        puts("]}");
+    }
+}
+
+/* In parts, so that a million take no more memory than a few thousand. */
+static bool print_all(struct api *api, const char *plural, const struct column *columns,
+                      const GString *filter, size_t limit, struct error *err)
+{
+    g_autofree char *route = g_strconcat("/v1/", plural, NULL);
+    CLEANUP(listing_clear) struct listing listing = {.route = route, .filter = filter};
+    g_autoptr(GArray) widths = g_array_new(false, false, sizeof(long));
+    for (size_t printed = 0; !listing.has_ended && printed < limit;) {
+        json_auto_t *items = gather(api, &listing, plural, MIN(limit - printed, PART_JOBS), err);
+        if (!items) {
+            return false;
+        }
+        size_t total = printed + json_array_size(items);
+        if (columns) {
+            columns_print_part(columns, widths, items);
+        } else {
+            print_json_part(plural, items, printed == 0, listing.has_ended || total >= limit);
+        }
+        printed = total;
+        if (!terminal_flush(err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 int listing_print(const char *plural, const struct column *columns, const GString *filter,
                   int limit, bool as_json)
 {
@@ -101,18 +148,8 @@ int listing_print(const char *plural, const struct column *columns, const GStrin
     }
     struct error err;
     CLEANUP(api_drop) struct api *api = api_new(&err);
-    g_autofree char *route = g_strconcat("/v1/", plural, NULL);
-    json_auto_t *items =
-        api ? listing_fetch_from(api, route, plural, filter, (size_t)limit ?: SIZE_MAX, &err)
-            : NULL;
-    if (!items) {
-        return cli_fail(&err);
-    }
-    if (as_json) {
-        json_auto_t *listing = json_pack("{sO}", plural, items);
-        terminal_json(listing);
-    } else {
-        columns_print(columns, items);
-    }
-    return EXIT_SUCCESS;
+    return api && print_all(api, plural, as_json ? NULL : columns, filter,
+                            (size_t)limit ?: SIZE_MAX, &err)
+               ? EXIT_SUCCESS
+               : cli_fail(&err);
 }

@@ -192,3 +192,14 @@ def test_fleet_shows_workers_and_queues(cli, api):
     assert [(row["CPU"], row["QUEUES"]) for row in workers] == [("2", "(all)")] * 2
     assert re.fullmatch(r"\S+ of 4(\.0)?GiB", workers[0]["FREE MEMORY"])
     assert "default" in {row["QUEUE"] for row in queues} & {q["name"] for q in shown["queues"]}
+
+
+def test_a_long_listing_is_printed_whole_in_either_form(cli, api, tag):
+    api.post(f"/v1/queues/{tag}/pause").expect(200)
+    batch = api.submit_batch([{"command": "true", "queue": tag}] * 4000)
+    newest_first = [job["id"] for job in reversed(batch["jobs"])]
+    for limit, wanted in [("0", newest_first), ("2001", newest_first[:2001])]:
+        listing = ["jobs", "--queue", tag, "--limit", limit]
+        assert [job["id"] for job in cli(*listing, "--json").expect(0).json()["jobs"]] == wanted
+        assert [row.split()[0] for row in cli(*listing).out.splitlines()] == ["ID", *wanted]
+    cli("cancel", batch["id"]).expect(0)

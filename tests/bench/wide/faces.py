@@ -46,8 +46,8 @@ class Faces:
         self._folder.mkdir()
         return self._folder
 
-    def http_bytes(self, path: str, **query: object) -> int:
-        with self.api.stream("GET", path, **query) as response:
+    def http_bytes(self, path: str) -> int:
+        with self.api.stream("GET", path) as response:
             check(response.status, 200, f"the status of {path}")
             return sum(map(len, iter(lambda: response.read(_PIECE), b"")))
 
@@ -58,7 +58,8 @@ class Faces:
             tempfile.TemporaryFile() as notes,
             subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=notes, env=self._env) as child,
         ):
-            assert (out := child.stdout)
+            out = child.stdout
+            assert out
             counts = [
                 (len(each), each.count(b"\n")) for each in iter(lambda: out.read(_PIECE), b"")
             ]

@@ -3,12 +3,13 @@
 import os
 import subprocess
 import uuid
+from typing import Any
 
 from bench.bounds.rig import NO_OP
 from bench.wide.faces import Faces, check
 
 _MIB = 1 << 20
-_CHUNK = 10_000
+
 _ONE_BY_ONE = 10  # Of the files, one in this many.
 _TEMPLATE_FILES_PER_MIB = 16
 
@@ -74,7 +75,7 @@ def listing(faces: Faces, count: int) -> None:
 
 
 def fan_out(faces: Faces, count: int) -> None:
-    steps = {
+    steps: dict[str, Any] = {
         "each": {"for_each": list(range(count)), "command": NO_OP},
         "join": {"needs": ["each"], "command": "ls in/each | wc -l"},
     }
@@ -107,9 +108,7 @@ def template(faces: Faces, mebibytes: int) -> None:
         large.writelines(os.urandom(_MIB // 2) for _ in range(mebibytes))
     for number in range(count):
         (tree / f"small/{number}").write_bytes(os.urandom(_MIB // 2 // _TEMPLATE_FILES_PER_MIB))
-    subprocess.run(
-        ["tar", "-cf", folder / "layer.tar", "-C", tree, "--remove-files", "."], check=False
-    )
+    subprocess.run(["tar", "-cf", folder / "layer.tar", "-C", tree, "large", "small"], check=True)
     with faces.timed("Python: upload"):
         blob = faces.python.upload(folder / "layer.tar")
     faces.api.post("/v1/templates", {"name": name, "from": "base", "layers": [blob]}).expect(201)
