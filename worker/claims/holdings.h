@@ -63,8 +63,8 @@ void ahead_advance(struct claims *claims);
 /* Frees the room of a job that has ended, and notes the pace. */
 void ahead_leave(struct holding *holding);
 
-/* Hands all that wait back to Redis. */
-void ahead_give_up(void *claims);
+/* Hands all that wait back to Redis. The context is the claims. */
+void ahead_give_up(void *context);
 
 /* How many the next claim should ask for. */
 int64_t ahead_wanted(const struct claims *claims);
