@@ -165,9 +165,22 @@ static void on_reserved(void *context, const struct redis_reply *reply, const st
     }
 }
 
+/* Kafka is most of a short job's time. While it fails, no job is to run whose submit will. */
+static bool deserves_head_start(const struct services *services, const struct submissions *all)
+{
+    const struct submission *job = all->jobs;
+    if (!services->producer || all->count > 1 || !job->is_awaited) {
+        return false;
+    }
+    g_autofree char *topic =
+        topic_of_jobs(services->settings->kafka.prefix, all->project, job->queue, job->priority);
+    return kafka_is_clear(services->producer, topic);
+}
+
 void delivery_start(struct services *services, struct submissions all, delivery_done *done,
                     void *context)
 {
+    all.jobs->has_head_start = deserves_head_start(services, &all);
     struct delivery *delivery = g_new(struct delivery, 1);
     *delivery = (struct delivery){
         .services = services,

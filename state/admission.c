@@ -2,17 +2,12 @@
 
 #include "state/scripts.h"
 
-static void run_on_series(struct state *state, enum script script, struct submissions some,
-                          redis_done *done, void *context)
-{
-    struct redis_words *words = state_words_about(state, some.project, some.batch);
-    state_add_series(words, some.jobs, some.count);
-    state_run(state, script, words, done, context);
-}
-
 void state_reserve(struct state *state, struct submissions some, redis_done *done, void *context)
 {
-    run_on_series(state, SCRIPT_RESERVE, some, done, context);
+    struct redis_words *words = state_words_about(state, some.project, some.batch);
+    redis_add_bytes(words, some.jobs->has_head_start ? some.jobs->document : NULL);
+    state_add_series(words, some.jobs, some.count);
+    state_run(state, SCRIPT_RESERVE, words, done, context);
 }
 
 bool state_reserve_read(const struct redis_reply *reply, struct submissions some, size_t *at_fault,
@@ -52,7 +47,9 @@ void state_withdraw(struct state *state, struct submissions some, redis_done *do
 
 void state_confirm(struct state *state, struct submissions some, redis_done *done, void *context)
 {
-    run_on_series(state, SCRIPT_CONFIRM, some, done, context);
+    struct redis_words *words = state_words_about(state, some.project, some.batch);
+    state_add_series(words, some.jobs, some.count);
+    state_run(state, SCRIPT_CONFIRM, words, done, context);
 }
 
 static struct redis_words *admit_words(struct state *state,

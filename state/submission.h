@@ -39,8 +39,10 @@ struct submission {
         *steps; /* of a pipeline, whose queue and priority are its first step's */
     size_t step_count;
     GBytes *document;
-    GBytes *digest;  /* of the document; may be NULL for a message that is no job */
-    bool has_new_id; /* which was just made up, and so is nobody else's */
+    GBytes *digest;      /* of the document; may be NULL for a message that is no job */
+    bool has_new_id;     /* which was just made up, and so is nobody else's */
+    bool is_awaited;     /* its submitter waits for its result */
+    bool has_head_start; /* it is reserved alone, and may start before Kafka has answered */
 
     /* From state_reserve_read(). */
     enum reservation reservation;

@@ -58,7 +58,7 @@ static void on_job_delivered(void *context, const struct delivery_report *report
         call_fail_at_field(call, *report->err);
         return;
     }
-    if (job->reservation == RESERVATION_NEW && call->deadline_ms == 0) {
+    if (job->reservation == RESERVATION_NEW && !job->is_awaited) {
         call_reply_text(call, format_new(job));
         return;
     }
@@ -81,7 +81,8 @@ static void on_job_body(struct call *call, json_t *document)
         return;
     }
     call->id = g_strdup(submit->jobs->id);
-    if (call->deadline_ms > 0) {
+    submit->jobs->is_awaited = call->deadline_ms > 0;
+    if (submit->jobs->is_awaited) {
         call_watch(call, "job");
     }
     call_deliver(call, NULL, submit->jobs, 1, on_job_delivered);

@@ -296,6 +296,12 @@ void kafka_send(struct kafka_producer *producer, const struct kafka_message *mes
     advance(send);
 }
 
+bool kafka_is_clear(const struct kafka_producer *producer, const char *topic)
+{
+    return producer->sends == 0 && !producer->abandoned &&
+           g_hash_table_contains(producer->topics, topic);
+}
+
 struct kafka_producer *kafka_producer_new(struct event_base *base,
                                           const struct kafka_settings *options, struct error *err)
 {

@@ -39,3 +39,6 @@ void kafka_producer_free(struct kafka_producer *producer);
 /* Borrows the messages until `done`. */
 void kafka_send(struct kafka_producer *producer, const struct kafka_message *messages, size_t count,
                 kafka_sent *done, void *context);
+
+/* Whether no send is under way, and the last to this topic has worked. */
+bool kafka_is_clear(const struct kafka_producer *producer, const char *topic);

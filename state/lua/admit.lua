@@ -27,6 +27,8 @@ local function reject(message, job, record, cause)
         if record.stage == 'reserved' or record.stage == 'sent' then
             records.join(record, message.batch)
             jobs.fail(record, 'invalid', cause)
+        elseif record.awaits_message then
+            jobs.give_up_on_message(record)
         end
     elseif message.batch ~= '' then
         tallies.count_in_batch(project .. ':' .. message.batch, 'failed', 1)
@@ -71,7 +73,8 @@ local function admit(message, job, record)
         jobs.track(record, partition, topic ~= '' and message.offset or record.created_ms)
         has_changed = true
     end
-    if is_current and record.awaits_message then
+    local was_awaited = is_current and record.awaits_message
+    if is_current and jobs.note_sent(record) or was_awaited then
         jobs.see_message(record)
         has_changed = true
     end
@@ -85,6 +88,8 @@ local function admit(message, job, record)
     if records.is_final(record) and record.stage ~= 'succeeded' then
         local packed = cmsgpack.pack({template, message.document})
         redis.call('SET', keys.document(record.name), packed, 'NX')
+        records.keep(record.name, args.now_ms)
+    elseif records.is_final(record) and was_awaited then
         records.keep(record.name, args.now_ms)
     end
 end

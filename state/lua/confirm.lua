@@ -11,10 +11,12 @@ local function lacks_record(job, digest, record)
     return args.now_ms < job.accepted_ms + math.min(records.RESERVATION_MS, args.retention_ms)
 end
 
-local function follow_up(job, digest, record)
-    if record.digest == digest and record.generation < job.generation then
-        jobs.reopen(record, job.generation)
-    elseif record.digest == digest and records.join(record, batch) then
+local function follow_up(job, record)
+    if record.generation < job.generation then
+        return jobs.reopen(record, job.generation)
+    end
+    local has_joined = records.join(record, batch)
+    if job.accepted_ms > 0 and jobs.note_sent(record) or has_joined then
         records.update(record)
     end
 end
@@ -28,8 +30,8 @@ local function confirm(job, ids, digests)
             if record then
                 records.end_reservation(record)
             end
-        elseif not is_seen[id] and record then
-            follow_up(job, digest, record)
+        elseif not is_seen[id] and record and record.digest == digest then
+            follow_up(job, record)
         end
         is_seen[id] = not job.has_new_id or nil
     end

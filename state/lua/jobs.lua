@@ -77,6 +77,16 @@ function jobs.see_message(record)
     end
 end
 
+-- For a job that had a head start, once Kafka has it. Says whether the record changed.
+function jobs.note_sent(record)
+    if not record.is_unsent then
+        return false
+    end
+    record.is_unsent = false
+    redis.call('ZREM', keys.timers, 'unsent ' .. record.name)
+    return true
+end
+
 function jobs.finish(record, reason, exit_code, ending)
     local packed = jobs.close(record, reason, exit_code, ending)
     outbox.add(record.project, 'finished', {record.id, packed, ending})
@@ -205,6 +215,7 @@ function jobs.reopen(record, generation)
         attempts.shelve(record, {}, records.ending(record))
     end
     uproot(record)
+    jobs.note_sent(record)
     jobs.see_message(record)
     stop_tracking(record)
     records.move(record, 'sent')
@@ -232,6 +243,22 @@ function jobs.admit(record, job, template, document, sent_ms)
     record.line = places.line_for(record.project, job)
     record.bytes = #document
     places.put(record)
+end
+
+-- Admits a new job while its message is on its way to Kafka. The record has to outlast that
+-- message's wait, and its submit is not over until Kafka has answered.
+function jobs.give_head_start(record, job, template, document)
+    record.awaits_message, record.is_unsent = true, true
+    records.pin(record.name, 1)
+    places.set_timer('unsent ' .. record.name, args.now_ms + records.RESERVATION_MS)
+    jobs.admit(record, job, template, document, args.now_ms)
+end
+
+-- Lets the record expire though no message of the job has been admitted.
+function jobs.give_up_on_message(record)
+    jobs.see_message(record)
+    records.update(record)
+    records.keep(record.name, records.is_final(record) and args.now_ms or nil)
 end
 
 -- `order` is what prepare.lua made. It may be applied many times, and after a loss of data.
@@ -271,6 +298,8 @@ function jobs.run_timers(most)
             gates.wake(name)
         elseif record and kind == 'flow' then
             table.insert(memo.news, {'go on', record})
+        elseif record and kind == 'unsent' then
+            jobs.give_up_on_message(record)
         elseif record and kind == 'expiry' then
             jobs.expire(record)
         elseif record then

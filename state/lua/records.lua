@@ -16,7 +16,7 @@ local FIELDS = {
     'token', 'started_ms', 'finished_ms', 'reason', 'exit_code', 'due_ms', 'line', 'bytes',
     'partition', 'generation', 'failures', 'losses', 'expires_ms', 'at_most_once', 'gate',
     'is_cancelled', 'claims', 'is_resuming', 'awaits_message', 'holds_quota', 'webhook',
-    'steps', 'awaited_by', 'progress', 'lane_logs', 'trace',
+    'steps', 'awaited_by', 'progress', 'lane_logs', 'trace', 'is_unsent',
 }
 local DIGEST_AT, POSITION_AT = 3, 6
 local DEFAULTS = {
@@ -25,7 +25,7 @@ local DEFAULTS = {
     generation = 0, failures = 0, losses = 0, expires_ms = 0, at_most_once = false,
     gate = false, is_cancelled = false, claims = 0, is_resuming = false,
     awaits_message = false, holds_quota = false, webhook = '',
-    steps = '', awaited_by = '', progress = '', lane_logs = '', trace = '',
+    steps = '', awaited_by = '', progress = '', lane_logs = '', trace = '', is_unsent = false,
 }
 local WITH_DEFAULTS = {__index = DEFAULTS}
 

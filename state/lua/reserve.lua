@@ -1,13 +1,13 @@
 #!lua flags=allow-oom
 -- Checks jobs that are about to be sent, and takes their ids: all of them, or none. An id that was
 -- just made up is taken only if a quota has to count it.
--- ARGV: project, batch, series.
--- Reply: {"ok", now; then for each series: a letter for each job ("n" if it is new, "u" if it is
---        reserved already, "k" if it is known), catalog.pins()}, or
+-- ARGV: project, batch, the document of a lone job that may have a head start or "", series.
+-- Reply: {"ok", now; then for each series: a letter for each job ("n" if it is new, "u" if Kafka
+--        may not have it yet, "k" if it is known), catalog.pins()}, or
 --        {error's kind, message, index, field}.
 local MAX_BATCHES = 64
 
-local project, batch = args.text(), args.text()
+local project, batch, document = args.text(), args.text(), args.text()
 local counts = tallies.of_project(project)
 local has_quota = counts.most_waiting > 0
 local room = has_quota and counts.most_waiting - counts.waiting - records.count_reserved(project)
@@ -48,7 +48,8 @@ local taken, to_hold = {}, {}
 -- Returns the marks; or else nothing, the position at fault, and the error's kind, field and text.
 local function judge(job, ids, digests)
     local holders = job.has_new_id and {} or records.load_all(project, ids)
-    local needs_holding = not job.has_new_id or has_quota or not records.outlast_a_submit()
+    local needs_holding = not job.has_new_id or has_quota or document ~= ''
+        or not records.outlast_a_submit()
     local marks, has_passed, new = {}, {k = true}, {job = job, ids = {}, digests = {}, stale = {}}
     for position, id in ipairs(ids) do
         local record = taken[id] or holders[position]
@@ -56,7 +57,8 @@ local function judge(job, ids, digests)
             table.insert(new.stale, record.name) -- An unreadable message holds no id.
             record = nil
         end
-        local mark = not record and 'n' or record.stage == 'reserved' and 'u' or 'k'
+        local mark = not record and 'n' or (record.stage == 'reserved' or record.is_unsent) and 'u'
+            or 'k'
         local clash = record and conflict(record, digests[position])
         if clash then
             return nil, position, 'conflict', 'id', '"' .. id .. '" ' .. clash
@@ -92,12 +94,27 @@ while args.remain() do
     judged = judged + #ids
 end
 
+-- It passes no job that waits, and takes no room that admission would have had to look at.
+local function can_have_head_start(job)
+    return document ~= '' and job.delay_ms + job.run_at_ms == 0 and job.gate[1] == ''
+        and places.depth(places.strand(project, job)) == 0 and not outbox.is_full()
+        and catalog.has_project(project)
+end
+
+local function hold(job, ids, digests)
+    job.id, job.digest = ids[1], digests[1]
+    local model = records.new_submitted(project, job, args.now_ms)
+    if can_have_head_start(job) then
+        return jobs.give_head_start(model, job, catalog.pins(project, job, true), document)
+    end
+    model.holds_quota = has_quota
+    records.reserve_all(model, ids, digests)
+end
+
 for _, new in ipairs(to_hold) do
     for _, name in ipairs(new.stale) do
         records.erase(name)
     end
-    local model = records.new_submitted(project, new.job, args.now_ms)
-    model.holds_quota = has_quota
-    records.reserve_all(model, new.ids, new.digests)
+    hold(new.job, new.ids, new.digests)
 end
 return reply

@@ -8,7 +8,8 @@ local function restore(record, ending, earlier)
     for _, batch in ipairs(earlier and earlier.batches or {}) do
         tallies.count_in_batch(project .. ':' .. batch, earlier.stage, -1)
     end
-    record.stage, record.batches, record.awaits_message = 'reserved', {}, false
+    record.stage, record.batches = 'reserved', {}
+    record.awaits_message, record.is_unsent = false, false
     records.move(record, stage)
     for _, batch in ipairs(batches) do
         records.join(record, batch)
