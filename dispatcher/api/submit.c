@@ -58,13 +58,14 @@ static void on_job_delivered(void *context, const struct delivery_report *report
         call_fail_at_field(call, *report->err);
         return;
     }
-    if (job->reservation == RESERVATION_NEW && !job->is_awaited) {
+    bool is_new = job->reservation == RESERVATION_NEW;
+    if (is_new && !job->is_awaited) {
         call_reply_text(call, format_new(job));
         return;
     }
     submission_clear(job);
     call_reserve_only(call, 0);
-    if (report->new_jobs > 0 && call_may_wait(call)) {
+    if (is_new && call_may_wait(call)) {
         call_sleep(call, jobs_answer);
     } else {
         jobs_answer(call);

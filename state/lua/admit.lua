@@ -53,7 +53,7 @@ end
 local function holder(message, job)
     local record = records.holder(project, job.id)
     local is_past = record and records.is_final(record) and job.generation == 0
-        and message.sent_ms > record.finished_ms + args.retention_ms
+        and not record.awaits_message and message.sent_ms > record.finished_ms + args.retention_ms
     return not is_past and record or nil
 end
 

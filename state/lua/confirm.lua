@@ -16,7 +16,12 @@ local function follow_up(job, record)
         return jobs.reopen(record, job.generation)
     end
     local has_joined = records.join(record, batch)
-    if job.accepted_ms > 0 and jobs.note_sent(record) or has_joined then
+    local was_unsent = job.accepted_ms > 0 and jobs.note_sent(record)
+    if was_unsent and not record.awaits_message then
+        jobs.await_message(record)
+        records.keep(record.name, nil)
+    end
+    if was_unsent or has_joined then
         records.update(record)
     end
 end

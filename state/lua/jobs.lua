@@ -38,14 +38,28 @@ function jobs.note_for_schedule(record)
     end
 end
 
+-- With no record, a message that is still in Kafka would be taken for a new job. The caller saves
+-- the record, as in the next.
+function jobs.await_message(record)
+    if not record.awaits_message then
+        record.awaits_message = true
+        records.pin(record.name, 1)
+    end
+end
+
+-- Kafka may not have the job yet, or ever. Until it is known to, a repeated submit sends it again.
+function jobs.doubt_message(record)
+    record.is_unsent = true
+    jobs.await_message(record)
+    places.set_timer('unsent ' .. record.name, args.now_ms + records.RESERVATION_MS)
+end
+
 -- Makes the job final, with no event. An empty reason is success, unless it was cancelled.
 -- Returns its record, packed.
 function jobs.close(record, reason, exit_code, ending)
-    -- With no record, a message that is still in Kafka would be taken for a new job.
     if record.is_cancelled and (record.stage == 'sent' or record.stage == 'reserved')
         and not records.is_part(record) then
-        record.awaits_message = true
-        records.pin(record.name, 1)
+        jobs.await_message(record)
     end
     detach(record)
     stop_tracking(record)
@@ -77,7 +91,7 @@ function jobs.see_message(record)
     end
 end
 
--- For a job that had a head start, once Kafka has it. Says whether the record changed.
+-- Ends that doubt. Says whether the record changed.
 function jobs.note_sent(record)
     if not record.is_unsent then
         return false
@@ -245,15 +259,6 @@ function jobs.admit(record, job, template, document, sent_ms)
     places.put(record)
 end
 
--- Admits a new job while its message is on its way to Kafka. The record has to outlast that
--- message's wait, and its submit is not over until Kafka has answered.
-function jobs.give_head_start(record, job, template, document)
-    record.awaits_message, record.is_unsent = true, true
-    records.pin(record.name, 1)
-    places.set_timer('unsent ' .. record.name, args.now_ms + records.RESERVATION_MS)
-    jobs.admit(record, job, template, document, args.now_ms)
-end
-
 -- Lets the record expire though no message of the job has been admitted.
 function jobs.give_up_on_message(record)
     jobs.see_message(record)
@@ -269,6 +274,9 @@ function jobs.obey_cancel(project, order)
     if record.digest ~= named.digest
         or record.created_ms > named.created_ms + args.retention_ms then
         return -- Another job has the id by now.
+    end
+    if named.is_unsent and record.stage == 'reserved' then
+        jobs.doubt_message(record)
     end
     if record.generation < named.generation then
         jobs.reopen(record, named.generation)

@@ -102,7 +102,7 @@ function records.unpack(name, packed)
         token = '', started_ms = 0, finished_ms = 0, due_ms = 0, line = '', bytes = 0,
         partition = '',
     }
-    for position = 2, #values do
+    for position = 2, math.min(#values, #FIELDS + 1) do
         record[FIELDS[position - 1]] = values[position]
     end
     return setmetatable(record, WITH_DEFAULTS)

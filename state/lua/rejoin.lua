@@ -17,6 +17,10 @@ while args.remain() do
         jobs.reopen(record, job.generation)
     end
     if is_same and record.generation == job.generation and not records.is_final(record) then
+        -- It may have had a head start.
+        if record.stage == 'reserved' and args.has_events and not records.is_part(record) then
+            jobs.doubt_message(record)
+        end
         if record.stage == 'reserved' or record.stage == 'sent' then
             jobs.admit(record, job, template, document, started_ms)
         end

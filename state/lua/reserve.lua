@@ -105,7 +105,8 @@ local function hold(job, ids, digests)
     job.id, job.digest = ids[1], digests[1]
     local model = records.new_submitted(project, job, args.now_ms)
     if can_have_head_start(job) then
-        return jobs.give_head_start(model, job, catalog.pins(project, job, true), document)
+        jobs.doubt_message(model)
+        return jobs.admit(model, job, catalog.pins(project, job, true), document, args.now_ms)
     end
     model.holds_quota = has_quota
     records.reserve_all(model, ids, digests)

@@ -42,7 +42,8 @@ class Clients:
         if first.pipeline:
             self._call(first, "/v1/pipelines", workload.pipeline_document(jobs)).expect(200, 201)
         elif len(jobs) == 1:
-            self._call(first, "/v1/jobs", documents[0]).expect(200, 201)
+            # With any wait at all, the job may have a head start.
+            self._call(first, "/v1/jobs?wait=1ms", documents[0]).expect(200, 201)
         else:
             self._call(first, "/v1/jobs/batch", {"jobs": documents}).expect(201)
         self._history.acknowledged.extend(jobs)

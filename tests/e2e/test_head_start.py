@@ -68,7 +68,8 @@ def test_if_its_submit_fails_a_repeat_sends_it_to_kafka_and_it_runs_once(make_fl
         fleet.api.post("/v1/jobs", job, wait="60s").error(503)
         first = fleet.api.job("early")
         fleet.api.post("/v1/jobs", job).error(503)
-    wait_until(lambda: fleet.api.post("/v1/jobs", job).status < 300, "Kafka to be back")
+    # The job has ended, so nothing is waited for.
+    wait_until(lambda: fleet.api.post("/v1/jobs", job, wait="10m").status < 300, "Kafka's return")
     assert fleet.api.post("/v1/jobs", job).expect(200).json() == first
     wait_until(lambda: fleet.redis.pttl("mf:j:default:early") > 0, "its message to be read")
     assert (first["state"], runs_of(fleet, "early")) == ("succeeded", 1)
