@@ -7,6 +7,7 @@ from typing import Any
 
 from bench.bounds.rig import NO_OP
 from bench.wide.faces import Faces, check
+from harness.waiting import wait_until
 
 _MIB = 1 << 20
 
@@ -82,7 +83,9 @@ def fan_out(faces: Faces, count: int) -> None:
     with faces.timed("Python: submit"):
         name = faces.python.pipelines.submit({"steps": steps})["id"]
     with faces.timed("its jobs"):
-        faces.rig.drain(f"{name}~each")
+        batch = f"{name}~each"
+        wait_until(lambda: faces.api.get(f"/v1/batches/{batch}").status == 200, "the first job")
+        faces.rig.drain(batch)
     with faces.timed("the join"):
         check(faces.python.pipelines.wait(name)["state"], "succeeded", "the pipeline's state")
     check(int(faces.api.job(f"{name}~join")["stdout"]), count, "what the join saw")
