@@ -12,7 +12,6 @@ struct convoys *convoys_new(struct services *services);
 void convoys_stop(struct convoys *convoys);
 void convoys_free(struct convoys *convoys);
 
-/* As delivery_start(), for one job that is no retry. Another's refusal does not touch it.
- */
+/* As delivery_start(), for one job that is no retry. Another's refusal does not touch it. */
 void convoys_take(struct convoys *convoys, const char *project, struct submission *job,
                   delivery_done *done, void *context);

@@ -165,7 +165,7 @@ static void on_reserved(void *context, const struct redis_reply *reply, const st
     }
 }
 
-/* Kafka is most of a short job's time. While it fails, no job is to run whose submit will. */
+/* Kafka is much of a short job's time. While it fails, no job is to run whose submit will. */
 static bool deserves_head_start(const struct services *services, const struct submissions *all)
 {
     const struct submission *job = all->jobs;

@@ -14,7 +14,6 @@ local strand = {queue = args.text(), priority = args.text()}
 local bound, topic, number, expected = args.number(), args.text(), args.number(), args.number()
 local partition = topic .. ':' .. number
 
-
 local function reject(message, job, record, cause)
     if job.id ~= '' and not record then
         local stand_in = records.new(project, job, args.now_ms)
