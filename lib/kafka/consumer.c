@@ -127,7 +127,7 @@ static bool open_client(struct kafka_consumer *consumer, struct error *err)
         {"session.timeout.ms", "6000"},
         {"heartbeat.interval.ms", "250"},
         {"topic.metadata.refresh.interval.ms", "3000"},
-        {"fetch.wait.max.ms", "200"}, /* a seek waits for the fetch that is under way */
+        {"fetch.wait.max.ms", "100"}, /* a seek waits for the fetch that is under way */
         {"fetch.error.backoff.ms", "100"},
         /* For each partition. A full queue stops fetching for a second, which this many outlast. */
         {"queued.min.messages", "2500"},
