@@ -25,4 +25,5 @@ struct worker_services {
     struct gateways *gateways;
     struct savings *savings;
     struct spools *spools;
+    struct pages *pages;
 };

@@ -9,6 +9,7 @@
 #include "worker/live/savings.h"
 #include "worker/live/transcript.h"
 #include "worker/monitor.h"
+#include "worker/run/pages.h"
 #include "worker/templates/warm.h"
 
 #define UPKEEP_MS SECOND_MS
@@ -268,6 +269,7 @@ static bool start(struct worker *worker, struct error *err)
     services->catalog =
         catalog_new(services->base, settings, services->state, services->store, services->threads);
     services->spools = &worker->spools;
+    services->pages = pages_new(services->base);
     services->gateways = gateways_new(services->base, services->surroundings);
     worker->intake =
         settings->kafka.brokers ? intake_new(services, on_admitting, worker, err) : NULL;
@@ -352,6 +354,7 @@ void worker_free(struct worker *worker)
     claims_free(worker->claims);
     warm_free(worker->services.warm);
     sandbox_pool_free(worker->services.sandboxes);
+    pages_free(worker->services.pages);
     gateways_free(worker->services.gateways);
     surroundings_free(worker->services.surroundings);
     alarm_free(worker->upkeep);

@@ -250,6 +250,14 @@ def test_a_long_list_travels_in_blobs(api, tag):
     assert printed(api, wait(api, tag), "a") == expected
 
 
+def test_jobs_that_share_a_page_each_get_their_own_item(api):
+    lists = [["a", "b", "c", "d"], ["e", "f", "g"]]
+    pages = [api.put_blob(json.dumps(items).encode()) for items in lists]
+    for_each = {"pages": pages, "page_size": 4, "count": 7}
+    step = {"for_each": for_each, "parallel": 1, "command": "printf $MAYFLY_ITEM"}
+    assert printed(api, run(api, {"a": step}), "a") == list("abcdefg")
+
+
 def test_a_pipeline_can_come_straight_from_kafka(api, topics, tag):
     steps = {"a": {"command": "echo 1 > out/n"}, "b": {"needs": ["a"], "command": "cat in/a/n"}}
     topics.produce(json.dumps({"id": tag, "steps": steps}).encode())

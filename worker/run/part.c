@@ -3,11 +3,13 @@
 
 #include "schemas/pipeline.h"
 #include "state/objects.h"
+#include "worker/run/pages.h"
 #include "worker/run/steps.h"
 
 struct paging {
     struct run *run;
     json_t *page;
+    size_t size;
     struct error err;
 };
 
@@ -32,8 +34,8 @@ static void fetch_page(void *context)
     g_autoptr(GBytes) bytes = upload_get(run->services->store, run->ending.attempt.project,
                                          run->part.page_blob, PIPELINE_MAX_BYTES, &paging->err);
     if (bytes) {
-        paging->page = document_from_json(g_bytes_get_data(bytes, NULL) ?: "",
-                                          g_bytes_get_size(bytes), &paging->err);
+        const char *text = g_bytes_get_data(bytes, &paging->size) ?: "";
+        paging->page = document_from_json(text, paging->size, &paging->err);
     }
 }
 
@@ -41,21 +43,27 @@ static void on_page(void *context)
 {
     g_autofree struct paging *paging = context;
     json_auto_t *page = paging->page;
-    if (!run_call_returned(paging->run)) {
+    struct run *run = paging->run;
+    if (!run_call_returned(run)) {
         return;
     }
     if (page) {
-        take_item(paging->run, page);
+        pages_keep(run->services->pages, run->ending.attempt.project, run->part.page_blob, page,
+                   paging->size);
+        take_item(run, page);
     } else {
         error_record_context(&paging->err, "its item");
-        run_fail_early(paging->run, REASON_INPUT_FAILED, paging->err);
+        run_fail_early(run, REASON_INPUT_FAILED, paging->err);
     }
 }
 
 void run_take_item(struct run *run)
 {
-    if (!run->part.page_blob) {
-        take_item(run, NULL);
+    const char *blob = run->part.page_blob;
+    json_t *page =
+        blob ? pages_find(run->services->pages, run->ending.attempt.project, blob) : NULL;
+    if (page || !blob) {
+        take_item(run, page);
         return;
     }
     struct paging *paging = g_new0(struct paging, 1);
